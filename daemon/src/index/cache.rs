@@ -23,7 +23,7 @@ use super::file::Digest;
 use super::scan::Stamp;
 
 /// Raise it when the schema, [`Content`], or the way that terms and definitions are found changes.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// This many contents that no file has any more are kept, for a switch back to another branch.
 const SPARE_CONTENTS: u32 = 5000;
 /// The cache of a project that has not changed for this long is deleted when another is opened.

@@ -26,6 +26,8 @@ pub(crate) struct Content {
     pub(crate) definitions: Box<[Definition]>,
     /// The hashes of the names that it uses, sorted.
     pub(crate) references: Box<[u32]>,
+    /// The file's bytes are its text, so a range of the text can be read without the rest.
+    pub(crate) is_verbatim: bool,
 }
 
 /// How often a term occurs: anywhere, outside comments, and in string literals.
@@ -104,6 +106,7 @@ impl Content {
             names: sorted_set(names),
             definitions: syntax.definitions.into(),
             references: syntax.references.into(),
+            is_verbatim: false,
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::content::Content;
 use super::history;
 use super::language::Language;
+use super::scan::{Found, Stamp};
 use super::words::{self, Term, Unit};
 
 /// The hash of a file's bytes and language, under which its [`Content`] is stored.
@@ -14,6 +15,7 @@ pub(crate) struct File {
     /// From the project's root, with `/` between folders.
     pub(crate) path: String,
     pub(crate) size: u64,
+    pub(super) stamp: Option<Stamp>,
     pub(crate) digest: Digest,
     pub(crate) content: Arc<Content>,
     pub(crate) language: Option<Language>,
@@ -59,8 +61,8 @@ const CODE_EXTENSIONS: &str = "rb php cs kt kts scala swift m mm lua pl pm sh ba
 const FOLDER_MODULES: &str = "index mod __init__ lib main tests";
 
 impl File {
-    pub(crate) fn new(path: String, size: u64, digest: Digest, content: Arc<Content>) -> Self {
-        let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
+    pub(super) fn new(Found { path, size, stamp }: &Found, digest: Digest, content: Arc<Content>) -> Self {
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
         let stem = name.trim_start_matches('.').split('.').next().unwrap_or_default();
         let parent = folder.rsplit('/').find(|name| !matches!(*name, "src" | ""));
         let module = parent.filter(|_| listed(FOLDER_MODULES, stem)).unwrap_or(stem);
@@ -81,11 +83,12 @@ impl File {
             module_term: words::term(&module.replace('-', "")),
             module: words::name_hash(module),
             stem: words::name_hash(stem),
-            path_key: history::path_key(&path),
+            path_key: history::path_key(path),
             folder_terms: words::term_set(folder).into(),
             subject: words::term(&subject),
-            path,
-            size,
+            path: path.clone(),
+            size: *size,
+            stamp: *stamp,
             digest,
             content,
         }
@@ -144,7 +147,11 @@ mod tests {
     use crate::index::syntax::Syntax;
 
     fn file(path: &str) -> File {
-        File::new(path.to_owned(), 0, Digest::default(), Arc::new(Content::new("", Syntax::default())))
+        File::new(
+            &Found { path: path.to_owned(), size: 0, stamp: None },
+            Digest::default(),
+            Arc::new(Content::new("", Syntax::default())),
+        )
     }
 
     #[test]

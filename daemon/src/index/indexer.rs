@@ -280,7 +280,7 @@ fn load(place: &Place, found: &Found, stored: Option<Record>, policy: &Policy) -
     }
     let indexed = |digest, content| Entry {
         record: Record { stamp, digest: Some(digest) },
-        file: Some(Arc::new(File::new(path.clone(), size, digest, content))),
+        file: Some(Arc::new(File::new(found, digest, content))),
     };
     let skipped = Entry { record: Record { stamp, digest: None }, file: None };
     let known = |digest| Some((indexed(digest, place.cache.content(digest)?), None));
@@ -297,7 +297,8 @@ fn load(place: &Place, found: &Found, stored: Option<Record>, policy: &Policy) -
             return Some((skipped, None));
         };
         let syntax = Language::of(path).map(|language| syntax::analyse(language, &text));
-        let content = Content::new(&text, syntax.unwrap_or_default());
+        let content =
+            Content { is_verbatim: text.as_bytes() == bytes, ..Content::new(&text, syntax.unwrap_or_default()) };
         place.counters.parsed.fetch_add(1, Relaxed);
         let encoded = cache::encode(&content);
         Some((indexed(digest, place.cache.share(digest, content)), Some(encoded)))

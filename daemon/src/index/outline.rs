@@ -35,9 +35,8 @@ impl Index {
 }
 
 fn of_file(view: &View, file: &File) -> Option<FileOutline> {
-    let text = view.may_read(file).then(|| view.text(file))??;
-    let symbols: Vec<_> =
-        file.content.definitions.iter().map(|found| symbols::symbol(view, file, found, &text)).collect();
+    view.may_read(file).then(|| view.text(file))??;
+    let symbols = symbols::describe(view, file, file.content.definitions.iter());
     let links = Links::new(&[(file, 1.0)], &view.files);
     let strongest = |strength: &dyn Fn(&File) -> f32| -> Vec<PathBuf> {
         let mut linked: Vec<_> =

@@ -2,7 +2,8 @@
 
 use std::fs::{Metadata, OpenOptions};
 use std::io::Read;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -142,13 +143,23 @@ fn stamp(file: &Metadata) -> Option<Stamp> {
 
 /// A file's bytes and their digest; `None` if it is gone, unreadable or no longer of the size that was seen.
 pub(super) fn read(root: &Path, path: &str, size: u64) -> Option<(Vec<u8>, Digest)> {
-    // Since it was listed, it may have become a link or a pipe.
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(root.join(path));
     let mut bytes = Vec::with_capacity(size as usize + 1);
-    if file.ok()?.take(size + 1).read_to_end(&mut bytes).ok()? as u64 != size {
+    if open(root, path)?.take(size + 1).read_to_end(&mut bytes).ok()? as u64 != size {
         return None;
     }
     let language = Language::of(path).map_or(u8::MAX, |language| language as u8);
     let hash = blake3::Hasher::new().update(&bytes).update(&[language]).finalize();
     Some((bytes, *hash.as_bytes().first_chunk()?))
+}
+
+/// Some of a file's bytes; `None` unless it still has the stamp that was seen.
+pub(super) fn read_part(root: &Path, path: &str, seen: Stamp, part: &Range<u32>) -> Option<Vec<u8>> {
+    let (file, mut bytes) = (open(root, path)?, vec![0; part.len()]);
+    file.read_exact_at(&mut bytes, part.start.into()).ok()?;
+    (stamp(&file.metadata().ok()?)? == seen).then_some(bytes)
+}
+
+fn open(root: &Path, path: &str) -> Option<std::fs::File> {
+    // Since it was listed, it may have become a link or a pipe.
+    OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(root.join(path)).ok()
 }

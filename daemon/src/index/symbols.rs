@@ -38,11 +38,8 @@ impl Index {
                 found.retain(|(_, found)| *found.name == name);
             }
             found.sort_by_key(|(file, found)| (file.role != Role::Source, found.is_value(), found.container.is_some()));
-            let symbols =
-                found.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).filter(|run| view.may_read(run[0].0)).flat_map(|run| {
-                    let text = view.text(run[0].0);
-                    run.iter().filter_map(move |(file, found)| Some(symbol(view, file, found, text.as_deref()?)))
-                });
+            let by_file = found.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).filter(|run| view.may_read(run[0].0));
+            let symbols = by_file.flat_map(|run| describe(view, run[0].0, run.iter().map(|(_, found)| *found)));
             let (symbols, next_cursor) = page.of(symbols);
             Ok(Symbols::new(symbols).next_cursor(next_cursor))
         })
@@ -86,12 +83,22 @@ impl Page {
     }
 }
 
-pub(super) fn symbol(view: &View, file: &File, definition: &Definition, text: &str) -> Symbol {
-    let Definition { name, kind, container, line, end_line, signature } = definition;
-    let signature = text.get(signature.start as usize..signature.end as usize).unwrap_or_default();
-    let signature = view::clip(&signature.split_whitespace().collect::<Vec<_>>().join(" "));
-    Symbol::new(view.shown(&file.path), &**name, *kind, *line, *end_line, signature)
-        .container(container.as_deref().map(Into::into))
+/// Definitions of one file with their signatures, or none if it has changed. It blocks.
+pub(super) fn describe<'a>(
+    view: &View,
+    file: &File,
+    definitions: impl Iterator<Item = &'a Definition> + Clone,
+) -> Vec<Symbol> {
+    let signatures = definitions.clone().map(|found| found.signature.clone());
+    let span = signatures.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+    let Some(text) = view.part(file, &span) else { return Vec::new() };
+    let path = view.shown(&file.path);
+    let symbol = |Definition { name, kind, container, line, end_line, signature }: &Definition| {
+        let signature = text.get((signature.start - span.start) as usize..(signature.end - span.start) as usize);
+        let signature = view::clip(&signature.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" "));
+        Symbol::new(&path, &**name, *kind, *line, *end_line, signature).container(container.as_deref().map(Into::into))
+    };
+    definitions.map(symbol).collect()
 }
 
 /// The qualifier and the name in `Parser.parse`, `Parser::parse` or `parse()`.

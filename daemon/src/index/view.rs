@@ -1,6 +1,7 @@
 //! The index as one asker may see it, and the reading of files for an answer.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,8 +44,9 @@ impl View {
         Self { files, root: tree.place.root.clone(), asker: asker.clone(), found_stale: Cell::new(false) }
     }
 
+    /// No link is indexed, and a text is shown only if it is the indexed one, so there is no link to follow.
     pub(super) fn may_read(&self, file: &File) -> bool {
-        self.asker.policy.may_read(&self.root.join(&file.path))
+        self.asker.policy.may_read_real(&self.root.join(&file.path))
     }
 
     /// The text that was indexed, or `None` if the file no longer holds it. It blocks.
@@ -52,6 +54,14 @@ impl View {
         let read = scan::read(&self.root, &file.path, file.size).filter(|(_, digest)| *digest == file.digest);
         self.found_stale.set(self.found_stale.get() || read.is_none());
         Some(Text::decode(&read?.0)?.content)
+    }
+
+    /// A range of that text, for which the rest is read only if the file may have changed. It blocks.
+    pub(super) fn part(&self, file: &File, part: &Range<u32>) -> Option<String> {
+        let stamp = file.stamp.filter(|_| file.content.is_verbatim);
+        let bytes = stamp.and_then(|stamp| scan::read_part(&self.root, &file.path, stamp, part));
+        let of_whole = || Some(self.text(file)?.get(part.start as usize..part.end as usize)?.to_owned());
+        bytes.and_then(|bytes| String::from_utf8(bytes).ok()).or_else(of_whole)
     }
 
     /// A path from the root, as the asker would write it.

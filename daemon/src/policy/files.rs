@@ -23,8 +23,17 @@ pub(super) enum Search {
 impl Policy {
     /// Whether a search or a listing may show a file under a folder that was allowed.
     pub(crate) fn may_read(&self, path: &Path) -> bool {
-        let (places, file) = (self.places(), File::at(path));
-        let restriction = places.restriction(Use::Read, &file);
+        self.is_readable(&File::at(path))
+    }
+
+    /// As [`Self::may_read`], for a path that is known to have no link in it. It makes no system call.
+    pub(crate) fn may_read_real(&self, path: &Path) -> bool {
+        self.is_readable(&File { named: path.to_owned(), real: path.to_owned() })
+    }
+
+    fn is_readable(&self, file: &File) -> bool {
+        let places = self.places();
+        let restriction = places.restriction(Use::Read, file);
         if self.mode == PermissionMode::BypassPermissions {
             return restriction.is_none_or(|rule| rule.ruling == Ruling::Ask);
         }

@@ -63,8 +63,20 @@ fn files_are_read_as_people_save_them() {
         .file("latin 1 'é'.py", b"# caf\xe9\ndef brew(cup):\n    pass\n")
         .file("unfinished.py", format!("{text}def (((("))
         .file("wide.py", utf16);
-    let symbols = list(&ask(&rig, "symbol", json!({"name": "brew"}))["symbols"]);
-    assert_eq!(symbols.len(), 4);
-    assert!(symbols.iter().all(|symbol| symbol["line"] == 2 && symbol["signature"] == "def brew(cup):"), "{symbols:?}");
+    let has_all = || {
+        let symbols = list(&ask(&rig, "symbol", json!({"name": "brew"}))["symbols"]);
+        assert_eq!(symbols.len(), 4);
+        assert!(symbols.iter().all(|it| it["line"] == 2 && it["signature"] == "def brew(cup):"), "{symbols:?}");
+    };
+    has_all();
     assert_eq!(search(&rig, "café").len(), 4);
+
+    // Once a file's times can be trusted, only the signature is read of it.
+    let saved = std::time::Instant::now();
+    eventually("the files are three seconds old", || saved.elapsed().as_secs() >= 3);
+    rig.restart();
+    has_all();
+    rig.write("unfinished.py", format!("{}def ((((", text.replace("cup", "mug")));
+    let changed = ask(&rig, "symbol", json!({"name": "unfinished.brew"}));
+    assert_eq!(changed["symbols"][0]["signature"], "def brew(mug):");
 }
