@@ -30,6 +30,11 @@ NOT_SOURCE = re.compile(r"(^|/)(tests?|__tests__|examples?|docs?|benches)/|(^|/)
 MOST_ANSWERS = 4
 CUTS = (1, 5, 10)
 
+# A fit keeps to what is known beforehand: evidence never counts against a file, and a rare kind keeps some weight.
+LEAST = {"Body": 0.3, "PathNamed": 2, "ModuleNamed": 0.2, "Frame": 0.6, "FrameDepth": 1.5, "DefinesTitle": 0.2}
+LEAST |= {"Recency": 0.2, "SiblingTest": 0.3, "UsesBest": 0.1, "Size": -math.inf}
+PENALTY = re.compile("Is[A-Z].*|Comments|Unparsed|OtherLanguage")
+
 # For each result of one query: whether it is an answer, and its signals.
 Example = list[tuple[bool, dict[str, float]]]
 
@@ -97,7 +102,7 @@ def commit_cases(tree: Path, commits: int) -> list[Case]:
 def daemon(home: Path, embeddings: bool) -> Iterator[AgentdClient]:
     (home / "config.toml").write_text("index.embeddings = 'builtin'" if embeddings else "")
     env = {name: value for name, value in os.environ.items() if name in ("PATH", "SSL_CERT_FILE")}
-    env |= {"HOME": str(home), "AGENTD_HOME": str(home)}
+    env |= {"HOME": str(home), "AGENTD_HOME": str(home), "AGENTD_DISCOVER": "none"}
     with subprocess.Popen([Agentd.binary], env=env, stderr=subprocess.DEVNULL) as process:
         try:
             until((home / "agentd.sock").exists)
@@ -183,8 +188,12 @@ def fit(examples: list[Example], steps: int = 300, decay: float = 0.0004) -> dic
                 s + sum(map(mul, column, errors)) for s, column in zip(slopes, zip(*table, strict=True), strict=True)
             ]
         speeds = [0.9 * speed - slope for speed, slope in zip(speeds, slopes, strict=True)]
-        weights = [weight + speed for weight, speed in zip(weights, speeds, strict=True)]
+        weights = [bounded(name, w + speed) for name, w, speed in zip(names, weights, speeds, strict=True)]
     return dict(zip(names, weights, strict=True))
+
+
+def bounded(name: str, weight: float) -> float:
+    return min(weight, 0) if PENALTY.fullmatch(name) else max(weight, LEAST.get(name, 0))
 
 
 if __name__ == "__main__":
