@@ -44,6 +44,10 @@ method! {
     /// Indexes every file afresh, also in a home folder or a tree of more than `index.max_files`.
     "index/rebuild" => pub struct IndexRebuild { cwd: PathBuf } -> Status;
 
+    /// Says that a user is about to write a prompt here. A prompt never waits for the index, so this starts to load
+    /// it, unless `index.attach` is off. It returns at once.
+    "index/prepare" => pub struct IndexPrepare { cwd: PathBuf } -> Done;
+
     /// Downloads the model for `index.embeddings = "builtin"`. `index/status` shows the progress.
     "index/downloadModel" => pub struct IndexDownloadModel {} optional {
         /// Its `HF_ENDPOINT` names a mirror.

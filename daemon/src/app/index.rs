@@ -12,7 +12,7 @@ use crate::rpc;
 use crate::tools::{CodeTool, Scope};
 
 pub(super) fn wire(core: &mut Core) {
-    let index = Index::new(&core.paths, &core.config, &core.llm);
+    let index = Index::new(&core.paths, &core.config, &core.llm, &core.store);
     rpc::index::register(&mut core.router, &index);
     CodeTool::all(&index).into_iter().for_each(|tool| core.tools.add(tool));
     core.assembler.add(Arc::new(index.clone()));

@@ -54,6 +54,7 @@ use crate::exec::Confinement;
 use crate::llm::Llm;
 use crate::log::Fault;
 use crate::policy::{Policy, Stance};
+use crate::store::Store;
 
 /// Each holds memory and an inotify instance. Past this many, the one used longest ago makes room.
 const MOST_TREES: usize = 16;
@@ -84,8 +85,8 @@ pub(crate) struct Asker {
 
 impl Index {
     /// It opens no file and starts no task.
-    pub(crate) fn new(paths: &Paths, config: &Config, llm: &Llm) -> Self {
-        let (models, trees, stop) = (Models::new(paths, llm), Mutex::default(), CancellationToken::new());
+    pub(crate) fn new(paths: &Paths, config: &Config, llm: &Llm, store: &Store) -> Self {
+        let (models, trees, stop) = (Models::new(paths, llm, store), Mutex::default(), CancellationToken::new());
         Self(Arc::new(Shared { paths: paths.clone(), config: config.clone(), models, trees, stop }))
     }
 

@@ -8,9 +8,10 @@ use super::file::listed;
 use super::history::History;
 use super::indexer::Depth;
 use super::rank::{self, Query, Sources};
+use super::tree::Tree;
 use super::view::View;
 use super::{Asker, Index, outline, search, words};
-use crate::log::text;
+use crate::log::{Fault, text};
 
 const LEAST_CONFIDENCE: f32 = 0.5;
 const MOST_FILES: usize = 5;
@@ -42,14 +43,26 @@ impl Index {
         }
         let tree = self.tree(asker).await.ok()?;
         let latest = tree.latest();
-        if !tree.has_failed() {
-            let tree = Arc::clone(&tree);
-            tokio::spawn(async move { tokio::join!(tree.current(Depth::Changes), tree.history()) });
-        }
+        refresh_in_background(&tree);
         let (files, history) = latest?;
         let bytes = bytes.min(settings.attach_tokens.saturating_mul(BYTES_PER_TOKEN));
         let (view, prompt, earlier) = (View::new(&tree, files, asker), prompt.to_owned(), earlier());
         tokio::task::spawn_blocking(move || compose(&view, &history, &prompt, bytes, &earlier)).await.ok()?
+    }
+
+    /// Starts to load the index, so that the first prompt finds it in memory.
+    pub(crate) async fn prepare(&self, asker: &Asker) -> Result<(), Fault> {
+        if asker.config.settings.index.attach {
+            refresh_in_background(&self.tree(asker).await?);
+        }
+        Ok(())
+    }
+}
+
+fn refresh_in_background(tree: &Arc<Tree>) {
+    if !tree.has_failed() {
+        let tree = Arc::clone(tree);
+        tokio::spawn(async move { tokio::join!(tree.current(Depth::Changes), tree.history()) });
     }
 }
 

@@ -13,13 +13,23 @@ use crate::config::models::Api;
 const TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_ANSWER: usize = 16 << 20;
 
-/// OpenAI's answer has `data`, and Ollama's has `embeddings`.
+/// OpenAI's answer has `data` and `usage`, and Ollama's has the other two.
 #[derive(Deserialize)]
 struct Answer {
     #[serde(default)]
     data: Vec<Item>,
     #[serde(default)]
     embeddings: Vec<Vec<f32>>,
+    #[serde(default)]
+    usage: Tokens,
+    #[serde(default)]
+    prompt_eval_count: u64,
+}
+
+#[derive(Default, Deserialize)]
+struct Tokens {
+    #[serde(default)]
+    prompt_tokens: u64,
 }
 
 #[derive(Deserialize)]
@@ -30,8 +40,8 @@ struct Item {
 }
 
 impl Llm {
-    /// The texts' vectors, in their order. One attempt.
-    pub(crate) async fn embed(&self, provider: &Provider, id: &str, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+    /// The texts' vectors, in their order, and the tokens that they took. One attempt.
+    pub(crate) async fn embed(&self, provider: &Provider, id: &str, texts: &[String]) -> Result<(Vec<Vec<f32>>, u64)> {
         let url = match provider.api {
             Api::OpenaiChat | Api::OpenaiResponses => provider.route("embeddings"),
             Api::Ollama => provider.root_route("api/embed"),
@@ -49,9 +59,10 @@ impl Llm {
             Err(LlmError::from_response(response.status().as_u16(), response.headers(), &body))
         };
         let body = ask.await.with_context(|| format!("{} gave no embeddings", provider.address()))?;
-        let Answer { mut data, embeddings } =
+        let Answer { mut data, embeddings, usage, prompt_eval_count } =
             serde_json::from_slice(&body).context("the embeddings were not understood")?;
         data.sort_by_key(|item| item.index);
-        Ok(data.into_iter().map(|item| item.embedding).chain(embeddings).collect())
+        let vectors = data.into_iter().map(|item| item.embedding).chain(embeddings).collect();
+        Ok((vectors, usage.prompt_tokens + prompt_eval_count))
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use agentd_protocol::Done;
 use agentd_protocol::index::{
-    IndexDownloadModel, IndexOutline, IndexRebuild, IndexReferences, IndexSearch, IndexStatus, IndexSymbol,
+    IndexDownloadModel, IndexOutline, IndexPrepare, IndexRebuild, IndexReferences, IndexSearch, IndexStatus,
+    IndexSymbol,
 };
 
 use super::page;
@@ -39,6 +40,9 @@ pub(crate) fn register(router: &mut Router, index: &Index) {
     );
     router.method(index, |index, params: IndexRebuild| async move {
         index.rebuild(&asker(&index, &params.cwd).await?).await
+    });
+    router.method(index, |index, params: IndexPrepare| async move {
+        index.prepare(&asker(&index, &params.cwd).await?).await.map(|()| Done::new())
     });
     router.method(index, |index, params: IndexDownloadModel| async move {
         index.download_model(params.env).await.map(|()| Done::new())

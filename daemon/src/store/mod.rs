@@ -27,7 +27,7 @@ pub(crate) use self::events::StreamId;
 pub(crate) use self::feed::{LiveSource, LiveText};
 pub(crate) use self::journal::{Batch, Fold, Journal, Projection};
 pub(crate) use self::sessions::SessionFilter;
-pub(crate) use self::spending::Payer;
+pub(crate) use self::spending::{Payer, Spent};
 pub(crate) use self::statement::Statement;
 pub(crate) use self::tasks::{RunFilter, TaskFilter};
 pub(crate) use self::writer::Commit;

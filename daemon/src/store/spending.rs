@@ -1,5 +1,7 @@
 //! The `spending` table: a row for each model call.
 
+use std::path::Path;
+
 use agentd_protocol::Time;
 use agentd_protocol::id::SessionId;
 use agentd_protocol::message::Usage;
@@ -20,7 +22,20 @@ pub(crate) enum Payer<'a> {
     Run(&'a str),
 }
 
+/// One model call.
+pub(crate) struct Spent<'a> {
+    pub(crate) folder: &'a Path,
+    pub(crate) model: &'a str,
+    pub(crate) is_local: bool,
+    pub(crate) usage: Usage,
+}
+
 impl Store {
+    /// Records a call that belongs to no session.
+    pub(crate) async fn spend(&self, spent: &Spent<'_>) -> Result<(), StoreError> {
+        self.write(vec![insert(Time::now(), "", None, spent)]).await
+    }
+
     /// The sum, and the dollars of those calls whose price is known.
     pub(crate) async fn spent(&self, payer: Payer<'_>, since: Time) -> Result<(Usage, f64), StoreError> {
         Ok(self.sum("''", payer, since).await?.pop().map_or_else(Default::default, |(sum, known)| (sum.usage, known)))
@@ -77,18 +92,22 @@ impl Store {
 /// The row of the model call that an entry records, if it records one.
 pub(super) fn row(id: &SessionId, state: &State, entry: &Entry) -> Option<Statement> {
     let (model, usage) = entry.spent()?;
-    let row = Statement::new("INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
-        .bind(entry.at.unix_millis())
-        .bind(id.as_str());
-    let row = row
-        .bind(state.profile.run.as_deref())
-        .bind(&*state.listed_under().to_string_lossy())
-        .bind(model)
-        .bind(entry.detail.local);
+    let (folder, is_local) = (state.listed_under(), entry.detail.local);
+    Some(insert(
+        entry.at,
+        id.as_str(),
+        state.profile.run.as_deref(),
+        &Spent { folder: &folder, model, is_local, usage },
+    ))
+}
+
+fn insert(at: Time, session: &str, run: Option<&str>, &Spent { folder, model, is_local, usage }: &Spent) -> Statement {
+    let row = Statement::new("INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)").bind(at.unix_millis());
+    let row = row.bind(session).bind(run).bind(&*folder.to_string_lossy()).bind(model).bind(is_local);
     let row = row
         .bind(usage.input_tokens)
         .bind(usage.output_tokens)
         .bind(usage.cache_read_tokens)
         .bind(usage.cache_write_tokens);
-    Some(row.bind(usage.cost.map(|dollars| (dollars * NANO).round() as i64)))
+    row.bind(usage.cost.map(|dollars| (dollars * NANO).round() as i64))
 }

@@ -34,10 +34,12 @@ fn provider(texts: Arc<Mutex<Vec<String>>>) -> Server {
         let vectors: Vec<_> = input.iter().map(vector).collect();
         texts.lock().extend(input);
         let data: Vec<_> = vectors.iter().enumerate().rev().map(|(i, v)| json!({"index": i, "embedding": v})).collect();
-        (
-            StatusCode::OK,
-            Json(if request["model"] == "ollama" { json!({"embeddings": vectors}) } else { json!({"data": data}) }),
-        )
+        let tokens = 1000 * vectors.len();
+        let answer = match request["model"] == "ollama" {
+            true => json!({"embeddings": vectors, "prompt_eval_count": tokens}),
+            false => json!({"data": data, "usage": {"prompt_tokens": tokens}}),
+        };
+        (StatusCode::OK, Json(answer))
     };
     Server::start(Router::new().route("/v1/embeddings", post(serve.clone())).route("/api/embed", post(serve)))
 }
@@ -58,6 +60,19 @@ fn a_provider_computes_each_files_vector_once() {
         texts.lock().clear();
         assert_eq!(search(&rig, SYNONYM), ["shop/mailer.py"]);
         assert_eq!(*texts.lock(), [SYNONYM]);
+    }
+}
+
+#[test]
+fn a_providers_embeddings_are_counted_in_the_spending() {
+    for api in ["openai-chat", "ollama"] {
+        let server = provider(Arc::default());
+        let price = format!("models.'vectors/{api}'.price = {{ input = 500, output = 0 }}");
+        let rig = with_provider(&server, api).settings(&price).env("VECTOR_KEY", "right-key-123");
+        finds_by_meaning_once_computed(&rig);
+        let spent = rig.ctl(["stats", "--by", "model", "--json"]).ok().json()["groups"][0].take();
+        assert_eq!(spent["name"], format!("vectors/{api}"));
+        assert_eq!((&spent["usage"]["inputTokens"], &spent["usage"]["cost"]), (&json!(4000), &json!(2.0)));
     }
 }
 

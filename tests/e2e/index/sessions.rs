@@ -61,6 +61,18 @@ fn a_prompt_does_not_wait_for_the_index_and_a_later_one_gets_its_excerpts_once()
 }
 
 #[test]
+fn a_client_can_have_the_index_ready_for_the_first_prompt() {
+    let rig = shop([say("1")]).settings("index.attach = false");
+    ask(&rig, "prepare", json!({}));
+    assert_eq!(status(&rig)["state"], "unloaded");
+    rig.configure("index.attach = true");
+    ask(&rig, "prepare", json!({}));
+    eventually("the index is ready", || status(&rig)["state"] == "ready");
+    rig.session().run(PROMPT).ok();
+    assert_has(rig.model.request(0).news(), "in apply_discount");
+}
+
+#[test]
 fn nothing_is_attached_without_confidence_or_when_turned_off() {
     let rig = shop([say("1"), say("2")]);
     search(&rig, "coupon");

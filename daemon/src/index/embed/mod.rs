@@ -3,6 +3,7 @@
 #[cfg(feature = "embeddings")]
 mod bert;
 mod download;
+mod provider;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,12 +16,14 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::task::spawn_blocking;
 
+use self::provider::Route;
 use super::file::{Digest, File, Role};
 use super::tree::{Files, Tree};
 use super::view::View;
 use super::{Asker, Search, words};
-use crate::llm::{Llm, Provider};
+use crate::llm::Llm;
 use crate::log::text;
+use crate::store::Store;
 
 const BUILT_IN: &str = "builtin";
 const FILES_PER_BATCH: usize = 16;
@@ -34,6 +37,7 @@ type Vector = Arc<[f32]>;
 /// The way to the models that compute embeddings.
 pub(super) struct Models {
     llm: Llm,
+    store: Store,
     /// Where the built-in model is kept.
     folder: PathBuf,
     /// It stays in memory while a loaded project uses it.
@@ -46,11 +50,7 @@ pub(super) struct Models {
 enum Embedder {
     #[cfg(feature = "embeddings")]
     BuiltIn(Arc<bert::Bert>),
-    Provider {
-        llm: Llm,
-        provider: Arc<Provider>,
-        id: String,
-    },
+    Provider(Arc<Route>),
 }
 
 /// One worktree's vectors from one model.
@@ -68,8 +68,9 @@ struct State {
 }
 
 impl Models {
-    pub(super) fn new(paths: &Paths, llm: &Llm) -> Self {
+    pub(super) fn new(paths: &Paths, llm: &Llm, store: &Store) -> Self {
         Self {
+            store: store.clone(),
             llm: llm.clone(),
             folder: paths.cache.join("models").join(download::MODEL_NAME),
             #[cfg(feature = "embeddings")]
@@ -91,7 +92,7 @@ impl Models {
         };
         let compare = async {
             let embedder = self.embedder(&vectors, asker, search.env.as_deref()).await?;
-            if asker.local_only && matches!(&embedder, Embedder::Provider { provider, .. } if !provider.local) {
+            if asker.local_only && matches!(&embedder, Embedder::Provider(route) if !route.provider.local) {
                 return Ok(FxHashMap::default());
             }
             let Progress { done, total, .. } = vectors.status(files).files;
@@ -124,9 +125,8 @@ impl Models {
         let last = vectors.state.lock().embedder.clone();
         let embedder = match (vectors.model.split_once('/'), last) {
             (_, Some(last)) if env.is_none() => last,
-            (Some((provider, id)), _) => {
-                let provider = Provider::new(provider, &asker.config.settings, &env.cloned().unwrap_or_else(own_env))?;
-                Embedder::Provider { llm: self.llm.clone(), provider: Arc::new(provider), id: id.to_owned() }
+            (Some(name), _) => {
+                Embedder::Provider(Arc::new(Route::new(self, name, asker, &env.cloned().unwrap_or_else(own_env))?))
             }
             (None, _) => {
                 ensure!(vectors.model == BUILT_IN, "index.embeddings must be \"{BUILT_IN}\" or \"provider/model\"");
@@ -160,7 +160,7 @@ impl Embedder {
         let vectors = match self {
             #[cfg(feature = "embeddings")]
             Self::BuiltIn(bert) => bert.embed(texts).await?,
-            Self::Provider { llm, provider, id } => llm.embed(provider, id, &texts).await?,
+            Self::Provider(route) => route.embed(&texts).await?,
         };
         ensure!(vectors.len() == count, "the model gave {} vectors for {count} texts", vectors.len());
         let unit = |vector: Vec<f32>| {
