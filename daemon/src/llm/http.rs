@@ -14,6 +14,7 @@ use url::Url;
 use super::decoder::Decoder;
 use super::error::{ErrorKind, LlmError};
 use super::provider::Provider;
+use crate::config::web::install_tls;
 
 const LONGEST_ERROR: usize = 64 << 10;
 const LONGEST_ANSWER: usize = 16 << 20;
@@ -112,9 +113,7 @@ impl Http {
 }
 
 fn build(kind: ClientKind) -> reqwest::Result<Client> {
-    // It fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but the alternative is a far heavier build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    install_tls();
     let mut builder = Client::builder()
         .user_agent(concat!("agentd/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(kind.connect_timeout)
