@@ -1,9 +1,24 @@
 //! The OpenRPC document, generated from the declarations of the registered methods.
 
-use agentd_protocol::{Method, Subscription};
+use agentd_protocol::{Method, Subscription, code};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
+
+const ERRORS: [(&str, i32, &str); 12] = [
+    ("parseError", code::PARSE_ERROR, "The text is not JSON."),
+    ("invalidRequest", code::INVALID_REQUEST, "The JSON is not a request."),
+    ("methodNotFound", code::METHOD_NOT_FOUND, "There is no such method."),
+    ("invalidParams", code::INVALID_PARAMS, "A param is missing, unknown or wrong."),
+    ("failed", code::FAILED, "The request was right, and the work failed."),
+    ("tooLarge", code::TOO_LARGE, "The request, or a part of it, is past a limit."),
+    ("notFound", code::NOT_FOUND, "Nothing has this id."),
+    ("conflict", code::CONFLICT, "The present state forbids it."),
+    ("settings", code::SETTINGS, "A settings file is wrong."),
+    ("noModel", code::NO_MODEL, "No model is set, and none was found."),
+    ("storage", code::STORAGE, "The database could not be read or written. The request had no effect."),
+    ("untrusted", code::UNTRUSTED, "The project must be trusted first."),
+];
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
@@ -37,13 +52,16 @@ impl Catalogue {
         let mut schemas = settings.into_generator();
         let mut methods: Vec<Value> = self.0.iter().flat_map(|listing| listing.describe(&mut schemas)).collect();
         methods.sort_by_key(|method| method["name"].as_str().map(str::to_owned));
+        let notifications: Vec<Value> = methods.iter().filter_map(notification).collect();
+        let errors = ERRORS.map(|(name, code, message)| (name, json!({ "code": code, "message": message })));
         let mut definitions = schemas.take_definitions(true);
         definitions.sort_keys();
         json!({
             "openrpc": "1.3.2",
             "info": { "title": "agentd", "version": env!("CARGO_PKG_VERSION") },
             "methods": methods,
-            "components": { "schemas": definitions },
+            "x-notifications": notifications,
+            "components": { "schemas": definitions, "errors": Value::from_iter(errors) },
         })
     }
 }
@@ -73,4 +91,18 @@ impl Listing {
         });
         vec![method, unsubscribe]
     }
+}
+
+/// What a subscription sends. It is kept out of `methods`, which holds only what a client may call.
+fn notification(subscription: &Value) -> Option<Value> {
+    let stream = subscription.get("x-notification")?;
+    Some(json!({
+        "name": stream["method"],
+        "description": format!("One item of a subscription that `{}` began.", subscription["name"].as_str()?),
+        "paramStructure": "by-name",
+        "params": [
+            { "name": "subscription", "required": true, "schema": { "type": "string" } },
+            { "name": "result", "required": true, "schema": stream["result"] },
+        ],
+    }))
 }

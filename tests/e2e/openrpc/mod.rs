@@ -1,5 +1,7 @@
 //! `rpc.discover` describes what the daemon really serves and sends.
 
+mod compatibility;
+
 use crate::harness::*;
 
 const CONTRACT: &[&str] = &[
@@ -78,6 +80,14 @@ fn real_results_and_events_match_their_schemas() {
     session.client.call("approval/answer", json!({"approvalId": asked["approvalId"], "decision": "allow"}));
     session.finish(&turn).ok();
     check(&method(&document, "session/subscribe")["x-notification"]["result"], &session.seen());
+
+    let mut wire = rig.wire();
+    wire.ask(json!({"jsonrpc": "2.0", "id": 1, "method": "session/subscribe", "params": {"sessionId": session.id}}));
+    let sent = wire.receive().unwrap();
+    let described = list(&document["x-notifications"]).into_iter().find(|it| it["name"] == sent["method"]).unwrap();
+    for param in list(&described["params"]) {
+        check(&param["schema"], std::slice::from_ref(&sent["params"][string(&param["name"])]));
+    }
 }
 
 #[test]
@@ -96,6 +106,9 @@ fn the_document_is_valid_against_the_official_meta_schema() {
         .replace("https://meta.json-schema.tools", "http://json-schema.org/draft-07/schema#");
     let validator = jsonschema::draft7::new(&serde_json::from_str(&meta).unwrap()).unwrap();
     let mut document = rig.client().call("rpc.discover", json!({}));
+    // The meta-schema does not look into extensions.
+    let notifications = list(&document["x-notifications"]);
+    document["methods"].as_array_mut().unwrap().extend(notifications);
     let errors: Vec<_> = validator.iter_errors(&document).map(|error| format!("{:.300}", error.to_string())).collect();
     assert!(errors.is_empty(), "{errors:#?}");
     document["methods"][0]["result"]["schema"] = json!({"type": "nonsense"});

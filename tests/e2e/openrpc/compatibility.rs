@@ -1,0 +1,144 @@
+//! The checked-in document is the daemon's, and a new one keeps every promise of the one before it.
+
+use std::collections::BTreeSet;
+
+use crate::harness::*;
+
+#[test]
+fn the_checked_in_document_is_current_and_nothing_was_taken_from_it() {
+    let rig = Rig::new([]);
+    let (file, served) = (workspace().join("docs/openrpc.json"), rig.client().call("rpc.discover", json!({})));
+    let broken = breaks(&serde_json::from_str(&rig.read(&file)).unwrap(), &served);
+    assert!(broken.is_empty(), "the protocol may only be added to, but:\n{}", broken.join("\n"));
+    let made = format!("{served:#}\n");
+    if std::env::var_os("AGENTD_UPDATE_DOCS").is_some() {
+        rig.write(&file, &made);
+    }
+    assert!(rig.read(&file) == made, "docs/openrpc.json is out of date: run this test with AGENTD_UPDATE_DOCS=1");
+}
+
+#[test]
+fn each_kind_of_break_is_noticed_and_an_addition_is_none() {
+    let document = Rig::new([]).client().call("rpc.discover", json!({}));
+    let position = |list: &str, text: &str| {
+        let items = document.pointer(list).and_then(Value::as_array).unwrap();
+        format!("{list}/{}", items.iter().position(|item| item.to_string().contains(text)).unwrap())
+    };
+    let create = position("/methods", r#""name":"session/create""#);
+    let title = position(&format!("{create}/params"), r#""name":"title""#);
+    let schema = |path: &str| format!("/components/schemas/{path}");
+    let param = |required| Some(json!({"name": "extra", "required": required, "schema": {"type": "string"}}));
+    for (pointer, value, complaint) in [
+        (create.clone(), None, "session/create"),
+        (title.clone(), None, "session/create.title"),
+        (format!("{title}/required"), Some(json!(true)), "session/create.title is now required"),
+        (format!("{title}/schema"), Some(json!({"type": "integer"})), "session/create.title: string"),
+        (format!("{create}/params/-"), param(true), "session/create.extra is now required"),
+        (format!("{create}/params/-"), param(false), ""),
+        (schema("TurnOptions/required"), Some(json!(["plan"])), "options.plan is now required"),
+        (schema("Session/properties/model"), None, "session/get->.model"),
+        (schema("Session/required"), None, "session/get->.cwd is always sent"),
+        (schema("Session/properties/extra"), Some(json!({"type": "string"})), ""),
+        (position(&schema("Event/oneOf"), r#""turn.resumed""#), None, "<turn.resumed>"),
+        (schema("TurnFinished/properties/answer"), None, "<turn.finished>.answer"),
+        (position(&schema("Decision/oneOf/0/enum"), "always"), None, r#"decision = "always""#),
+        (position(&schema("PermissionMode/oneOf"), "dontAsk"), None, r#"permissionMode = "dontAsk""#),
+        (schema("Decision/oneOf/0/enum/-"), Some(json!("extra")), ""),
+        (position("/x-notifications", "daemon/event"), None, "daemon/event"),
+        ("/components/errors/conflict".to_owned(), None, "error 1002"),
+    ] {
+        let mut changed = document.clone();
+        let (parent, key) = pointer.rsplit_once('/').unwrap();
+        match (changed.pointer_mut(parent).unwrap(), value) {
+            (Value::Array(items), Some(value)) => items.push(value),
+            (Value::Array(items), None) => drop(items.remove(key.parse().unwrap())),
+            (fields, Some(value)) => fields[key] = value,
+            (fields, None) => drop(fields.as_object_mut().unwrap().remove(key).unwrap()),
+        }
+        let broken = breaks(&document, &changed).join("\n");
+        assert_eq!(broken.is_empty(), complaint.is_empty(), "{pointer}: {broken}");
+        assert_has(broken, complaint);
+    }
+}
+
+/// What a client of `old` could trip over in `new`.
+fn breaks(old: &Value, new: &Value) -> Vec<String> {
+    let (old, new) = (Contract::of(old), Contract::of(new));
+    let gone = old.promises.difference(&new.promises).map(|promise| format!("gone: {promise}"));
+    let demanded = new.demands.difference(&old.demands).filter(|(owner, _)| old.promises.contains(owner));
+    gone.chain(demanded.map(|(owner, name)| format!("{owner}.{name} is now required"))).collect()
+}
+
+/// A document as flat facts, each named by its path from a method, so that the names of types do not matter.
+struct Contract<'a> {
+    document: &'a Value,
+    promises: BTreeSet<String>,
+    /// What a client must send: the path of an object, and a field of it.
+    demands: BTreeSet<(String, String)>,
+    /// The references that are being followed, since a type may hold itself.
+    within: Vec<&'a str>,
+}
+
+#[derive(Clone, Copy)]
+enum Sender {
+    Client,
+    Daemon,
+}
+
+impl<'a> Contract<'a> {
+    fn of(document: &'a Value) -> Self {
+        let mut contract = Self { document, promises: BTreeSet::new(), demands: BTreeSet::new(), within: Vec::new() };
+        for (group, sender) in [("methods", Sender::Client), ("x-notifications", Sender::Daemon)] {
+            for method in items(&document[group]) {
+                let name = string(&method["name"]);
+                for param in items(&method["params"]) {
+                    let field = string(&param["name"]);
+                    contract.schema(&format!("{name}.{field}"), &param["schema"], sender);
+                    if param["required"] == true {
+                        contract.require(&name, field, sender);
+                    }
+                }
+                contract.schema(&format!("{name}->"), &method["result"]["schema"], Sender::Daemon);
+                contract.promises.extend([format!("{name} takes params {}", method["paramStructure"]), name]);
+            }
+        }
+        let errors = document["components"]["errors"].as_object().into_iter().flatten();
+        contract.promises.extend(errors.map(|(_, error)| format!("error {}", error["code"])));
+        contract
+    }
+
+    fn schema(&mut self, path: &str, schema: &'a Value, sender: Sender) {
+        self.promises.insert(path.to_owned());
+        if let Some(reference) = schema["$ref"].as_str().filter(|reference| !self.within.contains(reference)) {
+            self.within.push(reference);
+            self.schema(path, self.document.pointer(&reference[1..]).unwrap(), sender);
+            self.within.pop();
+        }
+        let types = items(&schema["type"]).chain([&schema["type"]]).filter_map(Value::as_str);
+        self.promises.extend(types.map(|name| format!("{path}: {name}")));
+        let values = items(&schema["enum"]).chain(schema.get("const"));
+        self.promises.extend(values.map(|value| format!("{path} = {value}")));
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            self.schema(&format!("{path}.{name}"), field, sender);
+        }
+        items(&schema["required"]).for_each(|name| self.require(path, string(name), sender));
+        for inner in ["items", "additionalProperties"].map(|key| &schema[key]).into_iter().filter(|it| it.is_object()) {
+            self.schema(&format!("{path}[]"), inner, sender);
+        }
+        for part in ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|key| items(&schema[key])) {
+            let tag = part["properties"]["type"]["const"].as_str().map(|tag| format!("<{tag}>")).unwrap_or_default();
+            self.schema(&format!("{path}{tag}"), part, sender);
+        }
+    }
+
+    fn require(&mut self, owner: &str, field: String, sender: Sender) {
+        match sender {
+            Sender::Client => self.demands.insert((owner.to_owned(), field)),
+            Sender::Daemon => self.promises.insert(format!("{owner}.{field} is always sent")),
+        };
+    }
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
