@@ -37,7 +37,12 @@ wire! {
         socket: Option<PathBuf>,
         /// How many sessions have work under way.
         active_sessions: u32,
+        /// Absent while HTTP is off.
+        http: Option<HttpInfo>,
     }
+
+    /// Where HTTP is served, or else why it is not.
+    pub struct HttpInfo {} optional { url: Option<String>, token_file: Option<PathBuf>, error: Option<String> }
 
     pub struct Diagnosis { findings: Vec<Finding> }
 

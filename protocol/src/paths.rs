@@ -66,6 +66,11 @@ impl Paths {
         self.data.join("agentd.lock")
     }
 
+    /// What HTTP clients must show. It exists once the daemon has served HTTP.
+    pub fn http_token_file(&self) -> PathBuf {
+        self.data.join("http.token")
+    }
+
     pub fn log_file(&self) -> PathBuf {
         self.data.join("agentd.log")
     }

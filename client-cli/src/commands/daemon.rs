@@ -7,11 +7,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use agentd_protocol::daemon::{DaemonStop, Info};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use crate::ctl::Ctl;
-use crate::exit::Exit;
+use crate::exit::{Exit, usage};
 use crate::launch::{self, VERSION};
 use crate::output::{self, human};
 
@@ -47,6 +47,12 @@ enum Verb {
     },
     /// Print the path of the daemon's socket
     Socket,
+    /// Print the daemon's HTTP address, starting it if need be; `http.enabled` turns HTTP on
+    Http {
+        /// Print the token instead
+        #[arg(long)]
+        token: bool,
+    },
 }
 
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
@@ -80,7 +86,29 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             }
             Ok(())
         }
+        Verb::Http { token } => http(ctl, token).await,
     }
+}
+
+async fn http(ctl: &Ctl, wants_token: bool) -> Result<()> {
+    let off = "HTTP is off: run `agentctl config set http.enabled true`, then `agentctl daemon restart`";
+    let http = launch::start(&ctl.paths).await?.1.http.ok_or_else(|| usage(off))?;
+    let (Some(url), Some(file)) = (&http.url, &http.token_file) else {
+        bail!("HTTP is not served: {}", http.error.unwrap_or_default());
+    };
+    let mut shown = serde_json::to_value(&http)?;
+    let mut text = url.clone();
+    if wants_token {
+        let gone = || format!("cannot read {}; `agentctl daemon restart` makes a new token", file.display());
+        text = std::fs::read_to_string(file).with_context(gone)?.trim_start_matches('\u{feff}').trim().to_owned();
+        shown["token"] = text.as_str().into();
+    }
+    if ctl.json {
+        output::json(&shown)
+    } else {
+        say!("{text}")
+    }
+    Ok(())
 }
 
 async fn stop(ctl: &Ctl, how: DaemonStop) -> Result<()> {
@@ -102,6 +130,9 @@ fn show(ctl: &Ctl, info: Option<&Info>) -> Result<()> {
             let started = info.started_at.map(|time| format!(", started {}", human::ago(time))).unwrap_or_default();
             let active = human::count(info.active_sessions as usize, "active session");
             say!("agentd {} is running: pid {}{started}, {active}", info.version, info.pid);
+            if let Some(url) = info.http.as_ref().and_then(|http| http.url.as_ref()) {
+                say!("It serves HTTP at {url}");
+            }
             if info.version != VERSION {
                 warn!(
                     "this agentctl is version {VERSION}: `agentctl daemon restart` starts the agentd that came with it"

@@ -4,6 +4,7 @@ mod commands;
 mod extensions;
 mod files;
 mod health;
+mod http;
 mod index;
 mod instance;
 pub(crate) mod logging;
@@ -65,7 +66,8 @@ pub(crate) async fn run(paths: Paths, config: Config, instance: &mut Instance) -
     let mut core = Core::new(paths, config).await?;
     let (listener, socket) = instance.listen(&core.paths)?;
     let stop = CancellationToken::new();
-    rpc::daemon::register(&mut core.router, &core.sessions, socket, stop.clone());
+    let (http, http_info) = http::wire(&mut core).await;
+    rpc::daemon::register(&mut core.router, &core.sessions, socket, http_info, stop.clone());
     wire(&mut core);
 
     let Core { store, exec, sessions, router, starts, stops, .. } = core;
@@ -73,7 +75,9 @@ pub(crate) async fn run(paths: Paths, config: Config, instance: &mut Instance) -
     for start in starts {
         start.await?;
     }
-    let server = tokio::spawn(rpc::socket::serve(listener, router.finish()));
+    let methods = router.finish();
+    let http = http.map(|http| tokio::spawn(http.serve(methods.clone())));
+    let server = tokio::spawn(rpc::socket::serve(listener, methods));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "ready");
     _ = sd_notify::notify(&[NotifyState::Ready]);
     tokio::select! {
@@ -83,7 +87,7 @@ pub(crate) async fn run(paths: Paths, config: Config, instance: &mut Instance) -
     }
 
     _ = sd_notify::notify(&[NotifyState::Stopping]);
-    server.abort();
+    http.into_iter().chain([server]).for_each(|server| server.abort());
     instance.stop_listening();
     sessions.stop().await;
     // The store closes before any process is ended, so that none is recorded as having failed by itself.

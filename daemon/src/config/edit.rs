@@ -11,7 +11,7 @@ use toml_edit::{DocumentMut, Item, Key, Table, TableLike};
 
 use super::layer::{self, Layer};
 use super::locate::dotted;
-use super::{Config, Project, edit_toml, read_text, version};
+use super::{Config, Project, edit_toml, http, read_text, version};
 use crate::log::Fault;
 
 const PROJECT_FILE: &str = ".agentd/config.toml";
@@ -24,9 +24,11 @@ impl Config {
         key: String,
         value: Option<String>,
     ) -> Result<ConfigEdited, Fault> {
+        let is_added_to_project = cwd.is_some() && value.is_some();
         self.edit(cwd, move |file| {
             let path = Key::parse(&key).ok().with_context(|| format!("{key:?} is no key such as validate.rounds"))?;
             let path: Vec<_> = path.iter().map(|key| key.get().to_owned()).collect();
+            ensure!(!(is_added_to_project && path[0] == http::KEY), http::USERS_ALONE);
             edit_toml(file, |document| {
                 let earlier = Layer::from_text(file, None, &document.to_string()).map(|layer| layer.problems);
                 let earlier = earlier.unwrap_or_default();

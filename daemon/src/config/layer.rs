@@ -11,7 +11,7 @@ use serde_path_to_error::Segment;
 use super::hooks::{self, Hook};
 use super::locate::{Finding, is_json, line_at};
 use super::rule::{Rule, RuleError};
-use super::{Settings, claude, read_text, version};
+use super::{Settings, claude, http, read_text, version};
 
 /// The good contents of one file.
 #[derive(Debug)]
@@ -38,6 +38,9 @@ impl Layer {
         let values = parse(file, text)?;
         version::check(&values).map_err(|finding| finding.into_problem(file, text))?;
         let mut values = Value::Object(if is_json(file) { claude::translate(values, &mut findings) } else { values });
+        if base.is_some() && remove(&mut values, &[http::KEY.to_owned()]).is_some() {
+            findings.push(Finding::new(Severity::Warning, [http::KEY], format!("ignored: {}", http::USERS_ALONE)));
+        }
         let settings = check(&mut values, file, &mut findings).map_err(|finding| finding.into_problem(file, text))?;
         let rules = rules(&settings, file, base, &mut findings);
         let hooks = hooks::compile(&settings.hooks, file, base, &mut findings);

@@ -10,6 +10,7 @@ mod context;
 pub(crate) mod describe;
 mod edit;
 pub(crate) mod hooks;
+pub(crate) mod http;
 pub(crate) mod index;
 pub(crate) mod keys;
 mod layer;

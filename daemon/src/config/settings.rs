@@ -10,6 +10,7 @@ use super::checkpoints::CheckpointSettings;
 use super::commands::{CommandSettings, SandboxSettings};
 use super::context::{ContextSettings, MemorySettings, PromptSettings};
 use super::hooks::HookSettings;
+use super::http::HttpSettings;
 use super::index::IndexSettings;
 use super::keys::StoredKeys;
 use super::mcp::McpSettings;
@@ -36,6 +37,8 @@ pub(crate) struct Settings {
     pub(crate) hooks: HookSettings,
     pub(crate) mcp: McpSettings,
     pub(crate) web: WebSettings,
+    /// The HTTP transport. It is read when the daemon starts, and never from a project.
+    pub(crate) http: HttpSettings,
     /// The providers that are tried, in order, when no model is set.
     pub(crate) discover: Discover,
     /// Servers that run models, by name.

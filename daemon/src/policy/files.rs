@@ -33,6 +33,9 @@ impl Policy {
 
     fn is_readable(&self, file: &File) -> bool {
         let places = self.places();
+        if file.real == places.http_token {
+            return false;
+        }
         let restriction = places.restriction(Use::Read, file);
         if self.mode == PermissionMode::BypassPermissions {
             return restriction.is_none_or(|rule| rule.ruling == Ruling::Ask);
@@ -97,8 +100,11 @@ impl Policy {
         Verdict::strictest(self.restricted(purpose, &file).into_iter().chain([self.unrestricted(purpose, &file)]))
     }
 
-    /// The word of the deny and ask rules.
+    /// The word of the deny and ask rules. No rule opens the HTTP token, with which a model could approve its own calls.
     pub(super) fn restricted(&self, purpose: Use, file: &File) -> Option<Verdict> {
+        if file.real == self.places().http_token {
+            return Some(Verdict::deny(ReasonCode::Protected, "the daemon's HTTP token is for its user alone"));
+        }
         self.places().restriction(purpose, file).map(|rule| Verdict::by_rule(rule, &self.doing(purpose, file)))
     }
 

@@ -42,6 +42,7 @@ pub(super) struct Places {
     readable: Vec<PathBuf>,
     /// The daemon's own folders, and the user's credentials.
     private: Vec<PathBuf>,
+    pub(super) http_token: PathBuf,
     granting: Vec<PathBuf>,
     /// Deny, then ask, then allow.
     rules: Vec<PathRule>,
@@ -75,6 +76,7 @@ impl Places {
             root: root.clone(),
             additional: additional.map(|folder| resolve(&place(root, folder))).collect(),
             readable: policy.readable.iter().map(|folder| resolve(folder)).collect(),
+            http_token: resolve(&paths.http_token_file()),
             private: own.into_iter().chain(credential_places(&home)).collect(),
             granting: policy.granting.iter().map(|file| resolve(file)).collect(),
             rules: policy.rules.iter().filter_map(path_rule).collect(),

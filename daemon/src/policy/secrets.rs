@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use agentd_protocol::Env;
 
 use crate::config::secret::{self, is_secret_name, url_password};
-use crate::config::{Settings, keys};
+use crate::config::{Settings, http, keys};
 
 /// Stands for a secret. It is written in two pieces so that the agent can edit this very file.
 pub(crate) const PLACEHOLDER: &str = concat!("[REDACTED", " by agentd]");
@@ -31,7 +31,7 @@ impl Secrets {
         }
         values.retain(|value| value.len() > LONGEST_WORD || !value.bytes().all(|byte| byte.is_ascii_lowercase()));
         values.extend(keys.iter().filter_map(|name| Some(env.get(name)?.trim().to_owned())));
-        values.extend(settings.stored_keys.values().cloned().chain(keys::printed()));
+        values.extend(settings.stored_keys.values().cloned().chain(keys::printed()).chain(http::token()));
         values.retain(|value| value.len() >= SHORTEST && !PLACEHOLDER.contains(value));
         values.sort_by(|one, other| other.len().cmp(&one.len()).then_with(|| one.cmp(other)));
         values.dedup();

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use agentd_protocol::daemon::{DaemonDoctor, DaemonInfo, DaemonStop, DaemonSubscribe, Diagnosis, Info};
+use agentd_protocol::daemon::{DaemonDoctor, DaemonInfo, DaemonStop, DaemonSubscribe, Diagnosis, HttpInfo, Info};
 use agentd_protocol::session::Warning;
 use agentd_protocol::{Done, Event, PROTOCOL, Time};
 use futures_util::FutureExt;
@@ -16,9 +16,17 @@ use crate::log::Fault;
 use crate::session::Sessions;
 use crate::store::Store;
 
-pub(crate) fn register(router: &mut Router, sessions: &Sessions, socket: PathBuf, stop: CancellationToken) {
-    let info =
-        Info::new(env!("CARGO_PKG_VERSION"), PROTOCOL, std::process::id()).started_at(Time::now()).socket(socket);
+pub(crate) fn register(
+    router: &mut Router,
+    sessions: &Sessions,
+    socket: PathBuf,
+    http: Option<HttpInfo>,
+    stop: CancellationToken,
+) {
+    let info = Info::new(env!("CARGO_PKG_VERSION"), PROTOCOL, std::process::id())
+        .started_at(Time::now())
+        .socket(socket)
+        .http(http);
     router.method(&(sessions.clone(), info), |(sessions, info), _: DaemonInfo| async move {
         Ok(info.active_sessions(sessions.active() as u32))
     });

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use agentd_protocol::code;
+use agentd_protocol::{MAX_REQUEST_BYTES, code};
 use jsonrpsee::core::id_providers::RandomStringIdProvider;
 use jsonrpsee::core::server::{
     BoundedSubscriptions, ConnectionId, Extensions, MethodCallback, MethodResponse, MethodSink, Methods,
@@ -22,7 +22,8 @@ const LARGEST_RESPONSE: usize = 256 << 20;
 pub(super) struct Connection {
     methods: Methods,
     id: ConnectionId,
-    sink: MethodSink,
+    /// A POST has none: it gets one response, and cannot subscribe.
+    sink: Option<MethodSink>,
     subscriptions: BoundedSubscriptions,
 }
 
@@ -45,35 +46,36 @@ enum Framing {
 
 impl Connection {
     /// Responses and notifications go to `outgoing`. Closing its receiver ends the subscriptions.
-    pub(super) fn new(methods: Methods, outgoing: mpsc::Sender<Box<RawValue>>) -> Self {
+    pub(super) fn new(methods: Methods, outgoing: Option<mpsc::Sender<Box<RawValue>>>) -> Self {
         static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
         let id = ConnectionId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
         Self {
             methods,
             id,
-            sink: MethodSink::new(outgoing),
+            sink: outgoing.map(MethodSink::new),
             subscriptions: BoundedSubscriptions::new(MOST_SUBSCRIPTIONS),
         }
     }
 
     pub(super) async fn answer(&self, text: &[u8]) {
-        let response = match serde_json::from_slice::<&RawValue>(text) {
+        if let Some(response) = self.respond(text).await {
+            self.send(response).await;
+        }
+    }
+
+    pub(super) async fn respond(&self, text: &[u8]) -> Option<String> {
+        match serde_json::from_slice::<&RawValue>(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)) {
             Err(error) => {
                 Some(refusal("null", code::PARSE_ERROR, &format!("not JSON: {error}; send one JSON text a line")))
             }
             Ok(json) if json.get().starts_with('[') => self.batch(json).await,
             Ok(json) => self.call(json, Framing::Single).await,
-        };
-        self.send(response).await;
+        }
     }
 
-    pub(super) async fn refuse(&self, code: i32, message: &str) {
-        self.send(Some(refusal("null", code, message))).await;
-    }
-
-    async fn send(&self, response: Option<String>) {
-        if let Some(Ok(json)) = response.map(RawValue::from_string) {
-            _ = self.sink.send(json).await;
+    pub(super) async fn send(&self, response: String) {
+        if let (Some(sink), Ok(json)) = (&self.sink, RawValue::from_string(response)) {
+            _ = sink.send(json).await;
         }
     }
 
@@ -118,6 +120,12 @@ impl Connection {
                 serve(Id::Null, params, self.id, LARGEST_RESPONSE, extensions)
             }
             Some(MethodCallback::Subscription(serve)) => {
+                let Some(sink) = self.sink.clone() else {
+                    return refuse(
+                        code::INVALID_REQUEST,
+                        "a POST cannot subscribe: open a WebSocket, or poll session/events",
+                    );
+                };
                 let id = serde_json::from_str::<Id<'_>>(call.id?.get());
                 let Some(id) = id.ok().filter(|_| framing == Framing::Single) else {
                     return refuse(
@@ -133,7 +141,7 @@ impl Connection {
                 };
                 let ids = RandomStringIdProvider::new(16);
                 let state = SubscriptionState { conn_id: self.id, id_provider: &ids, subscription_permit };
-                let response = serve(id, params, self.sink.clone(), state, extensions).await;
+                let response = serve(id, params, sink, state, extensions).await;
                 return (!response.is_subscription()).then(|| response.as_json().get().to_owned());
             }
         };
@@ -145,7 +153,12 @@ fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<&'de RawValue>,
     Deserialize::deserialize(input).map(Some)
 }
 
-fn refusal(id: &str, code: i32, message: &str) -> String {
+pub(super) fn too_large() -> String {
+    let message = format!("the request is larger than the limit of {} MiB", MAX_REQUEST_BYTES >> 20);
+    refusal("null", code::TOO_LARGE, &message)
+}
+
+pub(super) fn refusal(id: &str, code: i32, message: &str) -> String {
     with_id(&MethodResponse::error(Id::Null, ErrorObject::borrowed(code, message, None)), id)
 }
 

@@ -1,6 +1,7 @@
 //! The table of methods. Each is registered once, which also puts it in the OpenRPC document.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use agentd_protocol::daemon::RpcDiscover;
 use agentd_protocol::{Method, Subscription, code};
@@ -11,12 +12,14 @@ use jsonrpsee::types::{ErrorObject, ErrorObjectOwned, Params};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use super::metrics::Metrics;
 use super::openrpc::Catalogue;
 use crate::log::Fault;
 
 pub(crate) struct Router {
     module: RpcModule<()>,
     catalogue: Catalogue,
+    metrics: Option<Arc<Metrics>>,
 }
 
 /// Where a subscription's items go.
@@ -32,7 +35,12 @@ type Handler<T> = Arc<dyn Fn(&Params<'_>) -> Result<BoxFuture<'static, Result<T,
 
 impl Router {
     pub(crate) fn new() -> Self {
-        Self { module: RpcModule::new(()), catalogue: Catalogue::default() }
+        Self { module: RpcModule::new(()), catalogue: Catalogue::default(), metrics: None }
+    }
+
+    /// Counts and times the calls of the methods that are registered after this.
+    pub(crate) fn measure(&mut self, metrics: &Arc<Metrics>) {
+        self.metrics = Some(metrics.clone());
     }
 
     /// Serves the method that `M` declares. Each call gets a clone of `handle`, and runs to its end in a task of its
@@ -88,9 +96,17 @@ impl Router {
     }
 
     fn register(&mut self, name: &'static str, handler: Handler<Box<RawValue>>) {
+        let metrics = self.metrics.clone();
         let registered = self.module.register_async_method(name, move |params, _, _| {
+            let timing = metrics.clone().map(|metrics| (metrics, Instant::now()));
             let work = handler(&params).map(tokio::spawn);
-            async move { work?.await.map_err(Fault::from)?.map_err(ErrorObjectOwned::from) }
+            async move {
+                let result = async { work?.await? }.await;
+                if let Some((metrics, start)) = timing {
+                    metrics.answered(name, &result, start.elapsed());
+                }
+                result.map_err(ErrorObjectOwned::from)
+            }
         });
         assert!(registered.is_ok(), "{name} is registered twice");
     }

@@ -222,6 +222,11 @@ impl<S: Fold> Journal<S> {
             write.statements.extend(new_images.flat_map(|image| Statement::save_blob(stream, image.base64().into())));
         }
         let projection = folded.state.record(stream, &entries)?;
+        if let Some(observe) = self.store.observer.get() {
+            // What comes before a fork's mark is a copy.
+            let new = entries.iter().rev().take_while(|entry| !matches!(entry.kind, EventKind::SessionForked(_)));
+            new.for_each(|entry| observe(&entry.kind));
+        }
         write.statements.extend(projection.statements);
         write.bulletins.extend(projection.bulletins.into_iter().map(Arc::new));
         if folded.seq - folded.snapshot_seq >= SNAPSHOT_EVERY.max(folded.state.size() as u64) {

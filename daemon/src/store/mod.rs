@@ -17,9 +17,9 @@ mod tasks;
 mod turns;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use agentd_protocol::{Event, code};
+use agentd_protocol::{Event, EventKind, code};
 use sqlx::SqlitePool;
 use tokio::sync::broadcast;
 
@@ -39,7 +39,10 @@ pub(crate) struct Store {
     writer: Arc<writer::Writer>,
     feeds: Arc<feed::Feeds>,
     receipt_locks: Arc<receipts::Locks>,
+    observer: Arc<OnceLock<Observer>>,
 }
+
+type Observer = Box<dyn Fn(&EventKind) + Send + Sync>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -64,6 +67,11 @@ impl Store {
     /// What concerns the daemon as a whole: changes of status, ends of turns, and approvals.
     pub(crate) fn bulletins(&self) -> broadcast::Receiver<Arc<Event>> {
         self.writer.bulletins.subscribe()
+    }
+
+    /// Shows each new event to the first observer that is given, as it is appended. It must not wait.
+    pub(crate) fn observe(&self, observer: impl Fn(&EventKind) + Send + Sync + 'static) {
+        _ = self.observer.set(Box::new(observer));
     }
 
     /// Commits what has been appended, and refuses anything later.

@@ -37,6 +37,7 @@ impl Store {
             writer: Writer::start(connection),
             feeds: Default::default(),
             receipt_locks: Default::default(),
+            observer: Default::default(),
         })
     }
 }
