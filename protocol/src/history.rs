@@ -80,8 +80,10 @@ wire! {
         files: Option<Restored>,
     }
 
+    #[schemars(rename = "HistoryMatches")]
     pub struct Matches { matches: Vec<Match> } optional { next_cursor: Option<String> }
 
+    #[schemars(rename = "HistoryMatch")]
     pub struct Match {
         session: Session,
         /// The message's event.
