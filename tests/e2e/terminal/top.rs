@@ -36,3 +36,36 @@ fn those_that_wait_come_first_and_are_answered_attached_to_and_cancelled() {
     terminal.press("q");
     terminal.loses("q quit");
 }
+
+#[test]
+fn a_run_shows_with_its_attempts_and_is_answered_resumed_and_cancelled() {
+    let rig = Rig::new([bash("touch made"), say("Busy here").stall()]).file("base", "").git();
+    let terminal = Terminal::run(&rig, "agentctl top");
+    terminal.sees("No sessions yet");
+    rig.ctl(["task", "add", "Paint the shed", "--name", "paint"]).ok();
+    let client = rig.client();
+    let run = client.call("task/run", json!({"cwd": rig.project, "permissionMode": "default"}));
+    let run = json!({"runId": run["runId"]});
+    let text = terminal.until("the request", |text| text.contains("y allow") && text.contains("↳ Paint the shed"));
+    assert!(text.find("run: 1 in_progress").unwrap() < text.find("↳ Paint").unwrap(), "{text}");
+    assert_eq!(terminal.state("#{window_bell_flag}"), "1");
+    assert_eq!(rig.ctl(["top", "--json"]).ok().json()["runs"][0]["runId"], run["runId"]);
+    terminal.press("y");
+    terminal.loses("waiting for you");
+
+    terminal.press("Up Enter");
+    terminal.sees("paint  in_progress");
+    terminal.press("q");
+    terminal.sees("enter graph");
+    terminal.tmux(&["resize-window", "-x", "44", "-y", "24"]);
+    assert_has(terminal.loses("FOLDER"), "↳ Paint the shed");
+    client.call("run/pause", run.clone());
+    terminal.sees("r resume");
+    terminal.press("r");
+    terminal.loses("r resume");
+    terminal.press("c");
+    terminal.sees("again to cancel the run");
+    terminal.press("c");
+    terminal.sees("cancelled");
+    assert_eq!(client.call("run/get", run)["status"], "cancelled");
+}

@@ -6,29 +6,30 @@ use std::time::Duration;
 
 use agentd_protocol::Paths;
 use agentd_protocol::daemon::DaemonSubscribe;
-use agentd_protocol::session::Session;
-use agentd_protocol::turn::SessionCancel;
+use agentd_protocol::run::{RunCancel, RunResume};
+use agentd_protocol::turn::{SessionCancel, SessionResume};
 use anyhow::Result;
-use board::Board;
+use board::{Board, Work};
 use crossterm::event::{Event, KeyCode};
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::ctl::Ctl;
+use crate::ctl::{Ctl, env};
+use crate::exit::Exit;
 use crate::follow::question;
 use crate::interactive::pager::Pager;
 use crate::interactive::request::{Request, legend};
 use crate::output::style::{DIM, RED, YELLOW};
 use crate::output::{self, Line, human};
 use crate::terminal::{self, FullScreen, Input, Key};
-use crate::{interactive, launch};
+use crate::{cli, interactive, launch};
 
 /// Changes of status come as events. Times and costs do not.
 const REFRESH: Duration = Duration::from_secs(2);
 
-/// Watch all sessions live, and answer, attach to or cancel them
+/// Watch all sessions and runs live, and answer, attach to or cancel them
 ///
 /// Those that need you come first. Without a terminal, or with --json, it prints once.
 #[derive(clap::Args)]
@@ -37,32 +38,45 @@ pub(crate) struct Args {}
 pub(crate) async fn run(_: Args, ctl: &Ctl) -> Result<()> {
     let board = Board::load(ctl).await?;
     if ctl.json {
-        output::json(&serde_json::to_value(board)?);
+        output::json(&board.json());
     } else if !terminal::is_present() {
         board.table(None, usize::MAX).iter().for_each(Line::say);
     } else {
-        let mut top = Top { ctl, board, selected: 0, request: None, notice: None, cancelling: false };
-        while let Some(session) = top.watch().await? {
-            interactive::attach(ctl, ctl.session(Some(session.session_id.as_str())).await?).await?;
+        let mut top = Top { ctl, board, selected: 0, request: None, notice: None, cancelling: None };
+        while let Some(work) = top.watch().await? {
+            match enter(ctl, &work).await {
+                Err(error) if error.is::<Exit>() => return Err(error),
+                outcome => top.notice = outcome.err().map(|error| Line::styled(RED, format!("{error:#}"))),
+            }
         }
     }
     Ok(())
+}
+
+async fn enter(ctl: &Ctl, work: &Work) -> Result<()> {
+    match work {
+        Work::Session(_) => interactive::attach(ctl, ctl.session(Some(work.id())).await?).await,
+        Work::Run(run) => {
+            let words = ["task", "graph", "--watch"].map(String::from).into();
+            Box::pin(cli::run_words(words, &ctl.within(&run.spec.cwd, None))).await
+        }
+    }
 }
 
 struct Top<'a> {
     ctl: &'a Ctl,
     board: Board,
     selected: usize,
-    /// The selected session's.
+    /// The selected row's.
     request: Option<Request>,
     notice: Option<Line>,
-    /// `c` has been pressed once.
-    cancelling: bool,
+    /// What `c` has been pressed on once.
+    cancelling: Option<Work>,
 }
 
 impl Top<'_> {
-    /// Returns the session to attach to, or `None` to leave.
-    async fn watch(&mut self) -> Result<Option<Session>> {
+    /// Returns what to look into, or `None` to leave.
+    async fn watch(&mut self) -> Result<Option<Work>> {
         let mut input = Input::open()?;
         let mut screen = FullScreen::enter()?;
         let (changed, mut changes) = mpsc::channel(1);
@@ -83,17 +97,17 @@ impl Top<'_> {
                 () = sleep(Duration::from_millis(100)), if is_arming => continue,
                 Some(ended) = watcher.join_next() => return ended?.map(|()| None),
             };
-            let session = self.board.sessions.get(self.selected).cloned();
+            let work = self.work().cloned();
             match (key, &self.request) {
                 (Key::Char('q') | Key::Ctrl('c' | 'd') | Key::Plain(KeyCode::Esc), _) => return Ok(None),
-                (Key::Plain(KeyCode::Enter), _) if session.is_some() => return Ok(session),
+                (Key::Plain(KeyCode::Enter), _) if work.is_some() => return Ok(work),
                 (Key::Ctrl('o'), Some(request)) => {
                     drop(screen);
                     page(&mut input, question::details(&request.approval.request)).await?;
                     screen = FullScreen::enter()?;
                 }
                 _ => {
-                    if let Some(Err(error)) = input.during(self.press(key, session)).await? {
+                    if let Some(Err(error)) = input.during(self.press(key, work)).await? {
                         self.notice = Some(Line::styled(RED, format!("{error:#}")));
                     }
                 }
@@ -101,21 +115,31 @@ impl Top<'_> {
         }
     }
 
-    async fn press(&mut self, key: Key, session: Option<Session>) -> Result<()> {
-        let confirmed = std::mem::take(&mut self.cancelling);
+    async fn press(&mut self, key: Key, work: Option<Work>) -> Result<()> {
+        let doomed = self.cancelling.take();
         self.notice = None;
-        let Some(session) = session else { return Ok(()) };
+        let Some(work) = work else { return Ok(()) };
         match key {
             Key::Plain(KeyCode::Up) | Key::Char('k') => self.selected = self.selected.saturating_sub(1),
             Key::Plain(KeyCode::Down) | Key::Char('j') => {
-                self.selected = (self.selected + 1).min(self.board.sessions.len() - 1)
+                self.selected = (self.selected + 1).min(self.board.rows.len() - 1)
             }
-            Key::Char('c') if confirmed => _ = self.ctl.call(&SessionCancel::new(session.session_id)).await?,
-            Key::Char('c') if session.turn_id.is_some() => {
-                let id = human::id(session.session_id.as_str());
-                self.notice = Some(Line::styled(YELLOW, format!("Press c again to cancel the turn of {id}.")));
-                self.cancelling = true;
-            }
+            Key::Char('c') => match doomed {
+                Some(Work::Session(it)) => {
+                    _ = self.ctl.call(&SessionCancel::new(it.session_id).turn_id(it.turn_id)).await?
+                }
+                Some(Work::Run(it)) => _ = self.ctl.call(&RunCancel::new().run_id(it.run_id)).await?,
+                None if work.is_over() => {}
+                None => {
+                    let what = if matches!(work, Work::Run(_)) { "the run" } else { "the turn of" };
+                    let question = format!("Press c again to cancel {what} {}.", human::id(work.id()));
+                    (self.notice, self.cancelling) = (Some(Line::styled(YELLOW, question)), Some(work));
+                }
+            },
+            Key::Char('r') if work.is_paused() => match work {
+                Work::Session(it) => _ = self.ctl.call(&SessionResume::new(it.session_id).env(env())).await?,
+                Work::Run(it) => _ = self.ctl.call(&RunResume::new().run_id(it.run_id).env(env())).await?,
+            },
             _ => {
                 if let Some(answer) = self.request.as_ref().and_then(|request| request.answer(key)) {
                     question::send(self.ctl, answer).await?;
@@ -125,22 +149,28 @@ impl Top<'_> {
         Ok(())
     }
 
-    /// The selection stays with its session, wherever that moves.
+    fn work(&self) -> Option<&Work> {
+        self.board.rows.get(self.selected).map(|row| &row.work)
+    }
+
+    /// The selection stays with its row, wherever that moves.
     async fn refresh(&mut self, is_up: bool) {
         let loaded = if is_up { Board::load(self.ctl).await.ok() } else { None };
         let Some(board) = loaded else {
             self.board.is_stale = true;
             return;
         };
-        let selected = self.board.sessions.get(self.selected).map(|session| &session.session_id);
-        self.selected = board.sessions.iter().position(|session| Some(&session.session_id) == selected).unwrap_or(0);
+        if let Some(new) = board.approvals.iter().find(|approval| !self.board.approvals.contains(approval)) {
+            terminal::alert(&new.request.title);
+        }
+        let selected = self.work().map(Work::id);
+        self.selected = board.rows.iter().position(|row| Some(row.work.id()) == selected).unwrap_or(0);
         self.board = board;
     }
 
     fn draw(&mut self, screen: &mut FullScreen) -> Result<()> {
         let (width, height) = terminal::size();
-        let session = self.board.sessions.get(self.selected);
-        let approval = session.and_then(|session| self.board.request(session));
+        let approval = self.board.request(self.selected);
         if self.request.as_ref().map(|request| &request.approval) != approval {
             self.request = approval.cloned().map(Request::new);
         }
@@ -151,15 +181,17 @@ impl Top<'_> {
             footer = [vec![Line::styled(DIM, "─".repeat(width))], request.rows(width, height / 2)].concat();
             keys = request.keys();
         }
-        keys.extend([("↑↓", "select"), ("enter", "attach"), ("c", "cancel"), ("q", "quit")]);
+        let enter = if matches!(self.work(), Some(Work::Run(_))) { "graph" } else { "attach" };
+        keys.extend(self.work().is_some_and(Work::is_paused).then_some(("r", "resume")));
+        keys.extend([("↑↓", "select"), ("enter", enter), ("c", "cancel"), ("q", "quit")]);
         footer.push(self.notice.clone().unwrap_or_default());
         footer.extend(legend(&keys, width));
 
         let mut table = self.board.table(Some(self.selected), width);
         let room = height.saturating_sub(footer.len() + 3).max(1);
         table.drain(1..1 + (self.selected + 1).saturating_sub(room));
-        if session.is_none() {
-            table = vec![Line::styled(DIM, "  No sessions yet.")];
+        if self.board.rows.is_empty() {
+            table = vec![Line::styled(DIM, "  No sessions yet. `agentctl` starts one.")];
         }
         Ok(screen.draw([vec![self.board.summary(), Line::default()], table].concat(), footer)?)
     }
