@@ -8,10 +8,12 @@ use std::time::Duration;
 use agentd_protocol::EventKind;
 use agentd_protocol::approval::Approval;
 use agentd_protocol::config::ConfigShow;
+use agentd_protocol::context::SessionBrief;
 use agentd_protocol::id::SessionId;
+use agentd_protocol::index::IndexPrepare;
 use agentd_protocol::model::ModelShow;
 use agentd_protocol::session::{Session, SessionEnd, SessionList};
-use agentd_protocol::turn::{Delivery, SessionCancel, SessionPrompt};
+use agentd_protocol::turn::{Delivery, SessionCancel, SessionPrompt, TurnStatus};
 use anyhow::Result;
 use futures_util::future::OptionFuture;
 use tokio::task::JoinHandle;
@@ -25,6 +27,7 @@ use super::menu::{Entry, Menu};
 use super::pager::Pager;
 use super::request::Request;
 use super::transcript::Transcript;
+use crate::brief;
 use crate::choices::Choices;
 use crate::ctl::{Ctl, env, key};
 use crate::follow::feed::{Feed, Item};
@@ -65,6 +68,8 @@ pub(super) struct Attached {
     /// Events up to this one are too old to show, and those up to the next had happened before this client came.
     shown_after: u64,
     live_after: u64,
+    /// Where the work stood when this client came. It is shown after the earlier events.
+    brief: Vec<Line>,
     pub(super) is_lost: bool,
 }
 
@@ -118,11 +123,21 @@ impl<'a> App<'a> {
         if session.last_seq > REPLAYED {
             self.transcript.remark(Line::styled(DIM, "… `agentctl session show` has the earlier part"));
         }
-        self.follow(session.session_id.clone(), session.last_seq).await?;
+        let has_begun = session.turn_id.is_some() || session.last_turn.is_some();
+        let brief = if has_begun { self.brief(&session.session_id).await? } else { Vec::new() };
+        self.follow(session.session_id.clone(), session.last_seq, brief).await?;
         for child in self.ctl.list(&SessionList::new().open(true).parent_id(session.session_id)).await?.sessions {
             self.conversation.subagent(child.session_id, child.status, child.title);
         }
         Ok(())
+    }
+
+    /// Without what is on the screen anyway.
+    async fn brief(&self, id: &SessionId) -> Result<Vec<Line>> {
+        let mut stands = self.ctl.call(&SessionBrief::new(id)).await?;
+        (stands.todos, stands.approvals) = (Vec::new(), Vec::new());
+        stands.last_turn.take_if(|turn| turn.status == TurnStatus::Completed);
+        Ok(brief::lines(&stands))
     }
 
     /// Shows what a new session would get.
@@ -149,12 +164,17 @@ impl<'a> App<'a> {
         let place = format!(" {VERSION} · {} · {session}", human::path(&self.cwd));
         self.transcript.remark(Line::styled(BOLD, "agentd").dim(place));
         (self.commands, self.files, self.listing) = (self.list_commands().await.into(), None, None);
+        // The index loads while the user types, so that the first prompt gets its excerpts.
+        if let Ok(client) = self.ctl.client().await {
+            let prepare = IndexPrepare::new(&self.cwd);
+            tokio::spawn(async move { _ = client.call(&prepare).await });
+        }
     }
 
-    async fn follow(&mut self, id: SessionId, last_seq: u64) -> Result<()> {
+    async fn follow(&mut self, id: SessionId, last_seq: u64, brief: Vec<Line>) -> Result<()> {
         let feed = Some(Feed::open(self.ctl, &id, 0, Duration::MAX).await?);
         let shown_after = last_seq.saturating_sub(REPLAYED);
-        self.session = Some(Attached { id, feed, shown_after, live_after: last_seq, is_lost: false });
+        self.session = Some(Attached { id, feed, shown_after, live_after: last_seq, brief, is_lost: false });
         Ok(())
     }
 
@@ -164,7 +184,7 @@ impl<'a> App<'a> {
             return Ok(session.id.clone());
         }
         let id = self.choices.create(&self.ctl.within(&self.cwd, None)).await?;
-        self.follow(id.clone(), 0).await?;
+        self.follow(id.clone(), 0, Vec::new()).await?;
         Ok(id)
     }
 
@@ -225,8 +245,13 @@ impl<'a> App<'a> {
                     }
                     _ => {}
                 }
+                let ends_replay = event.seq == Some(session.live_after);
                 self.conversation.apply(*event, &mut self.transcript);
                 self.transcript.muted = false;
+                if ends_replay && !session.brief.is_empty() {
+                    let width = self.transcript.width;
+                    self.transcript.block(session.brief.drain(..).map(|line| line.fit(width)));
+                }
             }
             Ok(Item::Pending(pending)) => self.on_pending(pending),
             Ok(Item::Subagent(id, changed)) => self.conversation.subagent(id, changed.status, changed.title),

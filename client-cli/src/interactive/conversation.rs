@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use agentd_protocol::context::{Todo, TodoStatus};
 use agentd_protocol::id::{CallId, SessionId, TurnId};
 use agentd_protocol::message::{AssistantMessage, Channel, Usage};
-use agentd_protocol::session::{Effort, PermissionMode, SessionStatus};
+use agentd_protocol::phase::Phase;
+use agentd_protocol::session::{Effort, PermissionMode, SessionForked, SessionStatus};
 use agentd_protocol::turn::{PromptQueued, TurnFinished, TurnStatus};
 use agentd_protocol::{Event, EventKind, Time};
 use serde_json::Value;
@@ -28,7 +29,7 @@ pub(super) struct Conversation {
     /// The model's window, and how much of it the last request took, in tokens.
     pub(super) window: u64,
     pub(super) tokens: u64,
-    /// Of the turns that have finished.
+    /// Of the turns that have finished, with their subagents.
     pub(super) usage: Usage,
     pub(super) turn: Option<Turn>,
     pub(super) speech: Speech,
@@ -43,6 +44,7 @@ pub(super) struct Turn {
     pub(super) id: Option<TurnId>,
     pub(super) started: Time,
     pub(super) usage: Usage,
+    pub(super) phase: Option<Phase>,
     pub(super) is_paused: bool,
     pub(super) is_stopping: bool,
 }
@@ -70,7 +72,8 @@ impl Conversation {
     pub(super) fn apply(&mut self, event: Event, transcript: &mut Transcript) {
         let mut remark = describe::remark(&event.kind);
         match event.kind {
-            EventKind::SessionCreated(created) => {
+            EventKind::SessionCreated(created) | EventKind::SessionForked(SessionForked { created, .. }) => {
+                self.jobs = 0;
                 (self.model, self.mode, self.effort) = (created.model, created.permission_mode, created.effort);
             }
             EventKind::SessionUpdated(updated) => {
@@ -91,10 +94,12 @@ impl Conversation {
                     id: event.turn_id,
                     started: event.at,
                     usage: Usage::default(),
+                    phase: None,
                     is_paused: false,
                     is_stopping: false,
                 });
             }
+            EventKind::PhaseChanged(changed) => self.turn.iter_mut().for_each(|turn| turn.phase = Some(changed.phase)),
             EventKind::TurnPaused(_) => self.turn.iter_mut().for_each(|turn| turn.is_paused = true),
             EventKind::TurnCancelling(_) => self.turn.iter_mut().for_each(|turn| turn.is_stopping = true),
             EventKind::TurnResumed(_) => self.turn.iter_mut().for_each(|turn| turn.is_paused = false),
@@ -124,8 +129,8 @@ impl Conversation {
             EventKind::ToolFinished(finished) => {
                 let title = self.expect(&finished.call_id, &finished.name, &Value::Null).title.clone();
                 self.calls.retain(|call| call.id != finished.call_id);
-                // The list itself is on the screen.
-                if finished.name != "todo_write" || describe::outcome(&finished).is_some() {
+                // The list, or the request, was on the screen itself.
+                if !matches!(&*finished.name, "todo_write" | "confirm") || describe::outcome(&finished).is_some() {
                     transcript.call(title, &finished);
                 }
             }
@@ -189,9 +194,12 @@ impl Conversation {
         }
         self.speech.end(transcript);
         (self.turn, self.calls) = (None, Vec::new());
-        self.usage += finished.usage;
+        self.usage += finished.tree_usage.unwrap_or(finished.usage);
         if !self.todos.is_empty() && self.todos.iter().all(|todo| todo.status == TodoStatus::Completed) {
             transcript.block(self.todos.drain(..).map(|todo| describe::todo(&todo)));
+        }
+        if !finished.files.is_empty() {
+            transcript.block(describe::result(finished));
         }
         match (finished.status, &finished.error) {
             (TurnStatus::Completed, _) => None,

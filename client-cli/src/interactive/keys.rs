@@ -31,7 +31,12 @@ impl App<'_> {
     pub(super) async fn on_input(&mut self, event: Event) -> Result<Next> {
         match event {
             Event::Key(key) => return self.on_key(key).await,
-            Event::Paste(text) if self.pager.is_none() && self.picker.is_none() => {
+            Event::Paste(_) if self.pager.is_some() => {}
+            Event::Paste(text) if let Some(picker) = &mut self.picker => {
+                picker.query += text.lines().next().unwrap_or_default().trim();
+                picker.menu.narrow(&picker.query);
+            }
+            Event::Paste(text) => {
                 self.editor.insert(&text);
                 self.completions = None;
             }

@@ -54,7 +54,12 @@ impl Request {
     /// The keys of `answer`, shown once they work.
     pub(crate) fn keys(&self) -> Vec<(&'static str, &'static str)> {
         let always = (!self.approval.request.always.is_empty()).then_some(("a", "always"));
-        let keys = [Some(("y", "allow")), always, Some(("n", "deny"))].into_iter().flatten();
+        let (yes, no) = match self.approval.request.kind {
+            ApprovalKind::Plan => ("go ahead", "stop here"),
+            ApprovalKind::Changes => ("keep", "take back"),
+            _ => ("allow", "deny"),
+        };
+        let keys = [Some(("y", yes)), always, Some(("n", no))].into_iter().flatten();
         keys.filter(|_| self.is_armed() && !self.is_question()).collect()
     }
 

@@ -1,10 +1,13 @@
 //! The `/commands` of the interactive client. Any other `/name` goes to the daemon as a prompt.
 
+use std::time::Duration;
+
 use agentd_protocol::command::{Command, CommandList};
 use agentd_protocol::config::ConfigShow;
 use agentd_protocol::context::SessionCompact;
 use agentd_protocol::history::SessionTurns;
 use agentd_protocol::id::SessionId;
+use agentd_protocol::model::ModelList;
 use agentd_protocol::session::{Effort, PermissionMode, SessionList};
 use agentd_protocol::turn::{Delivery, SessionCancel, SessionResume};
 use anyhow::{Context, Result, anyhow, bail};
@@ -83,6 +86,8 @@ const KEYS: &[(&str, &str)] = &[
 
 /// How many sessions `/resume` offers.
 const SESSIONS: u32 = 200;
+/// How long `/model` waits for the providers to say what they have.
+const LISTING: Duration = Duration::from_secs(3);
 
 pub(super) fn is_command(text: &str) -> bool {
     find(text).is_some()
@@ -200,7 +205,7 @@ impl App<'_> {
         }
     }
 
-    /// The models that the settings name.
+    /// The models that the settings name, then those that the providers list.
     async fn models(&self) -> Result<Vec<Entry>> {
         let settings = self.ctl.call(&ConfigShow::new().cwd(self.cwd.clone())).await?.settings;
         let described = settings["models"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
@@ -208,8 +213,13 @@ impl App<'_> {
             described.chain(settings["model"].as_str()).chain(self.conversation.model.as_deref()).collect();
         models.sort_unstable();
         models.dedup();
+        let listed = tokio::time::timeout(LISTING, self.ctl.call(&ModelList::new(&self.cwd).env(env()))).await;
+        let providers = listed.into_iter().flatten().flat_map(|listed| listed.providers);
+        let offered = providers.flat_map(|it| it.models.into_iter().map(move |name| format!("{}/{name}", it.provider)));
+        let offered: Vec<String> = offered.filter(|name| !models.contains(&name.as_str())).collect();
+        models.extend(offered.iter().map(String::as_str));
         if models.is_empty() {
-            bail!("the settings name no model: use /model PROVIDER/MODEL");
+            bail!("no model was found: use /model PROVIDER/MODEL, or run `agentctl setup`");
         }
         Ok(names("model", &models))
     }

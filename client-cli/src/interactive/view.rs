@@ -3,6 +3,7 @@
 use std::io;
 
 use agentd_protocol::Time;
+use agentd_protocol::approval::ApprovalKind;
 use agentd_protocol::context::TodoStatus;
 use agentd_protocol::session::{PermissionMode, SessionStatus};
 use agentd_protocol::turn::Delivery;
@@ -21,6 +22,8 @@ const EDITOR_ROWS: usize = 10;
 const MENU_ROWS: usize = 8;
 const LIST_ROWS: usize = 7;
 const TAIL_ROWS: usize = 3;
+/// The columns that the status line gives the model at least.
+const SHORTEST_MODEL: usize = 12;
 
 impl App<'_> {
     pub(super) fn draw(&mut self) -> io::Result<()> {
@@ -34,6 +37,10 @@ impl App<'_> {
         let mut bottom = self.entry(width, height);
         let room = height.saturating_sub(bottom.rows.len() + 1);
         let mut rows = match &self.request {
+            // The plan is the last reply, just above.
+            Some(request) if request.approval.request.kind == ApprovalKind::Plan => {
+                vec![Line::default(), Line::styled(YELLOW.bold(), format!("? {}", request.approval.request.title))]
+            }
             Some(request) => [Line::default()].into_iter().chain(request.rows(width, room.saturating_sub(1))).collect(),
             None => self.activity(width),
         };
@@ -135,10 +142,12 @@ impl App<'_> {
         let millis = (Time::now().unix_millis() - turn.started.unix_millis()).max(0) as u64;
         let elapsed = if millis < 1000 { "0s".into() } else { human::duration(millis) };
         let spinner = SPINNER[(millis / 100) as usize % SPINNER.len()];
-        Some(Line::styled(CYAN, spinner).with(BOLD, format!(" {doing}")).dim(format!(" · {elapsed} · esc interrupts")))
+        let phase = turn.phase.map(|phase| format!(" · {phase} phase")).unwrap_or_default();
+        let line = Line::styled(CYAN, spinner).with(BOLD, format!(" {doing}"));
+        Some(line.dim(format!("{phase} · {elapsed} · esc interrupts")))
     }
 
-    /// The mode comes first, so that the narrowest window still shows it.
+    /// The mode comes first, so that the narrowest window still shows it. A model's name is the first to give way.
     fn status(&self, width: usize) -> Line {
         let talk = &self.conversation;
         let style = match talk.mode {
@@ -150,7 +159,6 @@ impl App<'_> {
         let mut usage = talk.usage;
         usage += talk.turn.as_ref().map(|turn| turn.usage).unwrap_or_default();
         let parts = [
-            talk.model.clone(),
             talk.effort.map(|effort| format!("{effort} effort")),
             (talk.tokens * 100)
                 .checked_div(talk.window)
@@ -159,7 +167,14 @@ impl App<'_> {
             (talk.jobs > 0).then(|| human::count(talk.jobs, "job")),
         ];
         let line = Line::styled(style, format!("  {} mode", talk.mode));
-        parts.into_iter().flatten().fold(line, |line, part| line.dim(" · ").dim(part)).fit(width)
+        let rest = parts.into_iter().flatten().fold(Line::default(), |rest, part| rest.dim(" · ").dim(part));
+        let room = width.saturating_sub(line.width() + rest.width()).max(SHORTEST_MODEL);
+        let model = talk.model.as_deref().map(|name| {
+            let whole = Line::styled(DIM, " · ").dim(name);
+            let last = name.rsplit('/').next().unwrap_or(name);
+            if whole.width() <= room { whole } else { Line::styled(DIM, " · ").dim(last).fit(room) }
+        });
+        line.join(model.unwrap_or_default()).join(rest).fit(width)
     }
 }
 

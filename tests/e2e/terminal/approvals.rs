@@ -99,3 +99,14 @@ fn a_subagent_shows_while_it_works_and_asks_in_its_parents_terminal() {
     terminal.loses("↳ ");
     assert!(rig.exists("made"));
 }
+
+#[test]
+fn the_keys_for_a_plan_say_what_they_do() {
+    let rig = Rig::new([say("1. Look\n2. Leap"), say("Leapt.")]);
+    let session = rig.session();
+    session.call("session/prompt", json!({"text": "cross the ditch", "options": {"plan": true}}));
+    let terminal = Terminal::run(&rig, "agentctl attach");
+    assert_eq!(terminal.sees("y go ahead   n stop here").matches("Leap").count(), 1);
+    terminal.press("y");
+    assert_lacks(terminal.sees("Leapt."), "confirm");
+}

@@ -147,3 +147,39 @@ fn a_projects_commands_are_offered_and_one_may_replace_a_built_in_prompt() {
     terminal.rests_after("One.");
     assert_has(rig.model.request(0).news(), "OUR REVIEW");
 }
+
+#[test]
+fn brief_and_doctor_report_and_compact_takes_instructions() {
+    let rig = Rig::new([say("About apples. ".repeat(400)), say("Two."), say("THE SUMMARY"), say("Three.")]);
+    let terminal = Terminal::open(&rig, "");
+    for (prompt, answer) in [("first", "About apples."), ("second", "Two.")] {
+        terminal.enter(prompt);
+        terminal.rests_after(answer);
+    }
+    terminal.enter("/brief");
+    terminal.sees("Ended with Two.");
+    terminal.enter("/doctor");
+    terminal.until("the findings", |text| text.replace('\n', "").contains("is sound"));
+    terminal.enter("/compact keep the quinces");
+    terminal.rests_after("Compacted the context");
+    assert!(rig.model.request(2).contains("keep the quinces"));
+    terminal.enter("third");
+    terminal.rests_after("Three.");
+    assert!(rig.model.request(3).contains("THE SUMMARY"));
+}
+
+#[test]
+fn the_model_picker_has_what_a_provider_lists_and_takes_a_paste() {
+    let listing = axum::routing::get(async || axum::Json(json!({"data": [{"id": "fresh-model"}, {"id": "other"}]})));
+    let server = Server::start(axum::Router::new().route("/v1/models", listing));
+    let rig =
+        Rig::new([]).settings(&format!("providers.near = {{ api = 'openai-chat', base_url = '{}/v1' }}", server.url));
+    let terminal = Terminal::open(&rig, "");
+    terminal.enter("/model");
+    assert_has(terminal.sees("near/fresh-model"), "▸ scripted/coder");
+    terminal.tmux(&["set-buffer", "fresh"]);
+    terminal.tmux(&["paste-buffer", "-p"]);
+    terminal.sees("▸ near/fresh-model");
+    terminal.press("Enter");
+    terminal.sees("default mode · near/fresh-model");
+}

@@ -129,3 +129,50 @@ fn a_prompt_that_is_refused_stays_in_the_editor() {
     terminal.rests_after("Heard.");
     assert_has(rig.model.request(0).news(), "a long thought");
 }
+
+#[test]
+fn the_phase_is_live_and_the_turn_ends_with_its_files_and_checks() {
+    let gate = Gate::new();
+    let rig = Rig::new([after(&gate).bash("echo new > made.txt"), say("Done.")]).git();
+    let go = rig.root.join("go");
+    rig.configure(&format!("validate.command = 'until [ -e {} ]; do sleep 0.05; done'", go.display()));
+    let terminal = Terminal::open(&rig, "--mode bypassPermissions");
+    terminal.enter("add a file");
+    terminal.sees("Working · execute phase");
+    gate.open();
+    terminal.sees("· validate phase");
+    rig.write(go, "");
+    assert_lacks(terminal.rests_after("  made.txt +1 -0\nThe project's checks passed."), "phase");
+}
+
+#[test]
+fn attaching_says_where_the_work_stands_after_what_was_said() {
+    let rig = Rig::new([call("write_file", json!({"path": "made.txt", "content": ""})), say("Done.")]);
+    rig.session().run("make a file").ok();
+    let text = Terminal::run(&rig, "agentctl attach").rests_after("Changed    made.txt");
+    assert_has(text.split_once("Done.").unwrap().1, "Goal       make a file");
+}
+
+#[test]
+fn the_status_line_of_an_imported_session_has_its_own_mode() {
+    let rig = Rig::new([say("One.")]);
+    let session = rig.session();
+    session.run("hello").ok();
+    rig.write("export", rig.ctl(["session", "export", "--format", "jsonl", &session.id]).ok().stdout);
+    let copy = string(&rig.ctl(["session", "import", "export", "--json"]).ok().json()["sessionId"]);
+    let text = Terminal::run(&rig, &format!("agentctl attach {copy}")).rests_after("Forked from");
+    assert_has(text, "  default mode");
+}
+
+#[test]
+fn the_cost_includes_that_of_subagents() {
+    let delegate = call("run_subagent", json!({"task": "CHILD"})).usage(0, 0, 100);
+    let parent = vec![delegate, say("All done.").usage(0, 0, 100)];
+    let rig = Rig::new(by_prompt([("PARENT", parent), ("CHILD", vec![say("Found.").usage(0, 0, 1000)])]));
+    rig.configure("models.'scripted/coder'.price = { input = 0, output = 1000 }");
+    let terminal = Terminal::open(&rig, "");
+    terminal.enter("PARENT");
+    assert_has(terminal.rests_after("All done."), "$1.20");
+    terminal.enter("/agents");
+    terminal.until("the list", |text| text.rsplit_once("All done.").unwrap().1.contains("CHILD"));
+}

@@ -65,3 +65,10 @@ fn a_mention_is_completed_and_attached() {
     assert_has(rig.model.request(0).news(), "the content");
     assert_has(rig.model.request(0).news(), "see @\"docs/my notes.md\" and @nobody");
 }
+
+#[test]
+fn the_index_loads_while_the_user_types() {
+    let rig = Rig::new([]).file("lib.rs", "fn main() {}\n").git();
+    Terminal::open(&rig, "");
+    eventually("there is an index", || !files_under(&rig.data.join("cache/index")).is_empty());
+}

@@ -85,3 +85,12 @@ fn it_is_suspended_and_ends_with_its_terminal() {
     terminal.tmux(&["kill-pane"]);
     eventually("the client ends", || rig.processes("the/client").is_empty());
 }
+
+#[test]
+fn a_long_name_of_a_model_leaves_room_for_the_window_and_the_cost() {
+    let model = "scripted/some-large-laboratory/coder-4.5-20261101";
+    let rig = Rig::new([say("One.").usage(500, 0, 0)]).settings(&format!("models.'{model}'.context_window = 50000"));
+    let terminal = Terminal::open(&rig, &format!("--model {model} --mode acceptEdits"));
+    terminal.enter("hello");
+    assert_has(terminal.rests_after("One."), "acceptEdits mode · coder-4.5-20261101 · 1% of 50.0k · $0.00");
+}
