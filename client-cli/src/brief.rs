@@ -18,7 +18,8 @@ pub(crate) fn lines(brief: &Brief) -> Vec<Line> {
         brief.last_turn.as_ref().filter(|_| session.turn_id.is_none()).map(|turn| match (turn.status, &turn.error) {
             (TurnStatus::Completed, _) => first_line(&turn.answer),
             (status, why) => {
-                Line::styled(RED, status.as_str()).plain(" ").join(first_line(why.as_deref().unwrap_or_default()))
+                let why = why.as_deref().map(|why| Line::from(": ").join(first_line(why)));
+                Line::styled(RED, status.as_str()).join(why.unwrap_or_default())
             }
         });
     let asks = brief.approvals.iter().map(|approval| {

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::ctl::Ctl;
@@ -117,12 +118,39 @@ pub(crate) async fn run_words(words: Vec<String>, ctl: &Ctl) -> Result<()> {
 
 /// Reads the command line, or exits with the help or a usage error.
 pub(crate) fn parse() -> Cli {
-    Cli::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit())
+    let cli = definition().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    cli.unwrap_or_else(|mut error| {
+        if let Some(tip) = error.get(ContextKind::InvalidSubcommand).and_then(|word| tip(&word.to_string())) {
+            error.remove(ContextKind::SuggestedSubcommand);
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
+        error.exit()
+    })
+}
+
+/// What someone who is used to other agents meant by a first word that is no command.
+fn tip(word: &str) -> Option<&'static str> {
+    match word {
+        _ if word.contains(' ') => Some("to send a prompt, use `agentctl run PROMPT`, or `agentctl` alone to talk"),
+        _ if std::env::args_os().nth(1).is_none_or(|first| first != word) => None,
+        "resume" | "continue" => Some("`agentctl attach [ID]` takes up a session; `agentctl session list` has the ids"),
+        "login" | "auth" => Some("`agentctl setup` stores a provider's key"),
+        "exec" | "ask" => Some("`agentctl run PROMPT` does one job and prints the answer"),
+        "start" | "stop" | "restart" | "logs" => Some("that is a verb of `agentctl daemon`"),
+        _ => None,
+    }
+}
+
+/// Adds a command's lines of `command_examples.txt` to its help.
+fn with_examples(command: clap::Command) -> clap::Command {
+    let is_own = |line: &&str| line.split(' ').nth(1) == Some(command.get_name());
+    let lines: Vec<&str> = include_str!("command_examples.txt").lines().filter(is_own).collect();
+    if lines.is_empty() { command } else { command.after_help(format!("Examples:\n  {}", lines.join("\n  "))) }
 }
 
 /// The whole command line, with the commands listed under headings, which clap cannot do by itself.
 pub(crate) fn definition() -> clap::Command {
-    let definition = Cli::command();
+    let definition = Cli::command().mut_subcommands(with_examples);
     let heading = BOLD.underline();
     let mut template = String::from("{about}\n\n{usage-heading} {usage}\n");
     for (group, names) in GROUPS {

@@ -42,7 +42,7 @@ enum Verb {
         /// claude, codex or opencode [default: all]
         from: Option<OtherAgent>,
         /// Only say what would be copied
-        #[arg(long)]
+        #[arg(short = 'n', long, visible_alias = "preview")]
         dry_run: bool,
     },
     /// List the tools of one server, or of all

@@ -111,3 +111,24 @@ fn help_completions_and_man_pages_know_every_command() {
     }
     assert!(!rig.socket().exists());
 }
+
+#[test]
+fn each_example_is_in_its_commands_help_and_parses() {
+    let rig = Rig::new([]);
+    for line in rig.read(workspace().join("client-cli/src/command_examples.txt")).lines() {
+        let example = line.split("  ").next().unwrap();
+        assert_has(rig.ctl([example.split(' ').nth(1).unwrap(), "--help"]).ok().stdout, line);
+        // The words before `--help` are checked, and nothing runs.
+        assert_has(rig.sh(&format!("{example} --help")), "Usage:");
+    }
+    assert!(!rig.socket().exists());
+}
+
+#[test]
+fn a_habit_from_another_agent_is_pointed_to_the_right_command() {
+    let rig = Rig::new([]);
+    for (word, way) in [("fix the bug", "agentctl run PROMPT"), ("resume", "agentctl attach"), ("login", "setup")] {
+        assert_has(rig.ctl([word]).exits(2).stderr, way);
+    }
+    assert_has(rig.ctl(["sessions"]).exits(2).stderr, "'session'");
+}
