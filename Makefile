@@ -1,4 +1,4 @@
-.PHONY: build run smoke test lint bench install
+.PHONY: build run smoke test lint bench install dist check-install
 
 # Variables from the command line reach the scripts as they were typed: make must not expand a $ in a prompt.
 override PROMPT := $(value PROMPT)
@@ -35,3 +35,11 @@ bench:
 install:
 	cargo install --locked --path daemon
 	cargo install --locked --path client-cli
+
+# make dist PROFILE=dev
+dist:
+	@scripts/dist
+
+# make check-install PROFILE=dev ONLY="git archive"
+check-install:
+	@scripts/check-install
