@@ -41,6 +41,7 @@ commands! {
         Eval => eval,
         Task => task,
         Plan => plan,
+        Schedule => schedule,
     }
     "Changes" {
         Diff => diff,
@@ -68,6 +69,8 @@ commands! {
     }
     "The daemon" {
         Daemon => daemon,
+        Service => service,
+        Backup => backup,
         Doctor => doctor,
         Stats => stats,
     }

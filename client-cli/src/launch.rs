@@ -186,7 +186,7 @@ async fn last_words(child: &mut Child) -> String {
     String::from_utf8_lossy(&bytes).trim().trim_start_matches("agentd: ").trim_start_matches("error: ").to_owned()
 }
 
-fn program() -> PathBuf {
+pub(crate) fn program() -> PathBuf {
     let beside = std::env::current_exe().map(|own| own.with_file_name("agentd"));
     beside.ok().filter(|path| path.is_file()).unwrap_or_else(|| "agentd".into())
 }

@@ -1,6 +1,7 @@
 //! The agentd daemon.
 
 mod app;
+mod backup;
 mod config;
 mod context;
 mod exec;
@@ -13,6 +14,7 @@ mod memory;
 mod policy;
 mod routing;
 mod rpc;
+mod schedules;
 mod session;
 mod store;
 mod tasks;

@@ -59,4 +59,5 @@ ids! {
     RunId,
     AttemptId,
     MemoryId,
+    ScheduleId,
 }

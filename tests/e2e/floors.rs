@@ -11,7 +11,7 @@ const FLOORS: [&[&str]; 8] = [
     &["config", "log"],
     &["llm", "exec", "store"],
     &["policy", "extensions", "mcp", "memory", "index", "workspace"],
-    &["tools", "context", "routing"],
+    &["tools", "context", "routing", "backup"],
     &["session"],
     &["tasks", "workflows", "schedules"],
     &["rpc"],

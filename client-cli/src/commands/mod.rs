@@ -17,6 +17,7 @@ macro_rules! verbs {
 pub(crate) mod agent;
 pub(crate) mod approval;
 pub(crate) mod attach;
+pub(crate) mod backup;
 pub(crate) mod checkpoint;
 pub(crate) mod completions;
 pub(crate) mod config;
@@ -37,7 +38,9 @@ pub(crate) mod plan;
 pub(crate) mod plugin;
 pub(crate) mod route;
 pub(crate) mod run;
+pub(crate) mod schedule;
 pub(crate) mod search;
+pub(crate) mod service;
 pub(crate) mod session;
 pub(crate) mod setup;
 pub(crate) mod skill;

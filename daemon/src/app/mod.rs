@@ -12,6 +12,7 @@ mod mcp;
 mod memory;
 mod permissions;
 pub(crate) mod process;
+mod schedules;
 mod subagents;
 mod tasks;
 
@@ -108,6 +109,7 @@ fn wire(core: &mut Core) {
     permissions::wire(core);
     rpc::model::register(&mut core.router, &core.sessions, &core.routing, &core.llm, &core.config);
     health::wire(core);
+    rpc::backup::register(&mut core.router, &core.paths);
     files::wire(core);
     commands::wire(core);
     index::wire(core);
@@ -122,6 +124,7 @@ fn wire(core: &mut Core) {
     core.tools.add(tools::ReadOutput(core.store.clone()));
     mcp::wire(core);
     extensions::wire(core);
+    schedules::wire(core);
 }
 
 impl Core {

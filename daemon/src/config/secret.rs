@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-const HIDDEN: &str = "(hidden)";
+pub(crate) const HIDDEN: &str = "(hidden)";
 
 /// Whether a variable, key or flag of this name holds a secret, rather than naming or counting one.
 pub(crate) fn is_secret_name(name: &str) -> bool {

@@ -1,6 +1,7 @@
 //! The JSON-RPC server. A file for each group of methods translates, and decides nothing.
 
 pub(crate) mod approval;
+pub(crate) mod backup;
 pub(crate) mod checkpoint;
 pub(crate) mod config;
 pub(crate) mod daemon;
@@ -21,6 +22,7 @@ pub(crate) mod permission;
 pub(crate) mod plugin;
 mod router;
 pub(crate) mod routing;
+pub(crate) mod schedule;
 pub(crate) mod session;
 pub(crate) mod skill;
 pub(crate) mod socket;

@@ -3,6 +3,7 @@
 //! One writer commits in groups, in the order of appending. A numbered event reaches a client only after its commit.
 
 mod blobs;
+mod copy;
 mod events;
 mod feed;
 mod history;
@@ -10,6 +11,7 @@ mod journal;
 mod memories;
 mod open;
 mod receipts;
+mod schedules;
 mod sessions;
 mod spending;
 mod statement;
@@ -23,6 +25,7 @@ use agentd_protocol::{Event, EventKind, code};
 use sqlx::SqlitePool;
 use tokio::sync::broadcast;
 
+pub(crate) use self::copy::{backups_beside, copy_database};
 pub(crate) use self::events::StreamId;
 pub(crate) use self::feed::{LiveSource, LiveText};
 pub(crate) use self::journal::{Batch, Fold, Journal, Projection};

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
 use super::writer::Writer;
-use super::{Store, StoreError};
+use super::{Store, StoreError, backups_beside, copy_database};
 
 /// `user_version` counts how many of these a database has had. A released one is never edited.
 const MIGRATIONS: &[&str] = &[
@@ -15,6 +15,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0002_memories.sql"),
     include_str!("../../migrations/0003_spending.sql"),
     include_str!("../../migrations/0004_tasks.sql"),
+    include_str!("../../migrations/0005_schedules.sql"),
 ];
 
 const READERS: u32 = 2;
@@ -45,13 +46,8 @@ impl Store {
 async fn connect_writer(path: &Path, options: SqliteConnectOptions) -> anyhow::Result<SqliteConnection> {
     // SQLite gives its side files the mode of this one.
     tokio::fs::OpenOptions::new().append(true).create(true).mode(0o600).open(path).await?;
-    let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
-    let mut connection = options
-        .pragma("journal_size_limit", "8388608")
-        .pragma("secure_delete", "fast")
-        .connect()
-        .await
-        .map_err(StoreError::from)?;
+    let options = options.synchronous(SqliteSynchronous::Full).pragma("journal_size_limit", "8388608");
+    let mut connection = options.pragma("secure_delete", "fast").connect().await.map_err(StoreError::from)?;
     let version: u32 =
         sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut connection).await.map_err(StoreError::from)?;
     let Some(pending) = MIGRATIONS.get(version as usize..) else {
@@ -61,10 +57,30 @@ async fn connect_writer(path: &Path, options: SqliteConnectOptions) -> anyhow::R
             MIGRATIONS.len()
         );
     };
+    // This can write to the file, so it waits until the format is known to be ours.
+    sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&mut connection).await.map_err(StoreError::from)?;
     if !pending.is_empty() {
+        if version > 0 {
+            let copy = backups_beside(path).join(format!("agentd-format-{version}.db"));
+            let failed = || format!("it needs an upgrade, but cannot be backed up to {} first", copy.display());
+            back_up(path, &copy).await.with_context(failed)?;
+        }
         migrate(&mut connection, pending).await.map_err(StoreError::from)?;
     }
     Ok(connection)
+}
+
+/// An earlier copy is replaced only by a whole one.
+async fn back_up(database: &Path, copy: &Path) -> anyhow::Result<()> {
+    let (folder, draft) = (backups_beside(database), copy.with_extension("part"));
+    tokio::fs::create_dir_all(&folder).await?;
+    _ = tokio::fs::remove_file(&draft).await;
+    if let Err(error) = copy_database(database, &draft).await {
+        _ = tokio::fs::remove_file(&draft).await;
+        return Err(error);
+    }
+    tokio::fs::rename(draft, copy).await?;
+    Ok(tokio::fs::File::open(folder).await?.sync_all().await?)
 }
 
 async fn migrate(connection: &mut SqliteConnection, pending: &[&'static str]) -> sqlx::Result<()> {

@@ -18,7 +18,7 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::branch::{Advance, Branch};
-pub(crate) use self::checkpoints::{Checkpoints, Kind, Record, Restore};
+pub(crate) use self::checkpoints::{Checkpoints, FILE_NAME as CHECKPOINTS_FILE, Kind, Record, Restore};
 pub(crate) use self::environment::environment;
 use self::locks::PathLocks;
 pub(crate) use self::repository::Repository;

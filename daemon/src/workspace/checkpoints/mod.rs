@@ -31,7 +31,7 @@ use self::scan::Scan;
 use super::PathLocks;
 use crate::config::{Config, ProjectConfig};
 
-const FILE_NAME: &str = "checkpoints.db";
+pub(crate) const FILE_NAME: &str = "checkpoints.db";
 
 /// The checkpoints of all sessions. Cheap to clone.
 #[derive(Clone)]

@@ -1,0 +1,75 @@
+//! Schedules as people read them.
+
+use agentd_protocol::Time;
+use agentd_protocol::schedule::{Firing, FiringOutcome, Schedule, Schedules};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::output::{Table, human};
+
+pub(super) fn table(list: &Schedules) {
+    let mut table = Table::new(["schedule", "when", "next", "last", "folder", "work"]);
+    for schedule in &list.schedules {
+        let last = match schedule.firings.first() {
+            Some(firing) if firing.outcome != FiringOutcome::Started => firing.outcome.as_str(),
+            _ => schedule.latest_status.as_deref().unwrap_or("-"),
+        };
+        table.row([
+            label(schedule).into(),
+            schedule.cron.as_deref().unwrap_or("once").into(),
+            schedule.next_at.map_or_else(|| schedule.status.to_string(), |next| local(schedule, next)).into(),
+            last.into(),
+            human::path(&schedule.cwd).into(),
+            work(schedule).into(),
+        ]);
+    }
+    table.print_or("No schedules. `agentctl schedule add` makes one.");
+}
+
+/// One sentence on what it does next.
+pub(super) fn standing(schedule: &Schedule) {
+    let label = label(schedule);
+    match (schedule.next_at, &schedule.reason) {
+        (Some(next), _) => say!("Schedule {label} fires next at {}.", local(schedule, next)),
+        (None, Some(reason)) => say!("Schedule {label} is {}: {reason}.", schedule.status),
+        (None, None) => say!("Schedule {label} is {}.", schedule.status),
+    }
+}
+
+pub(super) fn details(schedule: &Schedule) {
+    standing(schedule);
+    say!("When:   {} in {}", schedule.cron.as_deref().unwrap_or("once"), schedule.time_zone);
+    say!("Folder: {}", human::path(&schedule.cwd));
+    let limit = |words, dollars: Option<f64>| dollars.map(|dollars| format!("{words} {}", human::dollars(dollars)));
+    let limits = [limit(" of", schedule.total_cost), limit("; each firing may spend", schedule.max_cost)];
+    say!("Spent:  {}{}", human::dollars(schedule.spent), limits.into_iter().flatten().collect::<String>());
+    say!("Work:   {}\n", work(schedule));
+    let mut table = Table::new(["fired", "outcome", "result"]);
+    for firing in &schedule.firings {
+        let status = schedule.latest_status.as_deref().filter(|_| schedule.latest.as_ref() == Some(firing));
+        let outcome = status.unwrap_or(firing.outcome.as_str());
+        table.row([local(schedule, firing.at).into(), outcome.into(), result(firing).into()]);
+    }
+    table.print_or("It has not fired yet.");
+}
+
+/// What a firing started, or why it did not.
+pub(super) fn result(firing: &Firing) -> String {
+    let session = firing.session_id.as_ref().map(|id| format!("session {}", human::id(id.as_str())));
+    session.or(firing.reason.clone()).unwrap_or_default()
+}
+
+fn work(schedule: &Schedule) -> String {
+    schedule.prompt.clone().unwrap_or_default()
+}
+
+fn label(schedule: &Schedule) -> &str {
+    schedule.name.as_deref().unwrap_or(human::id(schedule.schedule_id.as_str()))
+}
+
+/// A time in the schedule's own zone.
+fn local(schedule: &Schedule, time: Time) -> String {
+    let zone = TimeZone::get(&schedule.time_zone).unwrap_or(TimeZone::UTC);
+    let local = |time: Timestamp| time.to_zoned_datetime(zone).strftime("%a %Y-%m-%d %H:%M %Z").to_string();
+    Timestamp::from_millisecond(time.unix_millis()).map_or_else(|_| time.to_string(), local)
+}

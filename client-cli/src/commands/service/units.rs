@@ -1,0 +1,74 @@
+//! The units of `contrib/systemd`, fitted to this installation.
+
+use std::path::{Path, PathBuf};
+
+use agentd_protocol::Paths;
+use anyhow::{Context, Result};
+
+use crate::exit::usage;
+use crate::launch;
+
+pub(super) const SERVICE: &str = "agentd.service";
+pub(super) const SOCKET: &str = "agentd.socket";
+
+const SERVICE_TEXT: &str = include_str!("../../../systemd/agentd.service");
+const SOCKET_TEXT: &str = include_str!("../../../systemd/agentd.socket");
+const MARK: &str = "# Written by `agentctl service install`. Keep your changes apart, with `systemctl --user edit`.\n";
+
+/// Where systemd looks for the user's units.
+pub(super) fn folder(paths: &Paths) -> PathBuf {
+    xdg("XDG_CONFIG_HOME").unwrap_or_else(|| paths.home.join(".config")).join("systemd/user")
+}
+
+/// Each unit's name and text. The service gets the folders that this client uses.
+pub(super) fn fitted(paths: &Paths) -> Result<[(&'static str, String); 2]> {
+    let mut start = format!("ExecStart=\"{}\"", escaped(&program()?)?);
+    let mut socket = SOCKET_TEXT.to_owned();
+    let mut folders: Vec<_> =
+        ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"].map(|name| (name, xdg(name))).into();
+    if std::env::var_os("AGENTD_HOME").is_some_and(|home| !home.is_empty()) {
+        folders = vec![("AGENTD_HOME", Some(paths.data.clone()))];
+        socket = replace_line(&socket, "ListenStream=", &format!("ListenStream={}", escaped(&paths.socket)?));
+    }
+    for (name, folder) in folders {
+        if let Some(folder) = folder {
+            start += &format!("\nEnvironment=\"{name}={}\"", escaped(&folder)?);
+        }
+    }
+    let service = replace_line(SERVICE_TEXT, "ExecStart=", &start);
+    Ok([(SERVICE, format!("{MARK}{service}")), (SOCKET, format!("{MARK}{socket}"))])
+}
+
+/// Refuses to touch a unit that the user wrote.
+pub(super) fn check_ours(folder: &Path) -> Result<()> {
+    for (file, shipped) in [(folder.join(SERVICE), SERVICE_TEXT), (folder.join(SOCKET), SOCKET_TEXT)] {
+        if std::fs::read(&file).is_ok_and(|text| !text.starts_with(MARK.as_bytes()) && text != shipped.as_bytes()) {
+            return Err(usage(format!("agentctl did not write {}: move it away first", file.display())));
+        }
+    }
+    Ok(())
+}
+
+/// The real path of the `agentd` that this client would start.
+fn program() -> Result<PathBuf> {
+    let (program, search) = (launch::program(), std::env::var_os("PATH").unwrap_or_default());
+    let mut places =
+        [PathBuf::from("/")].into_iter().filter(|_| program.is_absolute()).chain(std::env::split_paths(&search));
+    let found = places.find_map(|folder| Some(folder.join(&program)).filter(|path| path.is_file()));
+    let found = found.ok_or_else(|| usage("agentd is neither beside agentctl nor on PATH: install it first"))?;
+    found.canonicalize().with_context(|| format!("cannot resolve {}", found.display()))
+}
+
+fn xdg(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+fn escaped(path: &Path) -> Result<String> {
+    let plain = path.to_str().filter(|text| !text.contains(|c: char| c.is_control() || "\"'\\".contains(c)));
+    let refused = || usage(format!("a systemd unit cannot name {path:?}: use a path without quotes or backslashes"));
+    Ok(plain.ok_or_else(refused)?.replace('%', "%%"))
+}
+
+fn replace_line(text: &str, start: &str, new: &str) -> String {
+    text.lines().flat_map(|line| [if line.starts_with(start) { new } else { line }, "\n"]).collect()
+}

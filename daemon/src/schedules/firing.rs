@@ -1,0 +1,142 @@
+//! Fires each schedule when its time comes.
+//!
+//! A firing commits together with the schedule's next time, before its work starts. Starting is safe to repeat, so a
+//! crash at any point leaves the work started exactly once.
+
+use std::time::Duration;
+
+use agentd_protocol::id::SessionId;
+use agentd_protocol::schedule::{Firing, FiringOutcome, Schedule, ScheduleStatus};
+use agentd_protocol::{Time, code};
+
+use super::timetable::Timetable;
+use super::{Schedules, alarm};
+use crate::log::Fault;
+
+const REMEMBERED_FIRINGS: usize = 20;
+/// The wait after a failure of the database, such as a full disk.
+const RETRY: Duration = Duration::from_secs(5);
+
+impl Schedules {
+    /// Keeps time from now until `stop`.
+    pub(crate) fn start(&self) {
+        tokio::spawn(self.0.stopping.clone().run_until_cancelled_owned(self.clone().keep_time()));
+    }
+
+    pub(crate) fn stop(&self) {
+        self.0.stopping.cancel();
+    }
+
+    async fn keep_time(self) {
+        loop {
+            let wait = async {
+                let Some(next) = self.fire_due().await? else {
+                    self.0.changed.notified().await;
+                    return Ok(());
+                };
+                tokio::select! {
+                    rung = alarm::wait_until(next) => rung.map_err(Fault::failed),
+                    () = self.0.changed.notified() => Ok(()),
+                }
+            };
+            if let Err(fault) = wait.await {
+                tracing::error!(%fault, "cannot keep the schedules");
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
+
+    /// Gives the next time at which any schedule is due.
+    async fn fire_due(&self) -> Result<Option<Time>, Fault> {
+        let _editing = self.0.editing.lock().await;
+        let (mut all, mut failure) = (self.store().schedules().await?, None);
+        for schedule in &mut all {
+            // One that fails must not hold up the others.
+            failure = self.attend(schedule).await.err().or(failure);
+        }
+        if let Some(fault) = failure {
+            return Err(fault);
+        }
+        all.retain(|schedule| schedule.status != ScheduleStatus::Done);
+        self.0.envs.sweep(|id| all.iter().any(|schedule| schedule.schedule_id == *id)).await;
+        Ok(all.iter().filter_map(|schedule| schedule.next_at).min())
+    }
+
+    async fn attend(&self, schedule: &mut Schedule) -> Result<(), Fault> {
+        self.complete_firing(schedule).await?;
+        let (Some(due), now) = (schedule.next_at, Time::now()) else { return Ok(()) };
+        match Timetable::of(schedule) {
+            Err(fault) => halt(schedule, fault.message),
+            Ok(timetable) if due > now => match timetable.corrected(due, now) {
+                Some(next) => schedule.next_at = Some(next),
+                None => return Ok(()),
+            },
+            Ok(timetable) => {
+                // Counting on from now makes one firing stand for all that were missed.
+                schedule.next_at = timetable.next_after(now);
+                if schedule.next_at.is_none() {
+                    schedule.status = ScheduleStatus::Done;
+                }
+                let busy = refusal(self.check_rest(schedule).await)?;
+                let spent = refusal(self.allowance(schedule).await)?;
+                begin(schedule, Some(due));
+                if let Some(reason) = spent.clone().or(busy) {
+                    forgo(schedule, FiringOutcome::Skipped, reason);
+                }
+                if let Some(reason) = spent {
+                    halt(schedule, reason);
+                }
+            }
+        }
+        self.save(schedule, None).await?;
+        self.complete_firing(schedule).await
+    }
+
+    /// Starts the work of the newest firing, if that is still to do.
+    pub(super) async fn complete_firing(&self, schedule: &mut Schedule) -> Result<(), Fault> {
+        let starting = schedule.firings.first().filter(|firing| firing.outcome == FiringOutcome::Starting);
+        let Some(mut firing) = starting.cloned() else { return Ok(()) };
+        match self.start_work(schedule, &mut firing).await {
+            Ok(()) => {
+                firing.outcome = FiringOutcome::Started;
+                schedule.spent = self.spent(schedule).await?;
+                (schedule.firings[0], schedule.latest) = (firing.clone(), Some(firing));
+            }
+            Err(fault) if fault.code == code::STORAGE => return Err(fault),
+            Err(fault) => forgo(schedule, FiringOutcome::Failed, fault.message),
+        }
+        self.save(schedule, None).await?;
+        if schedule.status == ScheduleStatus::Done {
+            self.0.envs.release(&schedule.schedule_id).await;
+        }
+        Ok(())
+    }
+}
+
+/// Adds a firing whose work is yet to start.
+pub(super) fn begin(schedule: &mut Schedule, due: Option<Time>) {
+    let number = schedule.firings.first().map_or(0, |last| last.number) + 1;
+    let firing = Firing::new(number, Time::now(), FiringOutcome::Starting).due_at(due);
+    schedule.firings.insert(0, firing.session_id(schedule.prompt.as_ref().map(|_| SessionId::generate())));
+    schedule.firings.truncate(REMEMBERED_FIRINGS);
+}
+
+/// Says why the newest firing starts nothing.
+fn forgo(schedule: &mut Schedule, outcome: FiringOutcome, reason: String) {
+    tracing::warn!(schedule = %schedule.schedule_id, %outcome, reason, "a firing started nothing");
+    let firing = &mut schedule.firings[0];
+    (firing.outcome, firing.session_id, firing.reason) = (outcome, None, Some(reason));
+}
+
+fn halt(schedule: &mut Schedule, reason: String) {
+    (schedule.status, schedule.next_at, schedule.reason) = (ScheduleStatus::Paused, None, Some(reason));
+}
+
+/// Tells a check's "no" from a failure to check.
+fn refusal<T>(checked: Result<T, Fault>) -> Result<Option<String>, Fault> {
+    match checked {
+        Ok(_) => Ok(None),
+        Err(fault) if fault.code == code::CONFLICT => Ok(Some(fault.message)),
+        Err(fault) => Err(fault),
+    }
+}

@@ -1,0 +1,106 @@
+//! `agentctl backup`, and restoring as the manual says.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::*;
+
+/// Runs the manual's own commands.
+fn restore(rig: &Rig, backup: &Path) {
+    let manual = rig.read(workspace().join("docs/install.md"));
+    let (_, section) = manual.split_once("### Restoring").unwrap();
+    let script = section.split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
+    rig.program("sh").args(["-ec", script]).env("backup", backup).run().ok();
+}
+
+#[test]
+fn a_restored_backup_has_the_sessions_checkpoints_and_settings_of_its_moment() {
+    let write = call("write_file", json!({"path": "notes", "content": "changed\n"}));
+    let rig = Rig::new([write, say("done"), say("later")]).file("notes", "first\n");
+    rig.write(rig.data.join("skills/tidy/SKILL.md"), "---\ndescription: Tidies.\n---\nTidy up.\n");
+    let session = rig.session();
+    session.run("change the notes").ok();
+    rig.ctl(["schedule", "add", "--name", "nightly", "--cron", "@yearly", "work"]).ok();
+    let (events, settings) = (session.stored(), rig.read(rig.settings_file()));
+    assert_has(rig.ctl(["backup", "../my backup"]).ok().stdout, "Backed up");
+    assert_eq!(rig.root.join("my backup").metadata().unwrap().mode() & 0o777, 0o700);
+
+    session.run("say more").ok();
+    rig.ctl(["schedule", "remove", "nightly"]).ok();
+    rig.configure("tasks.parallel = 9");
+    rig.sh("rm -r \"$AGENTD_HOME/skills\"");
+    // A crash leaves a write-ahead log, which must not meet the restored file.
+    rig.kill9();
+    restore(&rig, &rig.root.join("my backup"));
+
+    assert_eq!(rig.attach(&session.id).stored(), events);
+    assert_eq!(rig.read(rig.settings_file()), settings);
+    assert_has(rig.ctl(["skill", "list"]).ok().stdout, "tidy");
+    rig.ctl(["schedule", "show", "nightly"]).ok();
+    rig.ctl(["undo"]).ok();
+    assert_eq!(rig.read("notes"), "first\n");
+}
+
+#[test]
+fn a_backup_that_is_made_during_work_is_sound_and_its_open_turns_go_on() {
+    let rig = Rig::new(script(|_| say("done")));
+    let (session, finished) = (rig.session(), AtomicBool::new(false));
+    session.run("first").ok();
+    let id = session.id.clone();
+    let backups = together(2, |index| {
+        if index == 0 {
+            let session = rig.attach(&id);
+            while !finished.load(Ordering::Relaxed) {
+                session.run("again").ok();
+            }
+            return Vec::new();
+        }
+        let backups = [(); 3].map(|()| rig.ctl(["backup", "--json"]));
+        finished.store(true, Ordering::Relaxed);
+        backups.map(|ran| string(&ran.ok().json()["path"])).into()
+    });
+    for backup in backups.concat() {
+        let other = Rig::new([]);
+        restore(&other, backup.as_ref());
+        let session = other.attach(&id);
+        session.run("last").ok();
+        let events = session.stored();
+        assert_gapless(&events);
+        let count = |kind: &str| events.iter().filter(|event| event["type"] == kind).count();
+        assert_eq!(count("prompt.queued"), count("turn.finished"));
+        assert_has(other.ctl(["doctor"]).stdout, "is sound");
+    }
+}
+
+#[test]
+fn a_backup_holds_no_key_and_no_environment() {
+    let server = "[mcp.servers.tracker]\nurl = 'http://127.0.0.1:1/mcp'\nenabled = false\n\
+                  headers = { Authorization = 'Bearer SECRET-in-settings', X-Team = 'blue' }";
+    let rig = Rig::new([say("half").stall()]).settings(server).env("MY_TOKEN", "SECRET-in-env");
+    rig.write(rig.data.join("skills/tidy/.env"), "TOKEN=SECRET-in-skill");
+    rig.client().call("model/key", json!({"provider": "openai", "key": "SECRET-stored"}));
+    rig.ctl(["schedule", "add", "--cron", "@yearly", "work"]).ok();
+    rig.attach(rig.ctl(["run", "--detach", "work"]).ok().stdout.trim()).wait("message.delta");
+    let holders = |folder: &Path| {
+        let holds = |path: &PathBuf| String::from_utf8_lossy(&rig.bytes(path)).contains("SECRET");
+        files_under(folder).into_iter().filter(holds).collect::<Vec<_>>()
+    };
+    assert_eq!(holders(&rig.data).len(), 5);
+    assert_has(rig.ctl(["backup", "copy"]).ok().stderr, "secrets");
+    assert_eq!(holders(&rig.path("copy")), [] as [PathBuf; 0]);
+    ["Bearer (hidden)", "blue"].iter().for_each(|part| assert_has(rig.read("copy/config/config.toml"), part));
+}
+
+#[test]
+fn a_backup_overwrites_nothing_and_leaves_nothing_when_it_fails() {
+    let rig = Rig::new([]).file("taken/file", "mine");
+    rig.write(rig.data.join("skills/tidy/SKILL.md"), "Tidy up.");
+    for (path, cause) in
+        [("taken", "exists already"), ("taken/file", "exists already"), ("../data/skills/in", "inside")]
+    {
+        assert_has(rig.ctl(["backup", path]).exits(2).stderr, cause);
+    }
+    rig.write(rig.data.join("checkpoints.db"), "not a database ".repeat(100));
+    assert_has(rig.ctl(["backup", "copy"]).exits(1).stderr, "checkpoints.db");
+    assert_eq!(rig.sh("ls -A; cat taken/file"), "taken\nmine");
+}
