@@ -25,7 +25,7 @@ method! {
         idempotency_key: Option<String>,
     } -> NewSession;
 
-    /// Changes a session's model, mode, effort or title, from its next step on.
+    /// Changes a session's model, mode, effort, title or MCP servers, from its next step on.
     "session/update" => pub struct SessionUpdate { session_id: SessionId } optional {
         model: Option<String>,
         #[serde(deserialize_with = "crate::declare::known_if_given")]
@@ -35,6 +35,9 @@ method! {
         title: Option<String>,
         /// It cannot be turned off again.
         local_only: bool,
+        /// MCP servers for this session and its subagents alone, by name, as the entries of `.mcp.json`. They replace
+        /// those given before. Like `env`, they are not in the log, and an idle session loses them in a restart.
+        mcp_servers: Option<serde_json::Map<String, serde_json::Value>>,
     } -> Session;
 
     /// Says that the user is done with a session for now, which runs the SessionEnd hooks. Work under way goes on, and

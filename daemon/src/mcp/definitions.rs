@@ -8,6 +8,7 @@ use agentd_protocol::config::{Problem, Severity};
 use agentd_protocol::mcp::McpStatus;
 use serde_json::Value;
 
+use super::brought::{self, Brought};
 use super::json;
 use super::plugin::server_name;
 use crate::config::mcp::ServerSettings;
@@ -40,14 +41,27 @@ pub(crate) struct Provenance {
     /// What `${…}` finds before the client's variables. Its programs get them too.
     pub(crate) variables: Env,
     pub(crate) is_trusted: bool,
+    /// A client brought it to a session.
+    pub(crate) is_brought: bool,
 }
 
 impl Definitions {
-    /// Every source of servers is listed here, the weakest first.
     pub(super) fn gather(config: &ProjectConfig) -> Self {
+        Self::with_brought(config, &Brought::new())
+    }
+
+    /// Every source of servers is listed here, the weakest first.
+    pub(super) fn with_brought(config: &ProjectConfig, brought: &Brought) -> Self {
         let root = &config.project.root;
         let variables = Env::from([("CLAUDE_PROJECT_DIR".into(), root.to_string_lossy().into_owned())]);
-        let users = Provenance { file: None, plugin: None, folder: root.clone(), variables, is_trusted: true };
+        let users = Provenance {
+            file: None,
+            plugin: None,
+            folder: root.clone(),
+            variables,
+            is_trusted: true,
+            is_brought: false,
+        };
         let mut all = Self::default();
         config.plugins.iter().for_each(|plugin| all.add_plugin(plugin, &users));
         for (name, settings) in config.settings.mcp.servers.iter().filter(|(_, settings)| settings.enabled) {
@@ -58,6 +72,9 @@ impl Definitions {
             let folder = file.parent().filter(|folder| folder.starts_with(root)).unwrap_or(root).to_owned();
             let projects = Provenance { folder, is_trusted: config.is_trusted(), ..users.clone() };
             all.add_file(file, text, projects);
+        }
+        for (name, entry) in brought {
+            all.add(name, brought::read(entry), &Provenance { is_brought: true, ..users.clone() }, None);
         }
         for (name, settings) in config.settings.mcp.servers.iter().filter(|(_, settings)| !settings.enabled) {
             all.servers.remove(name);

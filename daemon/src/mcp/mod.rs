@@ -2,6 +2,7 @@
 //!
 //! Nothing here starts a server before a request needs it, and no request that may have run is sent twice.
 
+pub(crate) mod brought;
 mod catalogue;
 mod connection;
 mod content;
@@ -59,6 +60,7 @@ pub(crate) struct Place {
     pub(crate) config: Arc<ProjectConfig>,
     pub(crate) env: Arc<Env>,
     pub(crate) session: Option<SessionId>,
+    pub(crate) brought: Arc<brought::Brought>,
 }
 
 impl Mcp {
@@ -165,13 +167,18 @@ impl Mcp {
 }
 
 impl Place {
+    /// A folder, outside any session.
+    pub(crate) fn new(config: Arc<ProjectConfig>, env: Arc<Env>) -> Self {
+        Self { config, env, session: None, brought: Arc::default() }
+    }
+
     /// The servers that may be started, as far as their definitions show.
     pub(crate) fn usable(&self) -> impl Iterator<Item = Definition> {
         self.definitions().filter(|definition| self.launch(definition.clone()).is_ok())
     }
 
     fn definitions(&self) -> impl DoubleEndedIterator<Item = Definition> + use<> {
-        Definitions::gather(&self.config).servers.into_values()
+        Definitions::with_brought(&self.config, &self.brought).servers.into_values()
     }
 
     fn definition(&self, name: &str) -> Result<Definition, Fault> {

@@ -25,7 +25,14 @@ pub(crate) fn server_name(plugin: &str, name: &str) -> String {
 /// It starts none.
 pub(crate) fn declared(plugin: &Plugin) -> Declared {
     let mut all = Definitions::default();
-    let base = Provenance { file: None, plugin: None, folder: PathBuf::new(), variables: Env::new(), is_trusted: true };
+    let base = Provenance {
+        file: None,
+        plugin: None,
+        folder: PathBuf::new(),
+        variables: Env::new(),
+        is_trusted: true,
+        is_brought: false,
+    };
     all.add_plugin(plugin, &base);
     let (mut servers, mut problems) = (Vec::new(), all.problems);
     for server in all.servers.values() {

@@ -67,6 +67,8 @@ impl Pool {
 fn replaces(new: &Launch, old: &Launch) -> bool {
     let (was, now) = (&old.definition, &new.definition);
     let is_other_version = now.provenance.plugin.is_some() && was.provenance != now.provenance;
-    old.is(&now.name, &new.root)
+    // Two sessions may each bring a server of one name.
+    !now.provenance.is_brought
+        && old.is(&now.name, &new.root)
         && (is_other_version || (was.provenance == now.provenance && was.settings != now.settings))
 }

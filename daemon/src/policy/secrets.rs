@@ -22,8 +22,12 @@ pub(crate) struct Secrets(Vec<String>);
 impl Secrets {
     /// The providers' keys, the variables that are named like secrets, and the secrets in the settings.
     pub(crate) fn collect(settings: &Settings, env: &Env) -> Self {
+        Self::collect_with(settings, env, Vec::new())
+    }
+
+    pub(crate) fn collect_with(settings: &Settings, env: &Env, mut values: Vec<String>) -> Self {
         let keys = settings.key_variables();
-        let mut values = secret::hide(&mut serde_json::to_value(settings).unwrap_or_default());
+        values.extend(secret::hide(&mut serde_json::to_value(settings).unwrap_or_default()));
         for (name, value) in env {
             let names_a_file = || value.starts_with('/') && std::path::Path::new(value).exists();
             values.extend((is_secret_name(name) && !names_a_file()).then(|| value.trim().to_owned()));

@@ -86,5 +86,5 @@ async fn place(mcp: &Mcp, cwd: &Path, env: Option<Env>) -> Result<Place, Fault> 
     let own =
         || std::env::vars_os().filter_map(|(name, it)| name.into_string().ok().zip(it.into_string().ok())).collect();
     let config = mcp.config.project(folder(cwd).await?).await;
-    Ok(Place { config, env: Arc::new(env.unwrap_or_else(own)), session: None })
+    Ok(Place::new(config, Arc::new(env.unwrap_or_else(own))))
 }

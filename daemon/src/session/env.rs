@@ -8,6 +8,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use agentd_protocol::id::SessionId;
 use agentd_protocol::{Env, code};
 use parking_lot::Mutex;
 
@@ -40,6 +41,11 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
         // What the service manager told the daemon is not meant for its commands.
         let variables = variables.filter(|(name, _)| !name.starts_with("LISTEN_") && name != "NOTIFY_SOCKET");
         Self { folder, daemon: Arc::new(variables.collect()), known: Mutex::default() }
+    }
+
+    /// An owner that was given nothing has nothing.
+    pub(super) fn empty(folder: PathBuf) -> Self {
+        Self { folder, daemon: Arc::default(), known: Mutex::default() }
     }
 
     pub(crate) async fn of(&self, owner: &K) -> Arc<Env> {
@@ -86,7 +92,7 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
         }
     }
 
-    fn set(&self, owner: &K, env: Arc<Env>) {
+    pub(super) fn set(&self, owner: &K, env: Arc<Env>) {
         let mut known = self.known.lock();
         let equal = known.iter().rev().filter_map(|known| known.env.as_ref()).take(16).find(|other| **other == env);
         let env = Some(equal.cloned().unwrap_or(env));
@@ -166,14 +172,22 @@ impl Sessions {
         Arc::new(tokio::task::spawn_blocking(move || workspace::environment(&env, &worktree)).await.unwrap_or_default())
     }
 
-    /// Takes the environment off the disk once the session has no work.
+    /// Puts what clients gave the session on disk.
+    pub(super) async fn save_env(&self, id: &SessionId) -> Result<(), Fault> {
+        self.0.envs.save(id).await?;
+        self.0.servers.save(id).await
+    }
+
+    /// Takes it off the disk once the session has no work.
     pub(super) async fn release_env(&self, session: &Session) {
         let _gate = session.gate.lock().await;
-        if !session.journal.read(State::has_work)
-            && self.0.envs.mark(&session.id, false)
-            && session.journal.sync().await.is_ok()
-        {
-            self.0.envs.release(&session.id).await;
+        for kept in [&self.0.envs, &self.0.servers] {
+            if !session.journal.read(State::has_work)
+                && kept.mark(&session.id, false)
+                && session.journal.sync().await.is_ok()
+            {
+                kept.release(&session.id).await;
+            }
         }
     }
 }

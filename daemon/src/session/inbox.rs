@@ -115,7 +115,7 @@ impl Sessions {
         };
         let mut entry = entry.await?;
         let gate = session.gate.lock().await;
-        self.0.envs.save(&session.id).await?;
+        self.save_env(&session.id).await?;
         let (commit, accepted) = session.journal.transact(|state| {
             if state.inbox.backlog() >= MOST_QUEUED {
                 return Err(Fault::conflict(format!("the queue is full at {MOST_QUEUED}; wait, or withdraw a turn")));
@@ -235,9 +235,9 @@ impl Sessions {
         Ok(session)
     }
 
-    async fn keep_env(&self, session: &Session) -> Result<(), Fault> {
+    pub(super) async fn keep_env(&self, session: &Session) -> Result<(), Fault> {
         let _gate = session.gate.lock().await;
-        if session.journal.read(State::has_work) { self.0.envs.save(&session.id).await } else { Ok(()) }
+        if session.journal.read(State::has_work) { self.save_env(&session.id).await } else { Ok(()) }
     }
 }
 

@@ -16,6 +16,7 @@ use super::{Session, Sessions};
 use crate::extensions::hooks::HookInput;
 use crate::log::text::headline;
 use crate::log::{Detail, Entry, Fault, Presence, Profile, State};
+use crate::mcp;
 use crate::routing::Router;
 use crate::store::{Batch, Journal, Statement, StreamId};
 use crate::tools::{self, Scope};
@@ -99,8 +100,11 @@ impl Sessions {
             if let Some(env) = &seed.env {
                 self.0.envs.inherit(id, env).await;
             }
+            if let Some(parent) = &created.parent_id {
+                self.0.servers.inherit(id, &self.0.servers.of(parent).await).await;
+            }
             if !seed.first.is_empty() {
-                self.0.envs.save(id).await?;
+                self.save_env(id).await?;
             }
             let (journal, mut entries, first) = match &seed.fork_of {
                 None => (Journal::create(self.store(), &stream), Vec::new(), Entry::new(created)),
@@ -127,6 +131,10 @@ impl Sessions {
         let title = params.title.map(|title| headline(&title, LONGEST_TITLE));
         if title.as_ref().is_some_and(String::is_empty) {
             return Err(Fault::invalid("the title is empty"));
+        }
+        if let Some(servers) = params.mcp_servers {
+            self.0.servers.set(&session.id, Arc::new(mcp::brought::check(servers)?));
+            self.keep_env(&session).await?;
         }
         let new_mode = params.permission_mode.filter(|new| *new != mode);
         let updated = SessionUpdated::new()

@@ -66,6 +66,8 @@ pub(crate) struct Services {
 struct Shared {
     services: Services,
     envs: Envs<SessionId>,
+    /// The MCP servers that clients brought. They hold secrets, so they are kept as environments are.
+    servers: Envs<SessionId>,
     loaded: Mutex<HashMap<SessionId, Arc<Slot>>>,
     /// Held while a subagent is counted and created.
     spawning: tokio::sync::Mutex<()>,
@@ -89,9 +91,11 @@ pub(crate) struct Session {
 impl Sessions {
     pub(crate) fn new(services: Services) -> Self {
         let envs = Envs::new(services.paths.data.join("env"));
+        let servers = Envs::empty(services.paths.data.join("session-mcp"));
         Self(Arc::new(Shared {
             services,
             envs,
+            servers,
             loaded: Mutex::default(),
             spawning: Default::default(),
             importing: Default::default(),
@@ -141,7 +145,9 @@ impl Sessions {
                 tracing::error!(session = %session.session_id, %fault, "cannot take up a session");
             }
         }
-        self.0.envs.sweep(|id| self.0.loaded.lock().contains_key(id)).await;
+        for kept in [&self.0.envs, &self.0.servers] {
+            kept.sweep(|id| self.0.loaded.lock().contains_key(id)).await;
+        }
         Ok(())
     }
 

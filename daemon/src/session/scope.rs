@@ -30,6 +30,7 @@ impl Sessions {
             session_id: session.id.clone(),
             turn_id: turn.clone(),
             env: self.env_of(session).await,
+            servers: self.0.servers.of(&session.id).await,
             policy: Arc::new(Policy::new(&config, &services.paths, stance)),
             budget: pressure::result_budget(
                 window,

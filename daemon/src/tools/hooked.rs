@@ -7,6 +7,7 @@ use agentd_protocol::session::Warning;
 use super::Scope;
 use crate::extensions::hooks::{HookInput, HookOutcome, HookScope, Hooks};
 use crate::log::{Detail, Entry, Setback};
+use crate::mcp::brought;
 use crate::policy::Secrets;
 use crate::store::Commit;
 
@@ -15,8 +16,14 @@ impl Scope {
         let mode = self.journal.read(|state| state.mode);
         let scope = self.clone();
         let record = move |run: HookFinished| drop(scope.append(run));
-        let site =
-            HookScope { config: &self.config, session_id: &self.session_id, cwd: &self.cwd, env: &self.env, mode };
+        let site = HookScope {
+            config: &self.config,
+            session_id: &self.session_id,
+            cwd: &self.cwd,
+            env: &self.env,
+            secrets: brought::secrets(&self.servers),
+            mode,
+        };
         hooks.run(&site, input, record).await
     }
 
@@ -34,6 +41,6 @@ impl Scope {
     }
 
     pub(crate) fn secrets(&self) -> Secrets {
-        Secrets::collect(&self.config.settings, &self.env)
+        Secrets::collect_with(&self.config.settings, &self.env, brought::secrets(&self.servers))
     }
 }

@@ -37,7 +37,8 @@ struct ServerTool {
 impl Source for McpSource {
     /// From the definitions alone, so it is the same whatever the servers do.
     async fn summary(&self, scope: &Scope) -> Option<String> {
-        let entries: Vec<String> = place(scope)
+        let entries: Vec<String> = scope
+            .place()
             .usable()
             .map(|server| match &server.settings.description {
                 Some(about) => format!("{} ({})", headline(&server.name, 60), headline(about, 100)),
@@ -57,7 +58,7 @@ impl Source for McpSource {
 
     async fn search(&self, scope: &Scope, query: &str) -> (Vec<Arc<dyn Tool>>, Vec<String>) {
         let wait = Duration::from_secs(scope.config.settings.mcp.search_wait.into());
-        let asked = self.0.servers(&place(scope)).into_iter().map(|server| async move {
+        let asked = self.0.servers(&scope.place()).into_iter().map(|server| async move {
             let server = server.map_err(|fault| fault.message)?;
             let slow = |_| format!("MCP server {} is still starting: search again later for its tools.", server.name());
             let catalogue = tokio::time::timeout(wait, server.known_catalogue()).await.map_err(slow)?;
@@ -88,7 +89,7 @@ impl Source for McpSource {
 
     async fn lookup(&self, scope: &Scope, name: &str) -> Option<Result<Arc<dyn Tool>, ToolError>> {
         let mut failure = None;
-        for owner in self.0.owners(&place(scope), name) {
+        for owner in self.0.owners(&scope.place(), name) {
             match async { find(owner?, name).await }.await {
                 Ok(tool) => return Some(Ok(tool)),
                 Err(error) => failure = failure.or(Some(error)),
@@ -169,6 +170,9 @@ fn spec(server: &Server, tool: &str, decl: ToolDecl, effect: Effect) -> Spec {
     Spec { decl, origin, exposure: Exposure::OnDemand, effect }
 }
 
-fn place(scope: &Scope) -> Place {
-    Place { config: scope.config.clone(), env: scope.env.clone(), session: Some(scope.session_id.clone()) }
+impl Scope {
+    pub(crate) fn place(&self) -> Place {
+        let (session, brought) = (Some(self.session_id.clone()), self.servers.clone());
+        Place { config: self.config.clone(), env: self.env.clone(), session, brought }
+    }
 }

@@ -89,6 +89,7 @@ pub(crate) struct Scope {
     pub(crate) cwd: PathBuf,
     /// The client's environment, the providers' keys included.
     pub(crate) env: Arc<Env>,
+    pub(crate) servers: Arc<crate::mcp::brought::Brought>,
     pub(crate) config: Arc<ProjectConfig>,
     pub(crate) policy: Arc<Policy>,
     /// Nothing of this session may go to a model that is not on this machine.

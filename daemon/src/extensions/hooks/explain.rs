@@ -51,7 +51,8 @@ impl Hooks {
             _ => return Err(Fault::invalid("unknown event")),
         };
         let mode = config.settings.permissions.mode;
-        let scope = HookScope { config, session_id: &SessionId::from("test"), cwd: &test.cwd, env, mode };
+        let scope =
+            HookScope { config, session_id: &SessionId::from("test"), cwd: &test.cwd, env, secrets: Vec::new(), mode };
         let runs = Mutex::new(Vec::new());
         let outcome = settle(self.runs(&scope, &input), &input, mode, &|run| runs.lock().push(run)).await;
         let permission = outcome.permission.map(|said| if said == HookPermission::Ask { "ask" } else { "allow" });

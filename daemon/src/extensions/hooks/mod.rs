@@ -44,6 +44,8 @@ pub(crate) struct HookScope<'a> {
     pub(crate) session_id: &'a SessionId,
     pub(crate) cwd: &'a Path,
     pub(crate) env: &'a Env,
+    /// Those that are in neither the settings nor the environment.
+    pub(crate) secrets: Vec<String>,
     pub(crate) mode: PermissionMode,
 }
 
@@ -114,7 +116,7 @@ impl Hooks {
             exec: self.exec.clone(),
             input: input.to_json(scope),
             call_id: input.call().map(|(id, ..)| id.clone()),
-            secrets: Secrets::collect(&scope.config.settings, scope.env),
+            secrets: Secrets::collect_with(&scope.config.settings, scope.env, scope.secrets.clone()),
         });
         let run = |hook: &Hook| {
             let mut spawn = Spawn::shell(&hook.command, hook.base.as_deref().unwrap_or(scope.cwd), scope.env);

@@ -77,7 +77,7 @@ impl Inventory {
 }
 
 fn place(here: &Patient) -> Place {
-    Place { config: here.config.clone(), env: here.env.clone(), session: None }
+    Place::new(here.config.clone(), here.env.clone())
 }
 
 fn hint(arguments: &[McpPromptArgument]) -> Option<String> {

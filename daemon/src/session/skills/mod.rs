@@ -22,7 +22,6 @@ use crate::context::{Expansion, Informant};
 use crate::extensions::skills::{Catalogue, Loaded, Skill, Skills};
 use crate::log::text::head;
 use crate::log::{Fault, OpenCall, Stage, ToolDecl};
-use crate::mcp::Place;
 use crate::policy::{Access, Origin, Subject};
 use crate::tools::Scope;
 
@@ -95,8 +94,7 @@ impl SkillGuide {
         name: &str,
         arguments: &str,
     ) -> Result<Option<Expansion>, Fault> {
-        let place =
-            Place { config: scope.config.clone(), env: scope.env.clone(), session: Some(scope.session_id.clone()) };
+        let place = scope.place();
         if let Some(content) = self.sessions.services().mcp.expand(&place, name, arguments).await.transpose()? {
             return Ok(Some(Expansion { text: content.text, images: content.images, events: Vec::new() }));
         }

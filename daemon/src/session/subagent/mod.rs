@@ -49,7 +49,8 @@ impl Sessions {
         let session = self.open(id).await?;
         let _gate = session.gate.lock().await;
         self.0.envs.inherit(id, &sender.env).await;
-        self.0.envs.save(id).await?;
+        self.0.servers.inherit(id, &sender.servers).await;
+        self.save_env(id).await?;
         let (commit, ()) = session.journal.transact(|state| {
             if notice.events.is_empty() && state.inbox.backlog() >= MOST_QUEUED {
                 return Err(Fault::conflict("its inbox is full; wait until it has caught up"));

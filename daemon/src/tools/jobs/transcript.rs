@@ -57,7 +57,7 @@ impl Transcript {
     fn new(exec: &Exec, scope: &Scope) -> Self {
         Self {
             capture: watch::Sender::new(Capture::new(MEMORY_BYTES)),
-            secrets: Secrets::collect(&scope.config.settings, &scope.env),
+            secrets: scope.secrets(),
             held: String::new(),
             live: None,
             exec: exec.clone(),
