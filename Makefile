@@ -19,7 +19,7 @@ smoke:
 # make test ONLY=crashes
 test: build
 	tests/interop/install.sh
-	scripts/provide tmux socat jq curl
+	scripts/provide tmux socat jq curl nvim
 	PATH="$$PATH:$(CURDIR)/target/tools/bin" cargo test --workspace --locked --no-fail-fast -- $(ONLY)
 
 lint:

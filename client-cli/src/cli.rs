@@ -34,6 +34,7 @@ commands! {
         Attach => attach,
         Status => status,
         Top => top,
+        Acp => acp,
         Session => session,
         Approval => approval,
         Job => job,

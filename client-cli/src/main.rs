@@ -3,6 +3,7 @@
 #[macro_use]
 mod output;
 
+mod acp;
 mod ask;
 mod brief;
 mod choices;

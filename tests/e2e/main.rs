@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod context;
 mod crashes;
+mod editors;
 mod eval;
 mod extensions;
 mod files;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the pinned MCP servers beside this script. Does nothing when they are up to date.
+# Installs the pinned MCP servers and the ACP SDK beside this script. Does nothing when they are up to date.
 set -eu
 cd "$(dirname "$0")"
 
@@ -7,7 +7,7 @@ wanted=$({ pwd; cat package-lock.json requirements.txt; } | cksum)
 [ "$(cat .installed 2>/dev/null)" = "$wanted" ] && exit 0
 
 for program in node npm python3; do
-    command -v $program >/dev/null || { echo "the MCP tests need $program on PATH" >&2; exit 1; }
+    command -v $program >/dev/null || { echo "the MCP and ACP tests need $program on PATH" >&2; exit 1; }
 done
 npm ci --ignore-scripts --no-audit --no-fund
 python3 -m venv --clear venv

@@ -64,14 +64,24 @@ const provider = {
 };
 
 app.use(mcpAuthRouter({ provider, issuerUrl: new URL(resource.origin), resourceServerUrl: resource }));
-const guard = requireBearerAuth({ verifier: provider, resourceMetadataUrl: getOAuthProtectedResourceMetadataUrl(resource) });
+const guard = requireBearerAuth({
+  verifier: provider,
+  resourceMetadataUrl: getOAuthProtectedResourceMetadataUrl(resource),
+});
 app.all("/mcp", guard, express.json(), async (request, response) => {
   if (request.method !== "POST") return response.sendStatus(405);
   const server = new McpServer({ name: "guarded", version: "1" });
   const tool = (name, run) => server.registerTool(name, {}, () => ({ content: [{ type: "text", text: run() }] }));
   tool("refreshes", () => `${refreshes} refreshes`);
-  tool("expire", () => (accessTokens.clear(), "expired"));
-  tool("revoke", () => (accessTokens.clear(), refreshTokens.clear(), "revoked"));
+  tool("expire", () => {
+    accessTokens.clear();
+    return "expired";
+  });
+  tool("revoke", () => {
+    accessTokens.clear();
+    refreshTokens.clear();
+    return "revoked";
+  });
   const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
   await server.connect(transport);
   await transport.handleRequest(request, response, request.body);

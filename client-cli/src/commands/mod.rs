@@ -14,6 +14,7 @@ macro_rules! verbs {
     };
 }
 
+pub(crate) mod acp;
 pub(crate) mod agent;
 pub(crate) mod approval;
 pub(crate) mod attach;

@@ -74,7 +74,7 @@ pub(crate) async fn grant(ctl: &Ctl, cwd: &Path) -> Result<()> {
     ctl.call(&WorkspaceTrust::new(cwd)).await.map(drop)
 }
 
-fn state(workspace: &Workspace) -> String {
+pub(crate) fn state(workspace: &Workspace) -> String {
     let root = workspace.root.display();
     match (workspace.trusted, workspace.items.is_empty()) {
         (true, true) => format!("Nothing in {root} needs trust."),
@@ -84,7 +84,7 @@ fn state(workspace: &Workspace) -> String {
 }
 
 /// Not a table, because nothing that is to be trusted may be cut off.
-fn items(workspace: &Workspace) -> Vec<Line> {
+pub(crate) fn items(workspace: &Workspace) -> Vec<Line> {
     let has_changed = workspace.items.iter().any(|item| !item.new);
     let mut lines = Vec::new();
     for file in workspace.items.chunk_by(|one, next| one.file == next.file) {

@@ -53,7 +53,7 @@ fn listening(server: Program) -> (Running, String) {
     (running, format!("http://127.0.0.1:{port}/mcp"))
 }
 
-fn http_mock(rig: &Rig, flags: &[&str]) -> (Running, String) {
+pub(crate) fn http_mock(rig: &Rig, flags: &[&str]) -> (Running, String) {
     listening(
         rig.program(interop("venv/bin/python")).args(list(&mock(flags)["args"]).iter().map(string)).args(["--http"]),
     )

@@ -1,0 +1,93 @@
+-- What events and requests look like. All is plain text, so nothing that a model wrote can hide anything.
+
+local M = {}
+
+---Some lines of text, and their highlight group.
+---@alias agentd.Block { [1]: string, [2]: string? }
+
+---The arguments that say most about a call.
+local SUBJECTS = { "command", "pattern", "query", "path", "url", "question", "task", "name" }
+
+---@param text string
+---@return string
+local function first_line(text)
+  return vim.trim(text):match("[^\n]*")
+end
+
+---@type table<string, fun(event: agentd.Event): string?, string?>
+local EVENTS = {
+  ["message.user"] = function(event)
+    local attached = event.attachments and "\n[" .. table.concat(event.attachments, ", ") .. "]" or ""
+    return "\n> " .. (event.text .. attached):gsub("\n", "\n> ") .. "\n", "Title"
+  end,
+  ["message.assistant"] = function(event)
+    return event.text ~= "" and event.text or nil
+  end,
+  ["tool.started"] = function(event)
+    for _, key in ipairs(SUBJECTS) do
+      if type(event.arguments[key]) == "string" then
+        return ("• %s %s"):format(event.name, first_line(event.arguments[key])), "Comment"
+      end
+    end
+    return "• " .. event.name, "Comment"
+  end,
+  ["tool.finished"] = function(event)
+    if event.status ~= "ok" then
+      return ("  %s %s: %s"):format(event.name, event.status, first_line(event.output)), "WarningMsg"
+    end
+  end,
+  ["check.finished"] = function(event)
+    return ("Check %s: %s"):format(event.verdict, event.name), "Comment"
+  end,
+  ["session.warning"] = function(event)
+    return event.message, "WarningMsg"
+  end,
+  ["turn.paused"] = function(event)
+    return "Paused: " .. event.message .. (event["until"] and "" or "\n:Agentd resume goes on."), "WarningMsg"
+  end,
+  ["turn.finished"] = function(event)
+    if event.error then
+      return "[failed] " .. event.error, "ErrorMsg"
+    end
+    return "[" .. event.status .. "]", "Comment"
+  end,
+}
+
+---An event of a type that is not listed has no lines: later daemons will send more types.
+---@param event agentd.Event
+---@return agentd.Block[]
+function M.event(event)
+  local text, group
+  if EVENTS[event.type] then
+    text, group = EVENTS[event.type](event)
+  end
+  return text and { { text, group } } or {}
+end
+
+---@param approval agentd.Approval
+---@param is_subagents boolean
+---@return agentd.Block[]
+function M.approval(approval, is_subagents)
+  local blocks = { { "\n? " .. (is_subagents and "A subagent asks: " or "") .. approval.title, "Question" } }
+  local function add(text, group)
+    table.insert(blocks, { text, group })
+  end
+  if approval.kind == "question" then
+    for _, choice in ipairs(approval.choices or {}) do
+      add("- " .. choice)
+    end
+    add(":Agentd answer {text}", "Question")
+    return blocks
+  end
+  add(vim.trim(approval.preview or vim.json.encode(approval.arguments)))
+  if approval.reason then
+    add(approval.reason, "Comment")
+  end
+  add(":Agentd allow, or :Agentd deny [what to do instead]", "Question")
+  if approval.always then
+    add(":Agentd always saves " .. table.concat(approval.always, ", "), "Question")
+  end
+  return blocks
+end
+
+return M
