@@ -43,6 +43,9 @@ commands! {
         Task => task,
         Plan => plan,
         Schedule => schedule,
+        Implement => implement,
+        Milestone => milestone,
+        Workflow => workflow,
     }
     "Changes" {
         Diff => diff,

@@ -19,6 +19,7 @@ mod session;
 mod store;
 mod tasks;
 mod tools;
+mod workflows;
 mod workspace;
 
 use std::io::Write;

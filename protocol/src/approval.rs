@@ -72,6 +72,8 @@ wire_enum! {
         Plan = "plan",
         /// `deny` takes the turn's changes back.
         Changes = "changes",
+        /// A workflow's step waits for a yes. The preview has the action, its consequence and the diff.
+        Gate = "gate",
     }
 
     pub enum Decision { Allow = "allow", Always = "always", Deny = "deny" }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use crate::Time;
 use crate::agent::Worktree;
 use crate::id::{AttemptId, RunId, SessionId, TaskId};
@@ -10,12 +12,37 @@ use crate::turn::Check;
 
 wire! {
     pub struct Attempt { attempt_id: AttemptId, run_id: RunId, session_id: SessionId, started_at: Time } optional {
-        /// The status in which it left the task. Absent while it goes on.
+        /// Absent while it goes on. The task has this status then, unless a step's failure policy gives it another.
         outcome: Option<TaskStatus>,
         reason: Option<String>,
         /// Its worktree, if that was kept because it holds work that is not merged.
         kept: Option<Worktree>,
+        finished_at: Option<Time>,
+        gate: Option<GateAnswer>,
+        context: Option<ContextBundle>,
     }
+
+    /// What a human said at a step's gate.
+    pub struct GateAnswer {
+        title: String,
+        allowed: bool,
+        answered_at: Time,
+        /// Of the action and the diff that were shown.
+        digest: String,
+    } optional { message: Option<String> }
+
+    /// What an agent's step was given besides its prompt.
+    pub struct ContextBundle { bytes: u64, digest: String } optional {
+        /// The code in it had been retrieved before, for the same request and the same files.
+        cached: bool,
+    }
+
+    pub struct AttemptGated { task_id: TaskId, attempt_id: AttemptId, gate: GateAnswer }
+
+    pub struct AttemptBriefed { task_id: TaskId, attempt_id: AttemptId, context: ContextBundle }
+
+    /// The step started its nested run, or took it up again.
+    pub struct AttemptNested { task_id: TaskId, attempt_id: AttemptId, nested_run_id: RunId }
 
     /// The scheduler claimed the task.
     pub struct AttemptStarted { task_id: TaskId, attempt_id: AttemptId, run_id: RunId, attempt_session_id: SessionId }
@@ -30,14 +57,18 @@ wire! {
         conflicts: Vec<PathBuf>,
     }
 
-    /// The agent ended a turn, and the daemon committed what it left.
+    /// The agent ended a turn or the step did its work, and the daemon committed what it left.
     pub struct AttemptCommitted {
         task_id: TaskId,
         attempt_id: AttemptId,
         answer: String,
         /// The attempt's clock, here and below.
         worked_ms: u64,
-    } optional { commit: Option<String> }
+    } optional {
+        commit: Option<String>,
+        /// A step's result.
+        output: Option<Value>,
+    }
 
     /// The daemon ran the task's check.
     pub struct AttemptChecked { task_id: TaskId, attempt_id: AttemptId, check: Check, worked_ms: u64 } optional {
@@ -60,6 +91,8 @@ wire! {
 
     pub struct AttemptFinished { task_id: TaskId, attempt_id: AttemptId, outcome: TaskStatus } optional {
         reason: Option<String>,
+        /// What a step that failed gave.
+        output: Option<Value>,
     }
 
     /// The attempt has been cleaned up after.

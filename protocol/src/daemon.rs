@@ -24,7 +24,8 @@ method! {
 }
 
 wire! {
-    /// Follows all sessions: `session.status`, `turn.finished`, `approval.requested` and `approval.answered`, from now on.
+    /// Follows all sessions and runs from now on: `session.status`, `turn.finished`, `approval.requested`,
+    /// `approval.answered`, `run.started` and `run.status`.
     #[serde(deny_unknown_fields)]
     pub struct DaemonSubscribe {}
 

@@ -42,6 +42,7 @@ pub mod time;
 pub mod tool;
 pub mod turn;
 pub mod usage;
+pub mod workflow;
 
 pub use client::{Client, ClientError};
 pub use declare::{Done, Env, Method, Subscription};

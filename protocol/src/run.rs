@@ -8,6 +8,7 @@ use crate::id::{RunId, TaskId};
 use crate::message::Usage;
 use crate::session::{Effort, PermissionMode};
 use crate::task::Task;
+use crate::workflow::WorkflowSource;
 use crate::{Env, Time};
 
 method! {
@@ -62,10 +63,13 @@ method! {
     /// Starts no more of a run's tasks. Those under way go on.
     "run/pause" => pub struct RunPause {} optional { run_id: Option<RunId>, cwd: Option<PathBuf> } -> Run;
 
-    /// Lets a run go on, and those of its attempts that are paused, for example for want of a key.
+    /// Lets a run go on, and those of its attempts that are paused, for example for want of a key. A workflow
+    /// that has failed or was cancelled goes on from the steps that it did not finish.
     "run/resume" => pub struct RunResume {} optional {
         run_id: Option<RunId>,
         cwd: Option<PathBuf>,
+        /// The run's new budget, in US dollars.
+        max_cost: Option<f64>,
         env: Option<Env>,
     } -> Run;
 
@@ -141,6 +145,13 @@ wire! {
         effort: Option<Effort>,
         local_only: bool,
         allow: Vec<String>,
+        /// In US dollars. It stands in for `budget.run`.
+        max_cost: Option<f64>,
+        /// The name of its template, if it is a workflow's run.
+        workflow: Option<String>,
+        title: Option<String>,
+        /// The run of which it is a step.
+        parent: Option<RunId>,
     }
 
     pub struct Patch { diff: String, paths: Vec<PathBuf> }
@@ -153,9 +164,15 @@ wire! {
     } optional {
         /// The branch's first commit: `base`, with the unapplied work of earlier runs that its tasks depend on.
         commit: Option<String>,
+        /// Left out on `daemon/subscribe`.
+        source: Option<WorkflowSource>,
     }
 
-    pub struct RunStatusChanged { run_id: RunId, status: RunStatus } optional { reason: Option<String> }
+    pub struct RunStatusChanged { run_id: RunId, status: RunStatus } optional {
+        reason: Option<String>,
+        /// Its new budget.
+        max_cost: Option<f64>,
+    }
 
     pub struct RunApplied { run_id: RunId }
 }

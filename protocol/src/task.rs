@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::attempt::{Attempt, AttemptChecked};
 use crate::id::{PlanId, RunId, SessionId, TaskId};
 use crate::plan::PlanDraft;
+use crate::workflow::Step;
 use crate::{Env, Event, Subscription, Time};
 
 method! {
@@ -144,6 +145,8 @@ wire! {
         plan_id: Option<PlanId>,
         /// The session whose model created it.
         created_by: Option<SessionId>,
+        /// Present if a workflow made it. What it does is then in the run's template.
+        step: Option<Step>,
     }
 
     pub struct TaskDetail {
@@ -158,6 +161,9 @@ wire! {
         task_id: TaskId,
         #[serde(flatten)]
         spec: TaskSpec,
+    } optional {
+        /// The run under way that it joins.
+        run_id: Option<RunId>,
     }
 
     /// Holds the whole of what the task now is.
@@ -189,8 +195,19 @@ wire_enum! {
         Skipped = "skipped",
     }
 
-    /// What does the work.
-    pub enum TaskKind { Agent = "agent" }
+    /// What does the work. Only a workflow makes the kinds after the first.
+    pub enum TaskKind {
+        Agent = "agent",
+        Command = "command",
+        Tool = "tool",
+        Gate = "gate",
+        /// A nested run.
+        Workflow = "workflow",
+        /// Makes one commit of the run's changes.
+        Commit = "commit",
+        /// Works out a value for later steps.
+        Value = "value",
+    }
 
     /// What the daemon's own run of the task's check showed.
     pub enum Verification { Unverified = "unverified", Passed = "passed", Failed = "failed" }

@@ -31,3 +31,4 @@ mod subagents;
 mod tasks;
 mod terminal;
 mod web;
+mod workflows;

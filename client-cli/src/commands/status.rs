@@ -8,7 +8,7 @@ use agentd_protocol::approval::{Approval, ApprovalList};
 use agentd_protocol::daemon::{DaemonInfo, Info};
 use agentd_protocol::run::{Run, RunList, RunStatus};
 use agentd_protocol::session::{Session, SessionList, SessionStatus};
-use agentd_protocol::task::{Task, TaskList, TaskStatus};
+use agentd_protocol::task::{Task, TaskKind, TaskList, TaskStatus};
 use agentd_protocol::turn::TurnStatus;
 use anyhow::Result;
 use serde::Serialize;
@@ -66,7 +66,13 @@ impl Status {
             ctl.call(&recent),
         )?;
         let (mut runs, mut sessions) = (open_runs.runs, open.sessions);
-        runs.extend(recent_runs.runs.into_iter().filter(|run| run.status.has_ended()).take(ENDED_SHOWN));
+        runs.extend(
+            recent_runs
+                .runs
+                .into_iter()
+                .filter(|run| run.status.has_ended() && run.spec.parent.is_none())
+                .take(ENDED_SHOWN),
+        );
         let has_ended = |session: &Session| !is_open(session) && session.agent.is_none() && session.last_turn.is_some();
         sessions.extend(recent.sessions.into_iter().filter(has_ended).take(ENDED_SHOWN));
         Ok(Self { daemon, approvals: approvals.approvals, runs, sessions, tasks: tasks.tasks })
@@ -82,17 +88,19 @@ impl Status {
         for run in &self.runs {
             let why = run.reason.as_ref().filter(|_| run.status == RunStatus::Paused).map(|why| format!("; {why}"));
             let unapplied = if run.status.has_ended() && words::is_unapplied(run) { "; not applied" } else { "" };
-            let what = Line::from(words::tally(run)).plain(why.unwrap_or_default()).with(YELLOW, unapplied);
-            let row = row("run", run.run_id.as_str(), words::run_status(run), run.updated_at, &run.spec.cwd, what);
+            let what = Line::from(words::about(run)).plain(why.unwrap_or_default()).with(YELLOW, unapplied);
+            let kind = if run.spec.workflow.is_some() { "workflow" } else { "run" };
+            let row = row(kind, run.run_id.as_str(), words::run_status(run), run.updated_at, &run.spec.cwd, what);
             match run.status {
                 RunStatus::Paused => waiting.push(row),
                 status if status.has_ended() => ended.push((run.updated_at, row)),
                 _ => running.push(row),
             }
         }
-        for task in &self.tasks {
+        // A step that is a run has that run's row.
+        for task in self.tasks.iter().filter(|task| task.spec.kind != TaskKind::Workflow) {
             let row = row(
-                "task",
+                if task.spec.step.is_some() { "step" } else { "task" },
                 task.task_id.as_str(),
                 words::status(task),
                 task.updated_at,

@@ -30,13 +30,14 @@ pub(crate) fn details(request: &ApprovalRequested) -> Vec<Line> {
 }
 
 /// Asks on the terminal until it gets an answer.
-pub(super) async fn put(approval: Approval) -> Result<ApprovalAnswer> {
+pub(crate) async fn put(approval: Approval) -> Result<ApprovalAnswer> {
     let request = &approval.request;
     details(request).iter().for_each(Line::note);
     let prompt = match request.kind {
         ApprovalKind::Question => "Your answer:",
         ApprovalKind::Plan => "Go ahead? [y]es, [n]o, or say what to change:",
         ApprovalKind::Changes => "Keep them? [y]es or [n]o:",
+        ApprovalKind::Gate => "Go ahead? [y]es, [n]o, or say why not:",
         _ if request.always.is_empty() => "Allow? [y]es, [n]o, or say what to do instead:",
         _ => "Allow? [y]es, [a]lways, [n]o, or say what to do instead:",
     };
@@ -71,7 +72,7 @@ pub(super) fn refuse(request: &ApprovalRequested) -> (ApprovalAnswer, String) {
     let rules = request.always.iter().map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")));
     let rules = rules.collect::<Vec<_>>().join(" ");
     let reason = match request.kind {
-        ApprovalKind::Plan | ApprovalKind::Changes => {
+        ApprovalKind::Plan | ApprovalKind::Changes | ApprovalKind::Gate => {
             let reason = "There is no terminal to ask on. To answer later, run agentctl with --detach.";
             return (ApprovalAnswer::new(&request.approval_id, Decision::Deny), reason.to_owned());
         }

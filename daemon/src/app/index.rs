@@ -9,19 +9,25 @@ use crate::context::Informant;
 use crate::index::Index;
 use crate::log::Message;
 use crate::rpc;
+use crate::tasks::STEP_AGENT;
 use crate::tools::{CodeTool, Scope};
 
-pub(super) fn wire(core: &mut Core) {
+pub(super) fn wire(core: &mut Core) -> Index {
     let index = Index::new(&core.paths, &core.config, &core.llm, &core.store);
     rpc::index::register(&mut core.router, &index);
     CodeTool::all(&index).into_iter().for_each(|tool| core.tools.add(tool));
     core.assembler.add(Arc::new(index.clone()));
-    core.on_stop(async move { index.stop() });
+    let stopping = index.clone();
+    core.on_stop(async move { stopping.stop() });
+    index
 }
 
 #[async_trait]
 impl Informant for Index {
     async fn recall(&self, scope: &Scope, prompt: &str, bytes: usize) -> Option<String> {
+        if scope.journal.read(|state| state.agent.as_deref() == Some(STEP_AGENT)) {
+            return None;
+        }
         let window = || scope.journal.read(|state| state.conversation.messages());
         let texts = move || {
             let text = |message: Arc<Message>| {

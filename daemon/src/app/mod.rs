@@ -112,12 +112,12 @@ fn wire(core: &mut Core) {
     rpc::backup::register(&mut core.router, &core.paths);
     files::wire(core);
     commands::wire(core);
-    index::wire(core);
+    let index = index::wire(core);
     core.tools.add(tools::TodoWrite);
     core.tools.add(tools::AskUser);
     core.tools.add(tools::Confirm);
     subagents::wire(core);
-    tasks::wire(core);
+    tasks::wire(core, index);
     memory::wire(core);
     core.tools.add(tools::FindTools(core.tools.clone()));
     core.tools.add(tools::CallTool);

@@ -4,18 +4,23 @@ use anyhow::Context;
 use futures_util::FutureExt;
 
 use super::Core;
+use crate::index::Index;
 use crate::rpc;
-use crate::tasks::{TaskTool, Tasks};
+use crate::tasks::{Services, TaskTool, Tasks};
 
-pub(super) fn wire(core: &mut Core) {
-    let tasks = Tasks::new(
-        &core.paths,
-        core.sessions.clone(),
-        core.config.clone(),
-        core.routing.clone(),
-        core.exec.clone(),
-        core.jobs.clone(),
-    );
+pub(super) fn wire(core: &mut Core, index: Index) {
+    let services = Services {
+        sessions: core.sessions.clone(),
+        config: core.config.clone(),
+        routing: core.routing.clone(),
+        exec: core.exec.clone(),
+        jobs: core.jobs.clone(),
+        hooks: core.hooks.clone(),
+        index,
+        tools: core.tools.clone(),
+    };
+    let tasks = Tasks::new(&core.paths, services);
+    rpc::workflow::register(&mut core.router, &tasks);
     rpc::task::register(&mut core.router, &tasks);
     TaskTool::all(&tasks).into_iter().for_each(|tool| core.tools.add(tool));
     let resuming = tasks.clone();

@@ -35,7 +35,7 @@ pub(super) fn is_json(file: &Path) -> bool {
     file.extension().is_some_and(|extension| extension == "json")
 }
 
-pub(super) fn line_at(text: &str, offset: usize) -> u32 {
+pub(crate) fn line_at(text: &str, offset: usize) -> u32 {
     text.bytes().take(offset).fold(1, |line, byte| line + u32::from(byte == b'\n'))
 }
 
@@ -49,7 +49,7 @@ pub(super) fn dotted(path: &[String]) -> String {
 }
 
 /// Where the deepest part of `path` that exists begins.
-fn toml_offset(text: &str, path: &[String]) -> Option<usize> {
+pub(crate) fn toml_offset(text: &str, path: &[String]) -> Option<usize> {
     let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
     let (mut value, mut offset) = (&root, None);
     for step in path {

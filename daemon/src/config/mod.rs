@@ -44,6 +44,7 @@ use agentd_protocol::Paths;
 use agentd_protocol::config::Problem;
 use parking_lot::Mutex;
 
+pub(crate) use self::locate::{line_at, toml_offset};
 pub(crate) use self::merged::ProjectConfig;
 use self::merged::{Layers, Loader};
 pub(crate) use self::project::Project;

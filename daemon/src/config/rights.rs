@@ -62,6 +62,9 @@ pub(super) fn survey(project: &Project, folders: &[&Path], home: &Path, read: &m
             survey.definitions(&folder.join(name), *depth);
         }
     }
+    for folder in [project.root.as_path()].into_iter().chain(first_worktree) {
+        survey.workflows(&folder.join(".agentd/workflows"));
+    }
     survey.found
 }
 
@@ -134,13 +137,27 @@ impl Survey<'_> {
         }
     }
 
+    /// All of a workflow counts, since any of its steps may run a command.
+    fn workflows(&mut self, folder: &Path) {
+        for path in self.entries(folder).iter().filter(|path| path.extension().is_some_and(|kind| kind == "toml")) {
+            if let Some(text) = self.text(path) {
+                self.add(path, "workflow", text.as_bytes(), text.clone());
+            }
+        }
+    }
+
+    fn entries(&mut self, folder: &Path) -> Vec<PathBuf> {
+        let listing = self.stamps.note(folder).then(|| folder.read_dir().ok()).flatten();
+        let mut entries: Vec<_> = listing.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        entries.sort();
+        entries
+    }
+
     fn definitions(&mut self, folder: &Path, depth: usize) {
-        if depth == 0 || !self.stamps.note(folder) {
+        if depth == 0 {
             return;
         }
-        let mut entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        entries.sort();
-        for path in entries {
+        for path in self.entries(folder) {
             if path.is_dir() {
                 self.definitions(&path, depth - 1);
             } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))

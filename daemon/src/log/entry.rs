@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use agentd_protocol::approval::ApprovalKind;
 use agentd_protocol::id::{CallId, TurnId};
 use agentd_protocol::message::Usage;
-use agentd_protocol::{Event, EventKind, Time};
+use agentd_protocol::{Env, Event, EventKind, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -126,6 +126,8 @@ pub(crate) enum Clearance {
     Setup,
     /// It asks in every mode, with this title and preview.
     Gate { kind: ApprovalKind, title: String, preview: String },
+    /// As `UserWritten`, in a workflow's template. Once `approved` at its gate, it never asks again.
+    Step { variables: Env, unconfined: bool, approved: bool },
 }
 
 impl Entry {

@@ -27,5 +27,6 @@ pub(crate) mod session;
 pub(crate) mod skill;
 pub(crate) mod socket;
 pub(crate) mod task;
+pub(crate) mod workflow;
 
 pub(crate) use self::router::Router;

@@ -12,7 +12,7 @@ use agentd_protocol::task::{
 use super::session::follow;
 use super::{Router, page};
 use crate::log::Fault;
-use crate::store::{Payer, RunFilter, StreamId, TaskFilter};
+use crate::store::{RunFilter, StreamId, TaskFilter};
 use crate::tasks::Tasks;
 
 pub(crate) fn register(router: &mut Router, tasks: &Tasks) {
@@ -35,15 +35,12 @@ pub(crate) fn register(router: &mut Router, tasks: &Tasks) {
     router.method(tasks, runs);
     router.method(tasks, |tasks, RunGet { run_id, cwd, .. }| async move {
         let (_, run) = tasks.find_run(run_id.as_ref(), cwd.as_deref()).await?;
-        let (usage, _) = tasks.store().spent(Payer::Run(run.run_id.as_str()), run.created_at).await?;
-        Ok(run.usage(usage))
+        tasks.with_usage(run).await
     });
     router.method(tasks, |tasks, RunPause { run_id, cwd, .. }| async move {
         tasks.pause(run_id.as_ref(), cwd.as_deref()).await
     });
-    router.method(tasks, |tasks, RunResume { run_id, cwd, env, .. }| async move {
-        tasks.resume(run_id.as_ref(), cwd.as_deref(), env).await
-    });
+    router.method(tasks, |tasks, params: RunResume| async move { tasks.resume(params).await });
     router.method(tasks, |tasks, RunCancel { run_id, cwd, .. }| async move {
         tasks.cancel(run_id.as_ref(), cwd.as_deref()).await
     });

@@ -27,6 +27,11 @@ impl Sessions {
         let root = self.open(root.as_ref().unwrap_or(&scope.session_id)).await?;
         let (own, began, run) =
             root.journal.read(|state| (state.turn_budget, state.turn_began, state.profile.run.clone()));
+        let runs = match &run {
+            Some(run) => store.runs_by_prefix(run).await?,
+            None => Vec::new(),
+        };
+        let runs_own = runs.first().and_then(|(_, run)| run.spec.max_cost);
         let limits = [
             (
                 own.or(budget.turn),
@@ -43,11 +48,14 @@ impl Sessions {
                 "Raise budget.session, then resume",
             ),
             (
-                budget.run.filter(|_| run.is_some()),
+                runs_own.or(budget.run.filter(|_| run.is_some())),
                 "run",
                 Payer::Run(run.as_deref().unwrap_or_default()),
                 Some(Time::default()),
-                "Raise budget.run, then resume",
+                runs_own.map_or(
+                    "Raise budget.run, then resume",
+                    |_| "`agentctl workflow resume --max-cost DOLLARS` raises it",
+                ),
             ),
             (budget.day, "day", Payer::Everyone, None, "Raise budget.day, or resume tomorrow"),
         ];

@@ -58,6 +58,7 @@ impl Sessions {
         let config = self.services().pipeline.config.project(&worktree.origin).await;
         let is_new = worktree::ensure(&worktree, None, &config.settings.worktree.copy).await?;
         tokio::fs::create_dir_all(&scope.cwd).await.map_err(Fault::failed)?;
+        let is_set_up = is_set_up || worktree::is_set_up(&worktree).await;
         let mut entries = vec![Entry::in_turn(&scope.turn_id, WorktreeReady::new())];
         if let Some(command) = config.settings.worktree.setup.as_ref().filter(|_| is_new || !is_set_up) {
             let call =

@@ -97,10 +97,20 @@ impl Store {
         rows.into_iter().map(|(project, json)| Ok((project, serde_json::from_str(&json)?))).collect()
     }
 
-    /// The run that was started last.
+    /// The run that was started last, of those that are not nested.
     pub(crate) async fn latest_run(&self, project: &str) -> Result<Option<Run>, StoreError> {
-        let sql = "SELECT summary FROM runs WHERE project = ? ORDER BY first_seq DESC LIMIT 1";
-        let row: Option<String> = sqlx::query_scalar(sql).bind(project).fetch_optional(&self.readers).await?;
+        self.latest_with(project, "$.runId").await
+    }
+
+    pub(crate) async fn latest_workflow(&self, project: &str) -> Result<Option<Run>, StoreError> {
+        self.latest_with(project, "$.workflow").await
+    }
+
+    async fn latest_with(&self, project: &str, field: &str) -> Result<Option<Run>, StoreError> {
+        let sql = "SELECT summary FROM runs WHERE project = ? AND summary ->> ? IS NOT NULL
+                   AND summary ->> '$.parent' IS NULL ORDER BY first_seq DESC LIMIT 1";
+        let query = sqlx::query_scalar(sql).bind(project).bind(field);
+        let row: Option<String> = query.fetch_optional(&self.readers).await?;
         Ok(row.as_deref().map(serde_json::from_str).transpose()?)
     }
 

@@ -98,6 +98,16 @@ pub(super) fn update(
 ) -> Result<Vec<Entry>, Fault> {
     let (task, node) = (graph.task(index), &graph.nodes[index]);
     let name = label(task);
+    if task.spec.step.is_some() {
+        let only_status = TaskUpdate::new(&params.task_id).cwd(params.cwd.clone()).status(params.status);
+        let is_steering =
+            matches!(params.status, Some(TaskStatus::Cancelled | TaskStatus::Skipped | TaskStatus::Pending));
+        if model.is_some() || !is_steering || params != only_status.reason(params.reason.clone()) {
+            return Err(Fault::conflict(format!(
+                "task {name} is a workflow's step: only the user can cancel, skip or retry it"
+            )));
+        }
+    }
     let needs =
         params.depends_on.as_ref().map_or_else(|| Ok(node.needs.clone()), |words| rewire(graph, index, words))?;
     let spec = revised(task, &params, model)?

@@ -3,19 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 
-use agentd_protocol::EventKind;
 use agentd_protocol::attempt::{Attempt, AttemptChecked};
 use agentd_protocol::id::{AttemptId, RunId, TaskId};
 use agentd_protocol::plan::Plan;
 use agentd_protocol::run::{Run, RunStarted, RunStatus};
 use agentd_protocol::task::{Task, TaskCreated, TaskStatus, TaskStatusChanged, Verification};
 use agentd_protocol::turn::Verdict;
+use agentd_protocol::workflow::{Step, WorkflowSource};
+use agentd_protocol::{Event, EventKind};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::progress::Progress;
 use crate::log::text::head;
 use crate::log::{Entry, Fault};
 use crate::store::{Fold, Projection, Statement, StoreError, StreamId};
+use crate::workflows::Template;
 
 /// A shorter start of an id is more likely a mistyped name.
 const SHORTEST_PREFIX: usize = 6;
@@ -39,6 +42,10 @@ pub(super) struct Node {
     pub(super) dependents: Vec<usize>,
     pub(super) attempts: Vec<Attempt>,
     pub(super) evidence: Vec<AttemptChecked>,
+    /// How many of its attempts were before it was last taken up again. A step's tries count from there.
+    pub(super) fresh: usize,
+    /// The output of the last attempt that failed.
+    pub(super) failure: Option<Value>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +55,9 @@ pub(super) struct RunState {
     pub(super) ready: BTreeSet<usize>,
     /// Where the daemon last put its branch.
     pub(super) tip: Option<String>,
+    /// These two are a workflow's.
+    pub(super) source: Option<WorkflowSource>,
+    pub(super) tasks: Vec<usize>,
 }
 
 /// The rows that events have changed.
@@ -69,7 +79,8 @@ impl Fold for Graph {
         entries.iter().for_each(|entry| _ = self.fold(entry, &mut touched));
         let tasks = touched.tasks.iter().map(|&index| Statement::save_task(stream, &self.summary(index)));
         let runs = touched.runs.iter().map(|id| Statement::save_run(stream, &self.runs[id].run));
-        Ok(Projection { statements: tasks.chain(runs).collect::<Result<_, _>>()?, ..Projection::default() })
+        let statements = tasks.chain(runs).collect::<Result<_, _>>()?;
+        Ok(Projection { statements, bulletins: entries.iter().filter_map(bulletin).collect() })
     }
 
     fn size(&self) -> usize {
@@ -106,7 +117,32 @@ impl Graph {
     pub(super) fn summary(&self, index: usize) -> Task {
         let mut task = self.task(index).clone();
         (task.spec.prompt, task.output) = (String::new(), None);
+        task.spec.step.iter_mut().for_each(|step| step.item = None);
         task
+    }
+
+    pub(super) fn step(&self, index: usize) -> Option<&Step> {
+        self.task(index).spec.step.as_ref()
+    }
+
+    /// The run itself, and then each that it is nested in.
+    pub(super) fn lineage<'a>(&'a self, id: &'a RunId) -> impl Iterator<Item = &'a RunId> {
+        std::iter::successors(Some(id), |id| self.runs.get(id)?.run.spec.parent.as_ref())
+    }
+
+    pub(super) fn root<'a>(&'a self, id: &'a RunId) -> &'a RunId {
+        self.lineage(id).last().unwrap_or(id)
+    }
+
+    /// A workflow's template, as it was when the run began.
+    pub(super) fn template(&self, id: &RunId) -> Result<Template, Fault> {
+        self.template_named(id, self.runs[id].run.spec.workflow.as_deref().unwrap_or_default())
+    }
+
+    pub(super) fn template_named(&self, id: &RunId, name: &str) -> Result<Template, Fault> {
+        let text = self.runs[self.root(id)].source.as_ref().and_then(|source| source.templates.get(name));
+        let template = text.and_then(|text| Template::parse(text).ok());
+        template.ok_or_else(|| Fault::failed("this run's template needs a newer agentd"))
     }
 
     /// The first of these that is neither completed nor skipped.
@@ -136,7 +172,7 @@ impl Graph {
             }
             EventKind::TaskStatusChanged(changed) => {
                 let index = self.index(&changed.task_id)?;
-                self.change(index, entry, touched, |node| set_status(&mut node.task, changed));
+                self.change(index, entry, touched, |node| set_status(node, changed));
                 self.nodes[index].dependents.clone().into_iter().for_each(|dependent| self.refresh(dependent));
                 let task = &self.nodes[index].task;
                 if let Some(commit) = changed.commit.clone() {
@@ -149,6 +185,7 @@ impl Graph {
             EventKind::RunStatusChanged(changed) => {
                 let run = self.touch(&changed.run_id, entry, touched)?;
                 (run.status, run.reason) = (changed.status, changed.reason.clone());
+                run.spec.max_cost = changed.max_cost.or(run.spec.max_cost);
             }
             EventKind::RunApplied(applied) => self.touch(&applied.run_id, entry, touched)?.applied = true,
             _ => self.fold_attempt(entry, touched)?,
@@ -181,8 +218,13 @@ impl Graph {
                 EventKind::AttemptWaiting(waiting) => node.task.waiting = waiting.reason.clone(),
                 EventKind::AttemptFinished(finished) => {
                     (attempt.outcome, attempt.reason) = (Some(finished.outcome), finished.reason.clone());
-                    node.task.waiting = None;
+                    (attempt.finished_at, node.task.waiting) = (Some(entry.at), None);
+                    if finished.outcome == TaskStatus::Failed {
+                        node.failure = finished.output.clone();
+                    }
                 }
+                EventKind::AttemptGated(gated) => attempt.gate = Some(gated.gate.clone()),
+                EventKind::AttemptBriefed(briefed) => attempt.context = Some(briefed.context.clone()),
                 EventKind::AttemptClosed(closed) => attempt.kept = closed.kept.clone(),
                 _ => {}
             }
@@ -193,14 +235,23 @@ impl Graph {
         Some(())
     }
 
-    fn add(&mut self, TaskCreated { task_id, spec, .. }: &TaskCreated, entry: &Entry, touched: &mut Touched) {
+    fn add(&mut self, TaskCreated { task_id, spec, run_id, .. }: &TaskCreated, entry: &Entry, touched: &mut Touched) {
         let index = self.nodes.len();
         let task = Task::new(task_id, TaskStatus::Pending, Verification::Unverified, spec.clone(), entry.at, entry.at);
-        self.nodes.push(Node { task, needs: vec![], dependents: vec![], attempts: vec![], evidence: vec![] });
+        let (needs, dependents, attempts, evidence) = Default::default();
+        self.nodes.push(Node { task, needs, dependents, attempts, evidence, fresh: 0, failure: None });
         self.by_id.insert(task_id.to_string(), index);
         self.by_name.extend(spec.name.clone().map(|name| (name, index)));
         self.link(index, &spec.depends_on);
         touched.tasks.insert(index);
+        run_id.iter().for_each(|id| self.enlist(index, id, entry, touched));
+    }
+
+    fn enlist(&mut self, index: usize, id: &RunId, entry: &Entry, touched: &mut Touched) {
+        self.change(index, entry, touched, |node| node.task.run_id = Some(id.clone()));
+        if let Some(state) = self.runs.get_mut(id).filter(|state| state.source.is_some()) {
+            state.tasks.push(index);
+        }
     }
 
     fn link(&mut self, index: usize, needs: &[TaskId]) {
@@ -215,10 +266,13 @@ impl Graph {
     fn start(&mut self, started: &RunStarted, entry: &Entry, touched: &mut Touched) {
         let (id, at, seq) = (&started.run_id, entry.at, entry.seq);
         let run = Run::new(id, RunStatus::Running, started.spec.clone(), BTreeMap::new(), at, at, seq, seq);
-        self.runs.insert(id.clone(), RunState { run, ready: BTreeSet::new(), tip: started.commit.clone() });
+        let (tip, source) = (started.commit.clone(), started.source.clone());
+        // Many workflows change no file, and then have nothing to apply.
+        let run = run.applied(source.is_some());
+        self.runs.insert(id.clone(), RunState { run, ready: BTreeSet::new(), tip, source, tasks: Vec::new() });
         for task in &started.task_ids {
             if let Some(index) = self.index(task) {
-                self.change(index, entry, touched, |node| node.task.run_id = Some(id.clone()));
+                self.enlist(index, id, entry, touched);
             }
         }
     }
@@ -275,8 +329,20 @@ impl Graph {
     }
 }
 
-fn set_status(task: &mut Task, changed: &TaskStatusChanged) {
+/// What `daemon/subscribe` is told of an event.
+fn bulletin(entry: &Entry) -> Option<Event> {
+    match &entry.kind {
+        EventKind::RunStarted(started) => Some(Event::new(started.clone().source(None), entry.at)),
+        EventKind::RunStatusChanged(_) => Some(entry.event()),
+        _ => None,
+    }
+}
+
+fn set_status(Node { task, attempts, fresh, .. }: &mut Node, changed: &TaskStatusChanged) {
     let TaskStatusChanged { status, reason, blocked_by, output, commit, verified, .. } = changed.clone();
+    if status == TaskStatus::Pending && task.status != TaskStatus::InProgress && task.blocked_by.is_none() {
+        *fresh = attempts.len();
+    }
     (task.status, task.reason, task.blocked_by, task.output, task.commit) =
         (status, reason, blocked_by, output, commit);
     if status != TaskStatus::Failed {

@@ -7,15 +7,17 @@ use std::time::Duration;
 
 use agentd_protocol::agent::Worktree;
 use agentd_protocol::attempt::{AttemptBased, AttemptClosed, AttemptFinished};
-use agentd_protocol::id::{AttemptId, SessionId};
+use agentd_protocol::id::{AttemptId, RunId, SessionId};
 use agentd_protocol::run::{Run, RunStatus};
-use agentd_protocol::task::{Task, TaskStatus, TaskStatusChanged};
+use agentd_protocol::task::{Task, TaskKind, TaskStatus, TaskStatusChanged};
 use agentd_protocol::{EventKind, code};
 use futures_util::FutureExt;
+use serde_json::Value;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::graph::Graph;
 use super::progress::{Progress, Stage};
+use super::steps::expansion;
 use super::{Board, Tasks, attempt, status};
 use crate::log::text::ends;
 use crate::log::{Entry, Fault};
@@ -33,6 +35,8 @@ pub(super) struct Job {
     /// These two are as they were when the job began. What it uses of them cannot change under it.
     pub(super) task: Task,
     pub(super) run: Run,
+    /// The run, or the outermost that it is nested in, whose budget and environment it has.
+    pub(super) root: RunId,
     /// Held by the one attempt of the run that is merging.
     merge_lock: Arc<Mutex<()>>,
 }
@@ -41,6 +45,8 @@ pub(super) struct Job {
 pub(super) enum Stop {
     /// The task gets this status, for this reason.
     Ends(TaskStatus, String),
+    /// A step failed for this reason, with this output.
+    Fails(String, Value),
     /// The database failed, so the job is started again later.
     Storage(Fault),
 }
@@ -70,6 +76,7 @@ impl Job {
             session: progress.session.clone(),
             task: graph.task(progress.task).clone(),
             run: graph.runs[&progress.run].run.clone(),
+            root: graph.root(&progress.run).clone(),
             merge_lock,
         }
     }
@@ -81,11 +88,8 @@ impl Job {
             match AssertUnwindSafe(self.complete().boxed()).catch_unwind().await.unwrap_or_else(|_| Err(bug())) {
                 Ok(()) => {}
                 Err(Stop::Storage(fault)) => return Err(fault),
-                Err(Stop::Ends(status, reason)) => {
-                    self.halt_session().await?;
-                    let reason = ends(&reason, LONGEST_REASON).into_owned();
-                    self.finish(TaskStatusChanged::new(&self.task.task_id, status).reason(reason)).await?;
-                }
+                Err(Stop::Ends(status, reason)) => self.give_up(status, &reason, None).await?,
+                Err(Stop::Fails(reason, output)) => self.give_up(TaskStatus::Failed, &reason, Some(output)).await?,
             }
         }
         self.halt_session().await?;
@@ -96,11 +100,21 @@ impl Job {
         self.record(AttemptClosed::new(&self.task.task_id, &self.id).kept(kept)).await
     }
 
+    async fn give_up(&self, status: TaskStatus, reason: &str, output: Option<Value>) -> Result<(), Fault> {
+        self.halt_session().await?;
+        self.halt_nested().await?;
+        let change = TaskStatusChanged::new(&self.task.task_id, status).output(output);
+        self.finish(change.reason(ends(reason, LONGEST_REASON).into_owned())).await
+    }
+
     /// Has the work done and merges it, until the task is recorded as completed.
     async fn complete(&self) -> Result<(), Stop> {
-        let (worktree, mut merging) = (self.tasks.worktree(&self.run, &self.session).await?, None);
+        let (worktree, mut merging) = (self.tasks.worktree(&self.run, &self.task, &self.session).await?, None);
         loop {
             let progress = self.progress().await?;
+            if progress.stage == Stage::Close {
+                return Ok(());
+            }
             // A merge that is on record may have happened, and is then past cancelling.
             if let Stage::Move { from, to } = &progress.stage
                 && self.is_merged(to).await?
@@ -111,10 +125,15 @@ impl Job {
             match &progress.stage {
                 Stage::Start => {
                     let tip = self.board.tip(&self.run.run_id).await?;
+                    if let (Some(worktree), Some(tip), Some(_)) = (&worktree, &tip, &self.task.spec.step) {
+                        worktree::restart(worktree, tip).await?;
+                    }
                     self.record(AttemptBased::new(&self.task.task_id, &self.id).onto(tip.clone()).commit(tip)).await?;
                 }
                 Stage::Work(_) | Stage::Check => self.perform(worktree.as_ref(), &mut merging).await?,
-                Stage::Land if worktree.is_none() => return Ok(self.finish(self.completion(&progress)).await?),
+                Stage::Land if self.has_nothing_to_merge(&progress) => {
+                    return Ok(self.finish(self.completion(&progress)).await?);
+                }
                 Stage::Land | Stage::Move { .. } => {
                     if merging.is_none() {
                         merging = Some(self.unless_cancelled(self.merge_lock.lock()).await?);
@@ -138,22 +157,36 @@ impl Job {
         work.await
     }
 
+    fn has_nothing_to_merge(&self, progress: &Progress) -> bool {
+        let spec = &self.task.spec;
+        let is_idle_step = spec.step.is_some() && spec.kind != TaskKind::Commit && progress.commit == progress.onto;
+        is_idle_step || self.run.spec.branch.is_none()
+    }
+
     fn completion(&self, progress: &Progress) -> TaskStatusChanged {
+        let answers = || self.task.spec.step.is_none().then(|| progress.answers.join("\n\n").into());
         TaskStatusChanged::new(&self.task.task_id, TaskStatus::Completed)
-            .output(serde_json::Value::from(progress.answers.join("\n\n")))
+            .output(progress.output.clone().or_else(answers))
             .verified(self.task.spec.verify.is_some())
     }
 
     async fn finish(&self, change: TaskStatusChanged) -> Result<(), Fault> {
         let index = self.progress().await?.task;
         let finished = AttemptFinished::new(&self.task.task_id, &self.id, change.status).reason(change.reason.clone());
-        let changes = |graph: &Graph| status::change(graph, index, &graph.nodes[index].needs, change);
+        let finished = finished.output(change.output.clone().filter(|_| change.status == TaskStatus::Failed));
+        let changes = |graph: &Graph| match graph.step(index) {
+            Some(_) => expansion::settle(graph, index, change),
+            None => status::change(graph, index, &graph.nodes[index].needs, change),
+        };
         self.board.commit(|graph| Ok([Entry::new(finished)].into_iter().chain(changes(graph)).collect())).await
     }
 
     /// Removes the worktree, or gives it if it holds work that is not merged.
     async fn clean_up(&self, index: usize) -> anyhow::Result<Option<Worktree>> {
-        let Some(worktree) = self.tasks.worktree(&self.run, &self.session).await? else { return Ok(None) };
+        let Some(worktree) = self.tasks.worktree(&self.run, &self.task, &self.session).await? else { return Ok(None) };
+        if self.task.spec.step.is_some() {
+            return self.leave_lane(worktree, index).await;
+        }
         let is_merged = self.board.journal.read(|graph| {
             let mut attempts = graph.nodes[index].attempts.iter();
             attempts.any(|attempt| attempt.attempt_id == self.id && attempt.outcome == Some(TaskStatus::Completed))
@@ -195,12 +228,16 @@ impl Job {
 }
 
 impl Tasks {
-    /// The worktree of an attempt's session, which need not exist. Outside git there is none.
-    pub(super) async fn worktree(&self, run: &Run, session: &SessionId) -> anyhow::Result<Option<Worktree>> {
-        if run.spec.branch.is_none() {
-            return Ok(None);
-        }
-        worktree::for_session(&self.0.worktrees, session, &run.spec.cwd).await.map(Some)
+    /// The worktree of an attempt, which need not exist: its session's, or its step's lane. Outside git there is none.
+    pub(super) async fn worktree(
+        &self,
+        run: &Run,
+        task: &Task,
+        session: &SessionId,
+    ) -> anyhow::Result<Option<Worktree>> {
+        let name = task.spec.step.as_ref().map_or(Some(session.clone()), |step| step.lane.clone().map(SessionId::from));
+        let Some(name) = name.filter(|_| run.spec.branch.is_some()) else { return Ok(None) };
+        worktree::for_session(&self.0.worktrees, &name, &run.spec.cwd).await.map(Some)
     }
 }
 
@@ -213,6 +250,13 @@ impl Stop {
 impl From<Fault> for Stop {
     fn from(fault: Fault) -> Self {
         if fault.code == code::STORAGE { Self::Storage(fault) } else { Self::failed(fault.message) }
+    }
+}
+
+/// What a template could not fill in.
+impl From<String> for Stop {
+    fn from(reason: String) -> Self {
+        Self::failed(reason)
     }
 }
 

@@ -5,12 +5,13 @@
 
 use agentd_protocol::attempt::{AttemptBased, AttemptMerging};
 use agentd_protocol::run::RunStatus;
-use agentd_protocol::task::TaskStatus;
+use agentd_protocol::task::{TaskKind, TaskStatus};
 
 use super::briefing::file_list;
 use super::job::{Job, Stop};
 use super::progress::Progress;
 use super::results;
+use crate::workflows::as_text;
 use crate::workspace::{self, Advance};
 
 impl Job {
@@ -39,10 +40,16 @@ impl Job {
                 .await?);
         }
         let tree = repository.tree_of(work).await?;
-        if tree == repository.tree_of(&tip).await? {
-            return Ok(self.record(AttemptMerging::new(task, &self.id, &tip, &tip)).await?);
-        }
-        let commit = repository.commit(&tree, &[&tip], &message).await?;
+        let commit = match (self.task.spec.kind, &self.run.spec.base, &progress.output) {
+            // It takes the place of all the run's commits so far.
+            (TaskKind::Commit, Some(base), Some(message)) => {
+                repository.commit(&tree, &[base], &as_text(message)).await?
+            }
+            _ if tree == repository.tree_of(&tip).await? => {
+                return Ok(self.record(AttemptMerging::new(task, &self.id, &tip, &tip)).await?);
+            }
+            _ => repository.commit(&tree, &[&tip], &message).await?,
+        };
         self.record(AttemptMerging::new(task, &self.id, &tip, &commit)).await?;
         match branch.advance(&tip, &commit).await? {
             Advance::Moved | Advance::Elsewhere => Ok(()),

@@ -17,6 +17,8 @@ mod runs;
 mod scheduler;
 mod selection;
 mod status;
+mod steering;
+mod steps;
 mod tools;
 mod turns;
 
@@ -29,19 +31,35 @@ use agentd_protocol::id::RunId;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::attempt::STEP_AGENT;
 use self::graph::Graph;
 pub(crate) use self::tools::TaskTool;
 use crate::config::{Config, ProjectConfig};
 use crate::exec::Exec;
+use crate::extensions::hooks::Hooks;
+use crate::index::Index;
 use crate::log::{Entry, Fault};
 use crate::routing::Router;
 use crate::session::{self, Envs, Sessions};
 use crate::store::{Journal, Store, StoreError, StreamId};
+use crate::tools::Registry;
 use crate::tools::jobs::Jobs;
 
 /// All task graphs. Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Tasks(Arc<Shared>);
+
+/// What tasks are done with.
+pub(crate) struct Services {
+    pub(crate) sessions: Sessions,
+    pub(crate) config: Config,
+    pub(crate) routing: Router,
+    pub(crate) exec: Exec,
+    pub(crate) jobs: Jobs,
+    pub(crate) hooks: Hooks,
+    pub(crate) index: Index,
+    pub(crate) tools: Registry,
+}
 
 struct Shared {
     sessions: Sessions,
@@ -49,7 +67,13 @@ struct Shared {
     routing: Router,
     exec: Exec,
     jobs: Jobs,
+    hooks: Hooks,
+    index: Index,
+    tools: Registry,
     worktrees: PathBuf,
+    users_workflows: PathBuf,
+    /// The cache of the code that was retrieved for steps.
+    bundles: PathBuf,
     envs: Envs<RunId>,
     /// By the project's key.
     loaded: Mutex<HashMap<String, Arc<Board>>>,
@@ -67,21 +91,20 @@ struct Board {
 }
 
 impl Tasks {
-    pub(crate) fn new(
-        paths: &Paths,
-        sessions: Sessions,
-        config: Config,
-        routing: Router,
-        exec: Exec,
-        jobs: Jobs,
-    ) -> Self {
+    pub(crate) fn new(paths: &Paths, services: Services) -> Self {
+        let Services { sessions, config, routing, exec, jobs, hooks, index, tools } = services;
         Self(Arc::new(Shared {
             sessions,
             config,
             routing,
             exec,
             jobs,
+            hooks,
+            index,
+            tools,
             worktrees: paths.worktrees(),
+            users_workflows: paths.config.join("workflows"),
+            bundles: paths.cache.join("bundles"),
             envs: Envs::new(paths.data.join("run-env")),
             loaded: Mutex::default(),
             stopping: CancellationToken::new(),

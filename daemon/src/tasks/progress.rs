@@ -7,6 +7,7 @@ use agentd_protocol::attempt::{AttemptStarted, AttemptWaiting};
 use agentd_protocol::id::{AttemptId, RunId, SessionId};
 use agentd_protocol::turn::{Check, Verdict};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Progress {
@@ -22,6 +23,10 @@ pub(super) struct Progress {
     pub(super) commit: Option<String>,
     /// What the agent said at the end of each turn.
     pub(super) answers: Vec<String>,
+    /// A step's result.
+    pub(super) output: Option<Value>,
+    /// The step has started its nested run, or taken it up again.
+    pub(super) has_nested: bool,
     pub(super) failed_checks: u32,
     pub(super) worked_ms: u64,
     pub(super) waiting: Option<AttemptWaiting>,
@@ -66,6 +71,8 @@ impl Progress {
             onto: None,
             commit: None,
             answers: Vec::new(),
+            output: None,
+            has_nested: false,
             failed_checks: 0,
             worked_ms: 0,
             waiting: None,
@@ -80,6 +87,9 @@ impl Progress {
             EventKind::AttemptCommitted(event) => &event.attempt_id,
             EventKind::AttemptChecked(event) => &event.attempt_id,
             EventKind::AttemptWaiting(event) => &event.attempt_id,
+            EventKind::AttemptGated(event) => &event.attempt_id,
+            EventKind::AttemptBriefed(event) => &event.attempt_id,
+            EventKind::AttemptNested(event) => &event.attempt_id,
             EventKind::AttemptMerging(event) => &event.attempt_id,
             EventKind::AttemptCancelling(event) => &event.attempt_id,
             EventKind::AttemptFinished(event) => &event.attempt_id,
@@ -103,6 +113,7 @@ impl Progress {
             EventKind::AttemptCommitted(committed) => {
                 (self.commit, self.worked_ms) = (committed.commit.clone(), committed.worked_ms);
                 self.answers.push(committed.answer.clone());
+                self.output = committed.output.clone().or(self.output.take());
                 after_a_change
             }
             EventKind::AttemptChecked(checked) => {
@@ -118,6 +129,7 @@ impl Progress {
                 self.waiting = waiting.reason.is_some().then(|| waiting.clone());
                 return;
             }
+            EventKind::AttemptNested(_) => return self.has_nested = true,
             EventKind::AttemptCancelling(_) => return self.cancelling = true,
             _ => return,
         };

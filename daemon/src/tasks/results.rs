@@ -89,6 +89,10 @@ impl Tasks {
     pub(crate) async fn run_diff(&self, id: Option<&RunId>, cwd: Option<&Path>) -> Result<Patch, Fault> {
         let (_, run) = self.find_run(id, cwd).await?;
         let branch = branch(&run)?;
+        // A workflow that changes nothing leaves no branch.
+        if run.spec.workflow.is_some() && run.applied && branch.tip().await?.is_none() {
+            return Ok(Patch::new("", []));
+        }
         patch(&branch.repository, run.spec.base.as_deref().unwrap_or_default(), &existing_tip(&branch).await?).await
     }
 

@@ -1,20 +1,17 @@
-//! Starts runs, and pauses, resumes, cancels and reopens them.
+//! Starts runs, and finds them.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use agentd_protocol::Method;
 use agentd_protocol::id::RunId;
-use agentd_protocol::run::{
-    NewRun, Prospect, Run, RunPreview, RunSpec, RunStarted, RunStatus, RunStatusChanged, TaskRun,
-};
+use agentd_protocol::run::{NewRun, Prospect, Run, RunPreview, RunSpec, RunStarted, TaskRun};
 use agentd_protocol::session::PermissionMode;
-use agentd_protocol::task::{Task, TaskRetry, TaskStatus, TaskStatusChanged};
-use agentd_protocol::{Env, Method};
 
-use super::graph::{Graph, label};
+use super::graph::Graph;
 use super::selection::{Selection, foundations, select};
-use super::{Board, Tasks, results, status};
+use super::{Board, Tasks, results};
 use crate::config::{Project, ProjectConfig};
 use crate::exec::Confinement;
 use crate::log::text::head;
@@ -110,80 +107,13 @@ impl Tasks {
         }
     }
 
-    pub(crate) async fn pause(&self, id: Option<&RunId>, cwd: Option<&Path>) -> Result<Run, Fault> {
-        let (board, id) = self.open_run(id, cwd).await?;
-        board.steer(&id, RunStatus::Paused, None).await?;
-        board.run(&id).await
-    }
-
-    pub(crate) async fn resume(&self, id: Option<&RunId>, cwd: Option<&Path>, env: Option<Env>) -> Result<Run, Fault> {
-        let (board, id) = self.open_run(id, cwd).await?;
-        self.with_env(&board, &id, env, board.steer(&id, RunStatus::Running, None)).await?;
-        let paused: Vec<_> = board.journal.read(|graph| {
-            let waiting = graph.live.values().filter(|attempt| attempt.run == id && attempt.waiting.is_some());
-            waiting.map(|attempt| attempt.session.clone()).collect()
-        });
-        for session in paused {
-            self.0.sessions.resume(&session, None, self.0.envs.given(&id).await).await?;
-        }
-        board.run(&id).await
-    }
-
-    pub(crate) async fn cancel(&self, id: Option<&RunId>, cwd: Option<&Path>) -> Result<Run, Fault> {
-        let (board, id) = self.open_run(id, cwd).await?;
-        board.steer(&id, RunStatus::Cancelling, None).await?;
-        board.until(|graph| graph.runs[&id].run.status != RunStatus::Cancelling).await;
-        board.run(&id).await
-    }
-
-    pub(crate) async fn retry(&self, params: TaskRetry) -> Result<Task, Fault> {
-        let (board, index) = self.find(&params.task_id, params.cwd.as_deref()).await?;
-        let reopening = board.commit(|graph| {
-            let (task, needs) = (graph.task(index), &graph.nodes[index].needs);
-            if let Some(reason) = task.blocked_by.as_ref().and(task.reason.as_ref()) {
-                return Err(Fault::conflict(format!(
-                    "task {} is blocked because {reason}: retry that one",
-                    label(task)
-                )));
-            }
-            if !status::blocks(task.status) && task.status != TaskStatus::Skipped {
-                return Err(Fault::conflict(format!(
-                    "task {} is {}, so there is nothing to retry",
-                    label(task),
-                    task.status
-                )));
-            }
-            let mut entries =
-                status::change(graph, index, needs, TaskStatusChanged::new(&task.task_id, TaskStatus::Pending));
-            let run = task.run_id.as_ref().map(|id| &graph.runs[id].run);
-            if let Some(run) = run.filter(|run| matches!(run.status, RunStatus::Failed | RunStatus::Completed)) {
-                only_one_in_place(graph, &run.spec)?;
-                entries.push(Entry::new(RunStatusChanged::new(&run.run_id, RunStatus::Running)));
-            }
-            Ok(entries)
-        });
-        match board.show(|graph| Ok(graph.task(index).run_id.clone())).await? {
-            Some(run) => self.with_env(&board, &run, params.env, reopening).await?,
-            None => reopening.await?,
-        }
-        board.show(|graph| Ok(graph.task(index).clone())).await
-    }
-
     pub(super) async fn open_run(&self, id: Option<&RunId>, cwd: Option<&Path>) -> Result<(Arc<Board>, RunId), Fault> {
         let (project, run) = self.find_run(id, cwd).await?;
         Ok((self.board(&project).await?, run.run_id))
     }
 
-    /// Takes a run's environment off the disk if the run has ended.
-    pub(super) async fn release_env(&self, board: &Board, id: &RunId) {
-        let _gate = board.gate.lock().await;
-        if board.run(id).await.is_ok_and(|run| run.status.has_ended()) {
-            self.0.envs.release(id).await;
-        }
-    }
-
     /// Without a model every task would fail, one after another.
-    async fn check_model(&self, id: &RunId, spec: &RunSpec, config: &ProjectConfig) -> Result<(), Fault> {
+    pub(super) async fn check_model(&self, id: &RunId, spec: &RunSpec, config: &ProjectConfig) -> Result<(), Fault> {
         let (name, settings) = (spec.model.as_deref(), &config.settings);
         // Then each turn chooses for itself, and it may be that no server is to be asked.
         if spec.local_only || config.is_local_only() || settings.routing.names_a_model() {
@@ -193,30 +123,8 @@ impl Tasks {
         Ok(())
     }
 
-    /// Has the run's environment on disk before `reopen` may give the run work.
-    async fn with_env(
-        &self,
-        board: &Board,
-        id: &RunId,
-        env: Option<Env>,
-        reopen: impl Future<Output = Result<(), Fault>>,
-    ) -> Result<(), Fault> {
-        let gate = board.gate.lock().await;
-        env.map_or(Ok(()), |env| self.0.envs.give(id, env))?;
-        self.0.envs.save(id).await?;
-        let result = reopen.await;
-        drop(gate);
-        self.release_env(board, id).await;
-        result
-    }
-
-    fn warnings(
-        &self,
-        graph: &Graph,
-        selection: &Selection,
-        project: &Project,
-        mode: Option<PermissionMode>,
-    ) -> Vec<String> {
+    /// What holds for any run in this project and mode.
+    pub(super) fn risks(&self, project: &Project, mode: Option<PermissionMode>) -> Vec<String> {
         let mut warnings = Vec::new();
         if mode == Some(PermissionMode::BypassPermissions) {
             warnings.push("bypassPermissions has no sandbox: commands run with all your rights".to_owned());
@@ -230,6 +138,17 @@ impl Tasks {
                 "{folder} is not in a git repository, so tasks run one at a time and change it in place"
             ));
         }
+        warnings
+    }
+
+    fn warnings(
+        &self,
+        graph: &Graph,
+        selection: &Selection,
+        project: &Project,
+        mode: Option<PermissionMode>,
+    ) -> Vec<String> {
+        let mut warnings = self.risks(project, mode);
         let unchecked = selection.tasks.iter().filter(|index| graph.task(**index).spec.verify.is_none()).count();
         if unchecked > 0 {
             warnings.push(format!(
@@ -245,25 +164,20 @@ impl Tasks {
 }
 
 impl Board {
-    /// Changes the status of a run that goes on.
-    pub(super) async fn steer(&self, id: &RunId, to: RunStatus, reason: Option<String>) -> Result<(), Fault> {
-        self.commit(|graph| match graph.runs[id].run.status {
-            status if status == to => Ok(Vec::new()),
-            RunStatus::Running | RunStatus::Paused => {
-                Ok(vec![Entry::new(RunStatusChanged::new(id, to).reason(reason))])
-            }
-            status => Err(Fault::conflict(format!("run {} is {status}", head(id.as_str(), 8)))),
-        })
-        .await
-    }
-
     pub(super) async fn run(&self, id: &RunId) -> Result<Run, Fault> {
         self.show(|graph| Ok(graph.runs[id].run.clone())).await
     }
 }
 
+pub(super) fn budget(dollars: Option<f64>) -> Result<Option<f64>, Fault> {
+    match dollars {
+        Some(dollars) if dollars < 0.0 => Err(Fault::invalid("maxCost must be 0 or more dollars")),
+        dollars => Ok(dollars),
+    }
+}
+
 /// All of a run's settings but its branch.
-fn spec(params: &TaskRun, config: &ProjectConfig) -> Result<RunSpec, Fault> {
+pub(super) fn spec(params: &TaskRun, config: &ProjectConfig) -> Result<RunSpec, Fault> {
     config.usable()?;
     policy::check_rules(&params.allow).map_err(Fault::invalid)?;
     let (settings, project) = (&config.settings.tasks, &config.project);
@@ -302,7 +216,7 @@ fn unapplied_runs(graph: &Graph, tasks: &BTreeSet<usize>) -> Vec<Run> {
     runs
 }
 
-fn only_one_in_place(graph: &Graph, spec: &RunSpec) -> Result<(), Fault> {
+pub(super) fn only_one_in_place(graph: &Graph, spec: &RunSpec) -> Result<(), Fault> {
     match graph.runs.values().find(|other| spec.branch.is_none() && !other.run.status.has_ended()) {
         Some(other) => Err(Fault::conflict(format!(
             "outside git there is one run at a time, and run {} has not ended",

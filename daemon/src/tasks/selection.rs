@@ -70,6 +70,7 @@ fn obstacle(graph: &Graph, index: usize) -> Option<String> {
     let task = graph.task(index);
     match (graph.holder(index), task.status) {
         (Some(run), _) => Some(format!("it belongs to run {}, which is {}", head(run.run_id.as_str(), 8), run.status)),
+        (None, _) if task.spec.step.is_some() => Some("it is a workflow's step; see `agentctl workflow resume`".into()),
         (None, TaskStatus::Pending) => None,
         (None, TaskStatus::InProgress) => Some("it is in progress".into()),
         (None, _) if task.blocked_by.is_some() => task.reason.clone(),

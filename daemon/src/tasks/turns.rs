@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_protocol::attempt::AttemptWaiting;
-use agentd_protocol::id::TurnId;
+use agentd_protocol::id::{SessionId, TurnId};
 use agentd_protocol::session::SessionStatus;
 use agentd_protocol::turn::{TurnFinished, TurnStatus};
 use agentd_protocol::{Env, Event, EventKind, code};
 use tokio::sync::broadcast::Receiver;
 use tokio::time::Instant;
 
+use super::Tasks;
 use super::job::{Job, Stop};
 use super::progress::Progress;
-use crate::log::Fault;
 use crate::log::text::headline;
+use crate::log::{Entry, Fault};
 use crate::store::SessionFilter;
 
 /// No bulletin says that a subagent has reported, so an attempt that waits for nothing else looks again this often.
@@ -22,9 +23,14 @@ const SUBAGENT_POLL: Duration = Duration::from_secs(1);
 
 impl Job {
     /// Waits until a turn has ended and, if it completed, the session and its subagents are at rest. Gives the turn's
-    /// end, and the attempt's clock.
-    pub(super) async fn attend(&self, turn: &TurnId, progress: &Progress) -> Result<(TurnFinished, u64), Stop> {
-        let (store, limit) = (self.tasks.store(), Duration::from_secs(self.run.spec.timeout));
+    /// end, and the attempt's clock, which may run to `seconds`.
+    pub(super) async fn attend(
+        &self,
+        turn: &TurnId,
+        progress: &Progress,
+        seconds: u64,
+    ) -> Result<(TurnFinished, u64), Stop> {
+        let (store, limit) = (self.tasks.store(), Duration::from_secs(seconds));
         let mut bulletins = store.bulletins();
         let mut worked = Duration::from_millis(progress.worked_ms);
         let mut recorded = progress.waiting.as_ref().and_then(|waiting| Some((waiting.reason.clone()?, waiting.asks)));
@@ -105,6 +111,24 @@ impl Job {
 
     /// The environment that the run was given, if it was given one.
     pub(super) async fn env(&self) -> Option<Env> {
-        self.tasks.0.envs.given(&self.run.run_id).await
+        let envs = &self.tasks.0.envs;
+        match envs.given(&self.run.run_id).await {
+            None if self.root != self.run.run_id => envs.given(&self.root).await,
+            own => own,
+        }
+    }
+}
+
+impl Tasks {
+    /// All that an attempt's session has on disk. One that was never made, or is deleted, has nothing.
+    pub(super) async fn log_of(&self, session: &SessionId) -> Result<Vec<Entry>, Fault> {
+        let mut entries: Vec<Entry> = Vec::new();
+        loop {
+            let page = self.store().entries(&session.into(), entries.last().map_or(0, |entry| entry.seq)).await?;
+            if page.is_empty() {
+                return Ok(entries);
+            }
+            entries.extend(page);
+        }
     }
 }

@@ -128,7 +128,7 @@ impl Tool for Bash {
             self.jobs.check_room(scope)?;
         }
         let (cwd, sandbox) = (shell_folder(scope), access::sandbox(call, &self.paths).await?);
-        let shell = match self.exec.shell(&arguments.command, cwd.clone(), environment(scope), sandbox).await {
+        let shell = match self.exec.shell(&arguments.command, cwd.clone(), environment(call), sandbox).await {
             Ok(shell) => shell,
             Err(error) if cwd != scope.cwd && error.get_ref().is_some_and(|cause| cause.is::<NoFolder>()) => {
                 let text = format!("The command did not run: {error}. The shell is back in {}.", scope.cwd.display());
@@ -167,11 +167,12 @@ fn shell_folder(scope: &Scope) -> PathBuf {
     scope.journal.read(|state| state.shell_cwd.clone()).unwrap_or_else(|| scope.cwd.clone())
 }
 
-fn environment(scope: &Scope) -> Env {
+fn environment(Call { scope, variables, .. }: &Call) -> Env {
     let settings = &scope.config.settings;
     let mut env = policy::without_keys(settings, &scope.env);
     let kept = settings.commands.keep_keys.iter().filter_map(|name| scope.env.get_key_value(name));
     env.extend(kept.map(|(name, value)| (name.clone(), value.clone())));
+    env.extend(variables.clone());
     env
 }
 

@@ -1,5 +1,6 @@
 //! Decides whether a call may run: its schema, the PreToolUse hooks, policy, and a human's answer.
 
+use agentd_protocol::Env;
 use agentd_protocol::approval::{ApprovalKind, ApprovalRequested, Decision};
 use agentd_protocol::id::ApprovalId;
 use agentd_protocol::permission::Ruling;
@@ -21,6 +22,7 @@ const PREVIEW_BYTES: usize = 256 << 10;
 pub(super) struct Cleared {
     pub(super) accesses: Vec<Access>,
     pub(super) grant: Grant,
+    pub(super) variables: Env,
     pub(super) answer: Option<String>,
     /// What hooks and the user want the model to read with the result.
     pub(super) notes: Vec<String>,
@@ -70,14 +72,22 @@ pub(super) async fn clear(found: &mut Found, scope: &Scope, hooks: &Hooks, confi
     let asks = match (verdict.decision, hook_says, clearance) {
         (Ruling::Deny, ..) => return Err(denied(format!("Denied: {}.", verdict.reason))),
         _ if approved => false,
+        (_, _, Some(Clearance::Step { approved: true, .. })) => false,
         (_, Some(HookPermission::Ask), _) | (_, _, Some(Clearance::Gate { .. })) => true,
         (Ruling::Ask, Some(HookPermission::Allow), _)
-        | (Ruling::Ask, _, Some(Clearance::UserWritten | Clearance::Setup)) => verdict.is_binding(),
+        | (Ruling::Ask, _, Some(Clearance::UserWritten | Clearance::Setup | Clearance::Step { .. })) => {
+            verdict.is_binding()
+        }
         (decision, ..) => decision == Ruling::Ask || intent.choices.is_some(),
     };
     if !asks {
-        let grant = Grant { network: verdict.grant.network || clearance == Some(&Clearance::Setup), ..verdict.grant };
-        return Ok(Cleared { accesses: intent.accesses, grant, answer, notes });
+        let (mut grant, mut variables) = (verdict.grant, Env::new());
+        grant.network |= clearance == Some(&Clearance::Setup);
+        if let Some(Clearance::Step { variables: own, unconfined, .. }) = clearance {
+            grant.unconfined |= unconfined;
+            variables.clone_from(own);
+        }
+        return Ok(Cleared { accesses: intent.accesses, grant, variables, answer, notes });
     }
     if scope.journal.read(|state| state.profile.unattended) && !matches!(clearance, Some(Clearance::Gate { .. })) {
         let why = if verdict.decision == Ruling::Ask { format!(" ({})", verdict.reason) } else { String::new() };

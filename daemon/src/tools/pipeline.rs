@@ -137,6 +137,7 @@ impl Pipeline {
             scope: scope.clone(),
             id: call.id.clone(),
             sandbox: cleared.grant,
+            variables: cleared.variables,
             cancel: cancel.clone(),
             live: scope.journal.live(&scope.turn_id, LiveSource::Call(call.id.clone())),
             answer: cleared.answer,

@@ -104,6 +104,8 @@ pub(crate) struct Call {
     pub(crate) id: CallId,
     /// What its commands may do beyond the plain sandbox; `unconfined` when there is to be none.
     pub(crate) sandbox: Grant,
+    /// What a workflow's step adds to its command's environment.
+    pub(crate) variables: Env,
     /// Fires on a cancel. The tool then has three seconds to return what it has.
     pub(crate) cancel: CancellationToken,
     /// Output for clients to watch; it is not stored.

@@ -92,7 +92,7 @@ impl Branch {
     }
 
     /// A branch that the user has checked out stays.
-    pub(super) async fn delete(&self) -> Result<()> {
+    pub(crate) async fn delete(&self) -> Result<()> {
         if !self.is_checked_out().await? {
             self.repository.git(["update-ref", "-d", &self.tip_ref()]).await?;
         }

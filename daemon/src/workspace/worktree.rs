@@ -16,6 +16,7 @@ use super::{Branch, Repository};
 
 /// Held while a worktree is made or removed, so that none is taken for half made meanwhile.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+const SET_UP: &[u8] = b"set up";
 
 /// Names the worktree of a session, in the folder that holds them all.
 pub(crate) async fn for_session(folder: &Path, id: &SessionId, origin: &Path) -> Result<Worktree> {
@@ -83,6 +84,29 @@ pub(crate) async fn rebase(worktree: &Worktree, base: &str, commit: &str) -> Res
         branch.set_base(base).await?;
     }
     Ok(())
+}
+
+/// Drops all that the worktree has changed but for ignored files, and begins it again at `commit`.
+pub(crate) async fn restart(worktree: &Worktree, commit: &str) -> Result<()> {
+    let branch = branch(worktree);
+    if !is_whole(worktree).await? {
+        return if branch.tip().await?.is_some() { branch.delete().await } else { Ok(()) };
+    }
+    reset(worktree, commit).await?;
+    branch.set_tip(commit).await?;
+    branch.set_base(commit).await
+}
+
+/// Notes that the project's set-up command has run in a worktree that further sessions will share.
+pub(crate) async fn mark_set_up(worktree: &Worktree) -> Result<()> {
+    if is_whole(worktree).await? {
+        tokio::fs::write(ready_mark(worktree), SET_UP).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn is_set_up(worktree: &Worktree) -> bool {
+    tokio::fs::read(ready_mark(worktree)).await.is_ok_and(|mark| mark == SET_UP)
 }
 
 /// The paths that the worktree has changed since it began, or since it was last applied.

@@ -16,19 +16,19 @@ use crate::launch;
 /// How long a daemon that was stopped on purpose is waited for.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) struct Feed<'a> {
+pub(crate) struct Feed<'a> {
     ctl: &'a Ctl,
     params: TaskSubscribe,
     link: Option<(Client, Items<Value>)>,
 }
 
 impl<'a> Feed<'a> {
-    pub(super) fn new(ctl: &'a Ctl, cwd: &Path, after: u64) -> Self {
+    pub(crate) fn new(ctl: &'a Ctl, cwd: &Path, after: u64) -> Self {
         Self { ctl, params: TaskSubscribe::new(cwd).after(after), link: None }
     }
 
     /// An event, and the JSON that it came as. Safe to cancel.
-    pub(super) async fn next(&mut self) -> Result<(Event, Value)> {
+    pub(crate) async fn next(&mut self) -> Result<(Event, Value)> {
         loop {
             if let Some((_, items)) = &mut self.link
                 && let Some(raw) = items.next().await.transpose()?

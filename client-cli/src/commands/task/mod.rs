@@ -6,6 +6,7 @@ mod cancel;
 mod diff;
 mod drawing;
 mod feed;
+mod flags;
 mod graph;
 mod import;
 mod list;
@@ -20,12 +21,12 @@ mod update;
 mod watch;
 pub(super) mod words;
 
-use std::collections::BTreeMap;
-
 use agentd_protocol::id::RunId;
 use anyhow::Result;
-use serde_json::Value;
 
+pub(super) use self::feed::Feed;
+pub(super) use self::flags::{RunFlags, pair};
+pub(super) use self::watch::because;
 use crate::ctl::Ctl;
 
 /// Build a graph of tasks, and have the daemon run it to one checked branch
@@ -77,23 +78,4 @@ impl WhichRun {
     fn id(self) -> Option<RunId> {
         self.run.map(RunId::from)
     }
-}
-
-/// The flag that sets metadata.
-#[derive(clap::Args)]
-struct Metadata {
-    /// A note for people and programs; an empty VALUE removes it
-    #[arg(long = "meta", value_name = "KEY=VALUE", value_parser = pair)]
-    pairs: Vec<(String, String)>,
-}
-
-impl Metadata {
-    fn entries(self) -> BTreeMap<String, Value> {
-        self.pairs.into_iter().map(|(key, value)| (key, Some(value).filter(|value| !value.is_empty()).into())).collect()
-    }
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
 }

@@ -22,6 +22,9 @@ pub(super) struct Args {
     /// The model, as PROVIDER/MODEL
     #[arg(long, short)]
     model: Option<String>,
+    /// Send nothing to a model that is not on this machine
+    #[arg(long)]
+    local_only: bool,
 }
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
@@ -30,7 +33,12 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         return Err(usage("the goal is empty: give it as an argument, or pipe it in"));
     }
     trust::offer(ctl, &ctl.cwd).await?;
-    let choices = Choices { mode: Some(PermissionMode::Plan), model: args.model, ..Choices::default() };
+    let choices = Choices {
+        mode: Some(PermissionMode::Plan),
+        model: args.model,
+        local_only: args.local_only,
+        ..Choices::default()
+    };
     let session = choices.create_from(ctl, SessionCreate::new(&ctl.cwd).title(format!("Plan: {goal}"))).await?;
     let mut follower = Follower::open(ctl, &session, 0, Form::Answer).await?;
     let prompt = SessionPrompt::new(&session, format!("{}{goal}", include_str!("plan.md")));

@@ -2,14 +2,13 @@
 
 use agentd_protocol::id::PlanId;
 use agentd_protocol::plan::PlanGet;
-use agentd_protocol::run::{OnAsk, RunPreview, TaskRun};
+use agentd_protocol::run::{RunPreview, TaskRun};
 use agentd_protocol::task::TaskStatus;
 use anyhow::{Result, ensure};
 use jiff::SignedDuration;
 
-use super::{watch, words};
-use crate::choices::{Choices, one_of};
-use crate::commands::trust;
+use super::{RunFlags, watch, words};
+use crate::choices::Choices;
 use crate::ctl::{Ctl, env, key};
 use crate::output::{self, human};
 
@@ -24,26 +23,14 @@ pub(super) struct Args {
     /// Only the pending tasks of this plan
     #[arg(long, value_name = "ID", conflicts_with = "tasks")]
     plan: Option<String>,
-    /// How many tasks to work on at a time
-    #[arg(short = 'j', long, value_name = "N")]
-    parallel: Option<u32>,
     /// Follow the run, and exit with its result
     #[arg(short, long)]
     wait: bool,
     /// List what would run, and start nothing
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
-    /// Start from this commit instead of your checkout
-    #[arg(long, value_name = "REF")]
-    from: Option<String>,
     #[command(flatten)]
-    choices: Choices,
-    /// What becomes of a call that needs you
-    #[arg(long, default_value = "wait", value_parser = one_of::<OnAsk>(OnAsk::NAMES))]
-    on_ask: OnAsk,
-    /// Allow what a rule matches, for this run alone
-    #[arg(long, value_name = "RULE")]
-    allow: Vec<String>,
+    flags: RunFlags,
     /// How often a failed check goes back to its task's agent
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
@@ -53,9 +40,6 @@ pub(super) struct Args {
     /// The longest that a task may work, such as 90s, 30m or 2h
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     timeout: Option<u64>,
-    /// Trust the project's own settings, hooks and MCP servers without asking
-    #[arg(long)]
-    trust: bool,
 }
 
 pub(super) async fn run(mut args: Args, ctl: &Ctl) -> Result<()> {
@@ -66,8 +50,7 @@ pub(super) async fn run(mut args: Args, ctl: &Ctl) -> Result<()> {
         );
         ensure!(!args.tasks.is_empty(), "that plan has no pending task");
     }
-    let Choices { mode, model, effort, local_only } = args.choices;
-    let preview = RunPreview::new(&ctl.cwd).task_ids(args.tasks.clone()).permission_mode(mode);
+    let preview = RunPreview::new(&ctl.cwd).task_ids(args.tasks.clone()).permission_mode(args.flags.choices.mode);
     let prospect = match args.dry_run {
         true => ctl.report(&preview, |prospect| words::table(&prospect.tasks)).await?,
         false => ctl.call(&preview).await?,
@@ -76,20 +59,13 @@ pub(super) async fn run(mut args: Args, ctl: &Ctl) -> Result<()> {
     if args.dry_run {
         return Ok(());
     }
-    if args.trust {
-        trust::grant(ctl, &ctl.cwd).await?;
-    } else {
-        trust::offer(ctl, &ctl.cwd).await?;
-    }
+    args.flags.settle_trust(ctl).await?;
 
-    let params = TaskRun::new(&ctl.cwd).task_ids(args.tasks).parallel(args.parallel).from(args.from);
-    let params = params
-        .permission_mode(mode)
-        .model(model)
-        .effort(effort)
-        .local_only(local_only)
-        .on_ask(args.on_ask)
-        .allow(args.allow);
+    let RunFlags { parallel, from, choices: Choices { mode, model, effort, local_only }, on_ask, allow, .. } =
+        args.flags;
+    let params = TaskRun::new(&ctl.cwd).task_ids(args.tasks).parallel(parallel).from(from);
+    let params =
+        params.permission_mode(mode).model(model).effort(effort).local_only(local_only).on_ask(on_ask).allow(allow);
     let params = params.retries(args.retries).max_steps(args.max_steps).timeout(args.timeout);
     let started = ctl.insist(&params.env(env()).idempotency_key(key())).await?;
     started

@@ -27,7 +27,7 @@ fn show(list: &Runs) {
             words::run_status(run),
             human::ago(run.updated_at).into(),
             Line::from(run.spec.branch.as_deref().unwrap_or("-")).dim(if run.applied { " (applied)" } else { "" }),
-            words::tally(run).into(),
+            words::about(run).into(),
         ]);
     }
     table.print_or("No runs. `agentctl task run` starts one.");

@@ -4,6 +4,7 @@ use agentd_protocol::task::{TaskStatus, TaskUpdate};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::flags::Fields;
 use crate::choices::one_of;
 use crate::ctl::Ctl;
 use crate::exit::usage;
@@ -25,28 +26,16 @@ pub(super) struct Args {
     /// What is to be done, in one line
     #[arg(short, long)]
     title: Option<String>,
-    /// The details for its agent
-    #[arg(short, long)]
-    prompt: Option<String>,
-    /// All the tasks that must be done first; '' for none
-    #[arg(short, long, visible_alias = "depends-on", value_name = "TASK", value_delimiter = ',')]
-    after: Option<Vec<String>>,
-    /// Its check; '' for none
-    #[arg(short, long, value_name = "COMMAND")]
-    verify: Option<String>,
-    /// Who answers for it; '' for nobody
-    #[arg(long)]
-    owner: Option<String>,
     #[command(flatten)]
-    metadata: super::Metadata,
+    fields: Fields,
 }
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let unchanged = TaskUpdate::new(args.task).cwd(ctl.cwd.clone());
-    let after = args.after.map(|tasks| tasks.into_iter().filter(|task| !task.is_empty()).collect::<Vec<_>>());
+    let fields = args.fields;
     let params = unchanged.clone().status(args.status).reason(args.reason).output(args.output.map(Value::from));
-    let params = params.title(args.title).prompt(args.prompt).depends_on(after).verify(args.verify).owner(args.owner);
-    let params = params.metadata(args.metadata.entries());
+    let params = params.title(args.title).prompt(fields.prompt().await?).depends_on(fields.after());
+    let params = params.metadata(fields.metadata()).verify(fields.verify).owner(fields.owner);
     if params == unchanged {
         return Err(usage("say what to change: see `agentctl task update --help`"));
     }

@@ -111,7 +111,8 @@ fn news(kind: &EventKind) -> Option<Line> {
     })
 }
 
-fn because(reason: Option<&str>) -> String {
+/// A reason after a colon, with only the last lines of a long one.
+pub(crate) fn because(reason: Option<&str>) -> String {
     let lines: Vec<&str> = reason.unwrap_or_default().lines().collect();
     let Some((first, rest)) = lines.split_first() else { return String::new() };
     rest[rest.len().saturating_sub(LAST_LINES)..]

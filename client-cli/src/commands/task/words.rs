@@ -20,6 +20,7 @@ pub(crate) fn state(task: &Task) -> (char, Style, &'static str) {
     match (task.status, task.verification) {
         (TaskStatus::InProgress, _) if task.waiting.is_some() => ('?', YELLOW.bold(), "waiting"),
         (TaskStatus::InProgress, _) => ('▸', CYAN, "in_progress"),
+        (TaskStatus::Completed, _) if task.spec.step.is_some() => ('✓', GREEN, "completed"),
         (TaskStatus::Completed, Verification::Passed) => ('✓', GREEN, "completed, passed"),
         (TaskStatus::Completed, _) => ('●', YELLOW, "completed, unverified"),
         (TaskStatus::Failed, _) => ('✗', RED, "failed"),
@@ -74,11 +75,19 @@ pub(crate) fn run_status(run: &Run) -> Line {
 /// Such as "3 completed (1 unverified), 2 pending".
 pub(crate) fn tally(run: &Run) -> String {
     let part = |(status, count): (&String, &u32)| match status.parse() {
-        Ok(TaskStatus::Completed) if run.unverified > 0 => format!("{count} {status} ({} unverified)", run.unverified),
+        Ok(TaskStatus::Completed) if run.unverified > 0 && run.spec.workflow.is_none() => {
+            format!("{count} {status} ({} unverified)", run.unverified)
+        }
         Ok(TaskStatus::InProgress) if run.waiting > 0 => format!("{count} {status} ({} waiting)", run.waiting),
         _ => format!("{count} {status}"),
     };
     run.counts.iter().map(part).collect::<Vec<_>>().join(", ")
+}
+
+/// A workflow's name and title, and the tally of any run.
+pub(crate) fn about(run: &Run) -> String {
+    let title = run.spec.title.as_ref().map(|title| format!(" \"{title}\"")).unwrap_or_default();
+    run.spec.workflow.as_ref().map(|name| format!("{name}{title}: ")).unwrap_or_default() + &tally(run)
 }
 
 /// Says where a run stands.
@@ -90,7 +99,10 @@ pub(crate) fn say_run(run: &Run) {
         .say();
 }
 
-/// Whether the run has merged work that the checkout has not been given.
+/// Whether the run has merged work that the checkout has not been given. A workflow's may be meant for a branch.
 pub(crate) fn is_unapplied(run: &Run) -> bool {
-    run.spec.branch.is_some() && !run.applied && run.counts.contains_key(TaskStatus::Completed.as_str())
+    run.spec.workflow.is_none()
+        && run.spec.branch.is_some()
+        && !run.applied
+        && run.counts.contains_key(TaskStatus::Completed.as_str())
 }

@@ -117,7 +117,7 @@ impl Board {
                     (describe::status(session), session.usage.cost, folder, Line::from(&session.title))
                 }
                 Work::Run(run) => {
-                    let title = Line::styled(MAGENTA, "run: ").plain(words::tally(run));
+                    let title = Line::styled(MAGENTA, "run: ").plain(words::about(run));
                     (words::run_status(run), None, &run.spec.cwd, title)
                 }
             };
@@ -190,7 +190,7 @@ fn arrange(all: impl Iterator<Item = Work>, in_progress: &[Task]) -> Vec<Row> {
             Work::Session(session) => match (&session.parent_id, attempts.get(&session.session_id)) {
                 (Some(parent), _) => Some(parent.to_string()),
                 (None, Some(run)) => Some(run.to_string()),
-                (None, None) if session.agent.as_deref() == Some("task") && work.is_over() => continue,
+                (None, None) if matches!(session.agent.as_deref(), Some("task" | "step")) && work.is_over() => continue,
                 (None, None) => None,
             },
             Work::Run(_) => None,

@@ -1,0 +1,125 @@
+//! A step's command. Its shell text comes from the template alone; every value travels in a variable.
+
+use std::sync::LazyLock;
+
+use agentd_protocol::Env;
+use regex::Regex;
+use serde::Deserialize;
+
+use super::language::{has_tags, sole_expression};
+use super::{Step, Variables};
+use crate::exec::MAX_COMMAND_BYTES;
+
+const STDIN: &str = "AGENTD_STDIN";
+/// Programs that run an argument as a program's text, and the flag before that argument.
+const INTERPRETERS: [(&str, &str); 3] =
+    [("ash bash dash fish ksh sh su zsh python python3", "c"), ("node perl ruby", "e"), ("php", "r")];
+/// Programs that hand all their arguments to a shell.
+const EVALUATORS: [&str; 3] = ["eval", "ssh", "watch"];
+/// A shell or the loader runs what these hold.
+const RUNNING_VARIABLES: [&str; 6] = ["BASH_ENV", "ENV", "LD_PRELOAD", "PROMPT_COMMAND", "PS4", "GIT_SSH_COMMAND"];
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "run must be shell text, or a list of a program and its arguments")]
+pub(super) enum Run {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+/// A command with its values.
+pub(crate) struct Command {
+    pub(crate) text: String,
+    pub(crate) variables: Env,
+}
+
+impl Step {
+    pub(crate) fn command(&self, variables: &Variables) -> Result<Command, String> {
+        let mut values: Vec<(String, &String)> =
+            self.env.iter().flatten().map(|(name, source)| (name.clone(), source)).collect();
+        let mut text = match &self.run {
+            Some(Run::Shell(text)) if command_input(text).is_some() => variables.text(text)?,
+            Some(run) => run.shell_text(),
+            None => String::new(),
+        };
+        if let Some(Run::Words(words)) = &self.run {
+            values.extend(
+                words.iter().enumerate().filter(|(_, word)| has_tags(word)).map(|(at, word)| (argument(at), word)),
+            );
+        }
+        if let Some(source) = &self.stdin {
+            text = format!("printf %s \"${STDIN}\" | {{\n{}\n}}", text.trim());
+            values.push((STDIN.to_owned(), source));
+        }
+        let fill = |(name, source): (String, &String)| match variables.text(source)? {
+            value if value.contains('\0') => Err(format!("the value for {name} has a NUL, which no command can take")),
+            value if value.len() > MAX_COMMAND_BYTES => Err(format!(
+                "the value for {name} has {} bytes, over the limit of {MAX_COMMAND_BYTES}; shorten it with `clip`",
+                value.len()
+            )),
+            value => Ok((name, value)),
+        };
+        Ok(Command { text: text.trim().to_owned(), variables: values.into_iter().map(fill).collect::<Result<_, _>>()? })
+    }
+}
+
+impl Run {
+    pub(super) fn shell_text(&self) -> String {
+        let word = |(at, word): (usize, &String)| match word {
+            _ if has_tags(word) => format!("\"${}\"", argument(at)),
+            _ if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,".contains(c)) => {
+                word.clone()
+            }
+            _ => format!("'{}'", word.replace('\'', r"'\''")),
+        };
+        match self {
+            Self::Shell(text) => text.clone(),
+            Self::Words(words) => words.iter().enumerate().map(word).collect::<Vec<_>>().join(" "),
+        }
+    }
+}
+
+/// The input that a text is, if it is one and nothing else.
+pub(super) fn command_input(text: &str) -> Option<&str> {
+    let name = sole_expression(text)?.strip_prefix("inputs.")?;
+    name.chars().all(|c| c.is_alphanumeric() || c == '_').then_some(name)
+}
+
+/// Whether shell text tries to take a value. Other braces, as in `docker ps --format '{{.ID}}'`, are the command's own.
+pub(super) fn splices(text: &str) -> bool {
+    static VALUE: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"\{[{%](?:[^}]*[^.\w}])?(?:inputs|steps|run|item|index|earlier|failure)\b").ok());
+    VALUE.as_ref().is_none_or(|value| value.is_match(text))
+}
+
+/// Whether a value among these words would be run, and not be read.
+pub(super) fn runs_a_value(words: &[String]) -> bool {
+    let is_code = |at: usize| {
+        let mut programs = words[..at].iter().map(|word| word.rsplit('/').next().unwrap_or_default());
+        let follows = |flag: &str| {
+            let before = words[..at].iter().rfind(|word| *word != "--");
+            before.is_some_and(|word| word.starts_with('-') && !word.starts_with("--") && word.ends_with(flag))
+        };
+        let interprets = |program: &str| {
+            INTERPRETERS.iter().any(|(names, flag)| names.split(' ').any(|name| name == program) && follows(flag))
+        };
+        at == 0 || EVALUATORS.contains(&words[0].as_str()) || programs.any(interprets)
+    };
+    (0..words.len()).any(|at| has_tags(&words[at]) && is_code(at))
+}
+
+/// Why a variable cannot be given this value.
+pub(super) fn wrong_variable(name: &str, source: &str) -> Option<String> {
+    let is_name = !name.starts_with(|c: char| c.is_ascii_digit())
+        && !name.is_empty()
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_name || name.starts_with("AGENTD_") {
+        return Some(format!(
+            "{name:?} cannot be a variable: use letters, digits and _, and do not start with AGENTD_"
+        ));
+    }
+    (RUNNING_VARIABLES.contains(&name) && has_tags(source)).then(|| format!("a value in {name} would be run as code"))
+}
+
+fn argument(at: usize) -> String {
+    format!("AGENTD_ARG_{at}")
+}

@@ -1,0 +1,135 @@
+//! What leaves the machine waits for a human.
+
+use super::*;
+
+const PUSH: &str = r#"
+    title = "Ship it"
+    [[steps]]
+    id = "edit"
+    run = "echo two >> base"
+    [[steps]]
+    id = "push"
+    run = ["git", "push", "origin", "{{ run.commit }}:refs/heads/shipped"]
+    consequence = "Everyone sees it."
+"#;
+
+#[test]
+fn a_push_waits_for_one_approval_in_every_mode() {
+    for mode in ["default", "acceptEdits", "auto", "dontAsk", "bypassPermissions"] {
+        let rig = hosted().settings("permissions.allow = ['Bash(git *)']\npermissions.ask = ['Bash(git push *)']");
+        define(&rig, "w", PUSH);
+        let running = rig.agentctl(["workflow", "run", "w", "--mode", mode, "--on-ask", "deny"]).spawn();
+        running.wait_stderr("push: waiting");
+        let gate = gate(&rig);
+        assert_eq!((&gate["kind"], &gate["title"], pushed(&rig)), (&json!("gate"), &json!("push (Ship it)"), vec![]));
+        for part in ["Everyone sees it.", "git push origin", ":refs/heads/shipped", "+two"] {
+            assert_has(&string(&gate["preview"]), part);
+        }
+        answer(&rig, &gate, "allow");
+        running.finish().ok();
+        assert_eq!(pushed(&rig), ["shipped"], "{mode}");
+    }
+}
+
+#[test]
+fn a_gate_outlasts_the_daemon_and_tells_the_hooks_as_does_the_runs_end() {
+    let rig = hosted().settings(r#"hooks.Notification = [{ hooks = [{ command = 'grep . >> "$HUB/told"' }] }]"#);
+    define(&rig, "w", PUSH);
+    rig.start();
+    let feed = rig.client().subscribe("daemon/subscribe", json!({}));
+    let id = rig.ctl(["workflow", "run", "w", "--detach"]).ok().stdout;
+    let started = feed.wait("run.started");
+    assert_eq!(
+        (&started["workflow"], &started["title"], &started["source"]),
+        (&json!("w"), &json!("Ship it"), &Value::Null)
+    );
+    let before = gate(&rig);
+    eventually("the hook", || hub(&rig, "told").len() == 1);
+    assert_has(&rig.ctl(["status"]).ok().stdout, &format!("workflow {}", id.trim()));
+    rig.stop();
+    // The run keeps the template that it began with.
+    define(&rig, "w", "not a template");
+    rig.start();
+
+    let feed = rig.client().subscribe("daemon/subscribe", json!({}));
+    assert_eq!(gate(&rig)["approvalId"], before["approvalId"]);
+    answer(&rig, &before, "allow");
+    assert_eq!(feed.wait("run.status")["status"], "completed");
+    eventually("the hook", || hub(&rig, "told").len() == 2);
+    let told = hub(&rig, "told");
+    assert_eq!(told[0]["message"], "agentd needs you: push (Ship it)");
+    assert_eq!(told[1]["notification_type"], "run_ended");
+    assert_has(&string(&told[1]["message"]), "agentd completed: Ship it");
+}
+
+#[test]
+fn a_refusal_is_final_until_the_run_is_resumed_and_a_deny_rule_beats_an_approval() {
+    let rig = hosted();
+    define(&rig, "w", &format!("{PUSH}retries = 3"));
+    rig.ctl(["workflow", "run", "w", "--detach"]).ok();
+    rig.ctl(["approval", "deny", &string(&gate(&rig)["approvalId"]), "-m", "not today"]).ok();
+    assert_has(&rig.ctl(["workflow", "watch"]).exits(1).stderr, "it was not approved: not today");
+
+    rig.configure("permissions.deny = ['Bash(git push *)']");
+    rig.ctl(["workflow", "resume"]).ok();
+    answer(&rig, &gate(&rig), "allow");
+    assert_has(&rig.ctl(["workflow", "watch"]).exits(1).stderr, "it may not run");
+    assert_eq!((pushed(&rig), list(&step(&rig, "edit")["attempts"]).len()), (vec![], 1));
+}
+
+#[test]
+fn a_human_sends_work_back_from_a_gate_on_the_terminal() {
+    let template = r#"
+        output = "{{ steps.look.tries }} looks"
+        steps = [
+            { id = "look", gate = "Is it good?", recover = "redo" },
+            { id = "redo", run = 'echo "$WISH" > base', env.WISH = "{{ failure.output }}" },
+        ]"#;
+    let rig = project(template, no_model());
+    let mut terminal = rig.agentctl(["workflow", "run", "w"]).terminal();
+    terminal.wait_stdout("say why not:");
+    terminal.send("make it blue\n");
+    eventually("the second question", || {
+        terminal.wait_stdout("+make it blue").split("+make it blue").nth(1).unwrap().contains("say why not:")
+    });
+    terminal.send("y\n");
+    assert_has(&terminal.finish().ok().stdout, "2 looks");
+}
+
+#[test]
+fn no_agent_gets_round_a_gate() {
+    let skip = call("task_update", json!({"id": "unused", "status": "skipped"}));
+    let rig = hosted();
+    rig.model.play([bash("git push origin HEAD:refs/heads/early"), skip, say("Done.")]);
+    define(&rig, "w", "steps = [{ id = 'work', agent = 'Work.' }, { id = 'look', gate = 'Good?' }]");
+    rig.ctl(["workflow", "run", "w", "--detach", "--mode", "bypassPermissions"]).ok();
+    gate(&rig);
+    assert_has(rig.model.request(1).results()[0], "Denied");
+    assert_has(rig.model.request(2).results()[1], "may not use");
+    assert_eq!(pushed(&rig), [""; 0]);
+
+    let look = string(&step(&rig, "look")["name"]);
+    assert_has(&rig.ctl(["task", "update", &look, "--status", "completed"]).exits(1).stderr, "is a workflow's step");
+    rig.ctl(["workflow", "cancel"]).ok();
+    assert_eq!((approvals(&rig), statuses(&rig)), (vec![], "work=completed look=pending".into()));
+    assert_has(&rig.ctl(["task", "run", &look]).exits(1).stderr, "it is a workflow's step");
+    assert_no_worktree_is_left(&rig);
+}
+
+#[test]
+fn a_call_to_an_mcp_server_waits_unless_the_template_says_that_it_need_not() {
+    let template = r#"
+        steps = [
+            { id = "read", tool = "mcp__mock__count", approve = false },
+            { id = "update", tool = "mcp__mock__count", arguments = { after = "{{ steps.read.output[6:] | int }}" } },
+        ]"#;
+    let rig = project(template, no_model());
+    rig.configure(&toml::to_string(&json!({"mcp": {"servers": {"mock": crate::mcp::mock(&[])}}})).unwrap());
+    rig.ctl(["workflow", "run", "w", "--detach"]).ok();
+    let gate = gate(&rig);
+    assert_has(&string(&gate["preview"]), "Calls mcp__mock__count with:");
+    assert_has(&string(&gate["preview"]), "\"after\": 1");
+    answer(&rig, &gate, "allow");
+    rig.ctl(["workflow", "watch"]).ok();
+    assert_eq!(step(&rig, "update")["output"], "count 2");
+}
