@@ -124,15 +124,25 @@ pub(super) async fn set(ctl: &Ctl, params: ConfigSet) -> Result<()> {
 }
 
 async fn update(ctl: &Ctl, mut params: ConfigUpdate, yes: bool) -> Result<()> {
-    let found = ctl.call(&params).await?;
-    for (change, number) in found.changes.iter().zip(1_usize..) {
-        note!("{}: {}", human::path(&found.file), change.description);
-        if yes || ask::confirm(&format!("Make change {number} of {}?", found.changes.len())).await? {
-            params.apply.push(change.key.clone());
+    let mut offered = Vec::new();
+    // The keys of a misspelt table come to light only once it has its name.
+    loop {
+        let mut found = ctl.call(&params).await?;
+        params.apply.clear();
+        found.changes.retain(|change| !offered.contains(&change.key));
+        if found.changes.is_empty() {
+            break;
         }
-    }
-    if !yes && !found.changes.is_empty() && !ask::is_possible() {
-        return Err(usage("nothing was changed, as there is no terminal to ask on: give --yes"));
+        for (change, number) in found.changes.iter().zip(1_usize..) {
+            note!("{}: {}", human::path(&found.file), change.description);
+            offered.push(change.key.clone());
+            if yes || ask::confirm(&format!("Make change {number} of {}?", found.changes.len())).await? {
+                params.apply.push(change.key.clone());
+            }
+        }
+        if !yes && !ask::is_possible() {
+            return Err(usage("nothing was changed, as there is no terminal to ask on: give --yes"));
+        }
     }
     let conclude = |edited: &ConfigEdited| match edited.changes.len() {
         0 => say!("{} is up to date.", human::path(&edited.file)),

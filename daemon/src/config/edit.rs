@@ -9,12 +9,14 @@ use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Key, Table, TableLike};
 
+use super::comments;
 use super::layer::{self, Layer};
 use super::locate::dotted;
 use super::{Config, Project, edit_toml, http, read_text, version};
 use crate::log::Fault;
 
 const PROJECT_FILE: &str = ".agentd/config.toml";
+const KEYS: &str = r#"validate.rounds, or 'models."box/coder".effort' with quotes around a part that holds / or ."#;
 
 impl Config {
     /// Without `cwd` it changes the user's file, and without `value` it removes the key.
@@ -26,16 +28,16 @@ impl Config {
     ) -> Result<ConfigEdited, Fault> {
         let is_added_to_project = cwd.is_some() && value.is_some();
         self.edit(cwd, move |file| {
-            let path = Key::parse(&key).ok().with_context(|| format!("{key:?} is no key such as validate.rounds"))?;
+            let path = Key::parse(&key).ok().with_context(|| format!("{key:?} is no key such as {KEYS}"))?;
             let path: Vec<_> = path.iter().map(|key| key.get().to_owned()).collect();
             ensure!(!(is_added_to_project && path[0] == http::KEY), http::USERS_ALONE);
             edit_toml(file, |document| {
                 let earlier = Layer::from_text(file, None, &document.to_string()).map(|layer| layer.problems);
-                let earlier = earlier.unwrap_or_default();
+                let earlier = earlier.ok();
                 let attempt = |value| {
                     let mut changed = document.clone();
                     put(&mut changed, &path, value)?;
-                    check(file, &changed, &earlier, &dotted(&path)).map(|()| changed)
+                    check(file, &changed, earlier.as_deref(), &dotted(&path)).map(|()| changed)
                 };
                 let text = value.as_deref().map(toml_edit::Value::from);
                 // `true` or `5` is text where the setting is.
@@ -61,8 +63,8 @@ impl Config {
                 for (path, meant) in layer::misspelt(&values).iter().filter(|(path, _)| apply.contains(&dotted(path))) {
                     rename(document, path, meant)?;
                 }
-                if apply.iter().any(|key| key == version::KEY) {
-                    document.entry(version::KEY).or_insert(toml_edit::value(i64::from(version::CURRENT)));
+                if apply.iter().any(|key| key == version::KEY) && !document.contains_key(version::KEY) {
+                    put(document, &[version::KEY.to_owned()], Some(i64::from(version::CURRENT).into()))?;
                 }
                 Layer::from_text(file, None, &document.to_string())?;
                 Ok(())
@@ -115,11 +117,16 @@ fn survey(file: PathBuf) -> anyhow::Result<ConfigEdited> {
     Ok(ConfigEdited::new(file, changes, problems))
 }
 
-/// Refuses a file that is broken, has a new mistake, or has one at the key that was set.
-fn check(file: &Path, document: &DocumentMut, earlier: &[Problem], key: &str) -> anyhow::Result<()> {
-    let is_old = |problem: &Problem| {
-        problem.key.as_deref() != Some(key)
-            && earlier.iter().any(|old| old.key == problem.key && old.message == problem.message)
+/// Refuses a file that is broken, has a new mistake, or has one at the key that was set. A file that was broken has no
+/// `earlier` problems to compare with.
+fn check(file: &Path, document: &DocumentMut, earlier: Option<&[Problem]>, key: &str) -> anyhow::Result<()> {
+    let is_within = |inner: &str, outer: &str| {
+        inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    };
+    let is_old = |problem: &Problem| match (earlier, problem.key.as_deref()) {
+        (_, Some(at)) if at == key => false,
+        (Some(earlier), _) => earlier.iter().any(|old| old.key == problem.key && old.message == problem.message),
+        (None, at) => at.is_some_and(|at| !is_within(at, key) && !is_within(key, at)),
     };
     let wrong = match Layer::from_text(file, None, &document.to_string()) {
         Ok(layer) => layer.problems.into_iter().find(|it| it.severity != Severity::Note && !is_old(it)),
@@ -137,17 +144,25 @@ fn put(document: &mut DocumentMut, path: &[String], value: Option<toml_edit::Val
     if document.to_string().is_empty() {
         document[version::KEY] = toml_edit::value(i64::from(version::CURRENT));
     }
+    let before = document.clone();
     let (table, key) = parent(document, path)?;
     let Some(mut value) = value else {
-        return table.remove(key).map(drop).with_context(|| format!("it does not set {}", dotted(path)));
+        table.remove(key).with_context(|| format!("it does not set {}", dotted(path)))?;
+        *document = comments::after_removing(&before, document).parse()?;
+        return Ok(());
     };
     match table.get_mut(key) {
         Some(Item::Value(old)) => {
+            let lists = old.as_array().zip(value.as_array());
+            value = lists.and_then(|(old, new)| comments::carried_over(old, new)).unwrap_or(value);
             *value.decor_mut() = old.decor().clone();
             *old = value;
         }
         Some(Item::Table(_) | Item::ArrayOfTables(_)) => bail!("{} is a table: set its keys one by one", dotted(path)),
-        _ => drop(table.insert(key, Item::Value(value))),
+        _ => {
+            table.insert(key, Item::Value(value));
+            *document = comments::after_adding(&before, document).parse()?;
+        }
     }
     Ok(())
 }
@@ -155,9 +170,13 @@ fn put(document: &mut DocumentMut, path: &[String], value: Option<toml_edit::Val
 fn rename(document: &mut DocumentMut, path: &[String], name: &str) -> anyhow::Result<()> {
     let (table, key) = parent(document, path)?;
     ensure!(!table.contains_key(name), "two keys would both become {name}");
-    let comments = table.key(key).map(|key| key.leaf_decor().clone()).unwrap_or_default();
-    if let Some(item) = table.remove(key) {
-        table.entry_format(&Key::new(name).with_leaf_decor(comments)).or_insert(item);
+    // A table only appends, so the keys after it are put in again too.
+    let names = table.iter().map(|(name, _)| name).skip_while(|name| *name != key);
+    let moved: Vec<Key> = names.filter_map(|name| table.key(name).cloned()).collect();
+    for old in moved {
+        let item = table.remove(old.get()).unwrap_or_default();
+        let new = if old.get() == key { Key::new(name).with_leaf_decor(old.leaf_decor().clone()) } else { old };
+        table.entry_format(&new).or_insert(item);
     }
     Ok(())
 }

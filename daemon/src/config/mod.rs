@@ -6,6 +6,7 @@ mod agents;
 mod checkpoints;
 mod claude;
 mod commands;
+mod comments;
 mod context;
 pub(crate) mod describe;
 mod edit;

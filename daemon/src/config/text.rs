@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use parking_lot::Mutex;
 use toml_edit::DocumentMut;
 
@@ -15,10 +16,14 @@ static EDITING: Mutex<()> = Mutex::new(());
 
 /// Reads UTF-8, or UTF-16 with a BOM, and gives it with LF line ends and no BOM.
 pub(crate) fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
-    Ok(decode(path.as_ref())?.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(with_lf(&UTF_8.decode(&read(path.as_ref())?).0))
 }
 
-fn decode(path: &Path) -> io::Result<String> {
+fn with_lf(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
     let file = path.metadata()?;
     if !file.is_file() {
         return Err(io::Error::other("it is not a regular file"));
@@ -26,29 +31,46 @@ fn decode(path: &Path) -> io::Result<String> {
     if file.len() > LARGEST_FILE {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than 8 MiB"));
     }
-    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned())
+    fs::read(path)
 }
 
-/// Changes a TOML file, which need not exist, and keeps its comments. One that does not parse is left as it is.
+/// The text with the byte order mark, and so the encoding, that `earlier` has.
+fn encode_like(earlier: &[u8], text: &str) -> Vec<u8> {
+    let marked = format!("\u{feff}{text}");
+    match Encoding::for_bom(earlier) {
+        Some((encoding, _)) if encoding == UTF_16LE => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        Some((encoding, _)) if encoding == UTF_16BE => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        Some(_) => marked.into_bytes(),
+        None => text.into(),
+    }
+}
+
+/// Changes a TOML file, which need not exist, and keeps its comments, line ends and encoding. One that does not parse
+/// is left as it is.
 pub(crate) fn edit_toml(path: &Path, edit: impl FnOnce(&mut DocumentMut) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let _one_editor = EDITING.lock();
     let name = path.display();
-    let before = match decode(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+    let bytes = match read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         read => read.with_context(|| format!("cannot read {name}"))?,
     };
+    let before = UTF_8.decode(&bytes).0;
     ensure!(!before.contains(char::REPLACEMENT_CHARACTER), "{name} was left as it is: save it as UTF-8 first");
-    let parsed = before.replace("\r\n", "\n").parse();
+    let parsed = with_lf(&before).parse();
     let mut document = parsed.with_context(|| format!("{name} was left as it is: mend it first"))?;
     edit(&mut document).with_context(|| format!("{name} was left as it is"))?;
-    let after = document.to_string();
-    let after = if before.contains("\r\n") { after.replace('\n', "\r\n") } else { after };
-    write_atomic(path, after.as_bytes()).with_context(|| format!("cannot write {name}"))
+    let line_end = ["\r\n", "\n", "\r"].into_iter().find(|end| before.contains(end)).unwrap_or("\n");
+    let after = encode_like(&bytes, &document.to_string().replace('\n', line_end));
+    write_atomic(path, &after).with_context(|| format!("cannot write {name}"))
 }
 
 /// Replaces a file whole or not at all, through a link to it too. A new file is for its owner alone.
 pub(crate) fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    // To write through it would pass by the callers' checks of where a path leads.
+    if let Ok(target) = path.read_link() {
+        return Err(io::Error::other(format!("it is a link to {}, which does not exist", target.display())));
+    }
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     fs::create_dir_all(folder)?;
     let mut fresh = tempfile::NamedTempFile::new_in(folder)?;

@@ -64,6 +64,7 @@ pub(crate) struct RoutingSettings {
     /// Decides when no rule or heuristic does. Without it, `local` does.
     pub(crate) classify: Option<String>,
     /// The classifier must be this sure, from 0 to 1, for a turn to stay local.
+    #[serde(deserialize_with = "share")]
     pub(crate) min_confidence: f64,
     /// Start the local model while the classifier decides.
     pub(crate) speculate: bool,
@@ -89,12 +90,16 @@ pub(crate) struct RoutingRule {
 #[serde(default)]
 pub(crate) struct BudgetSettings {
     /// For one turn, with its subagents.
+    #[serde(deserialize_with = "dollars")]
     pub(crate) turn: Option<f64>,
     /// For one session, with its subagents.
+    #[serde(deserialize_with = "dollars")]
     pub(crate) session: Option<f64>,
     /// For one run of tasks.
+    #[serde(deserialize_with = "dollars")]
     pub(crate) run: Option<f64>,
     /// For all sessions in one day.
+    #[serde(deserialize_with = "dollars")]
     pub(crate) day: Option<f64>,
 }
 
@@ -142,4 +147,14 @@ fn globs<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let globs = Vec::<String>::deserialize(input)?;
     globs.iter().try_for_each(|glob| globset::Glob::new(glob).map(drop)).map_err(serde::de::Error::custom)?;
     Ok(globs)
+}
+
+fn dollars<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    let dollars = Option::<f64>::deserialize(input).ok().filter(|dollars| dollars.is_none_or(|it| it >= 0.0));
+    dollars.ok_or_else(|| serde::de::Error::custom("expected US dollars as a number of 0 or more, such as 2.5"))
+}
+
+fn share<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    let share = Some(f64::deserialize(input)?).filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| serde::de::Error::custom("expected a number from 0 to 1"))
 }

@@ -65,6 +65,10 @@ fn a_wrong_key_or_value_changes_nothing() {
         ("validate.rounds.x", "1", "not a table"),
         ("validate", "1", "is a table"),
         ("a b", "1", "is no key"),
+        ("models.a/b.effort", "low", "with quotes"),
+        ("budget.day", "-1", "US dollars"),
+        ("budget.day", "$5", "US dollars"),
+        ("routing.min_confidence", "60", "from 0 to 1"),
         ("config_version", "2", "newer agentd"),
     ] {
         assert_has(rig.ctl(["config", "set", key, value]).exits(2).stderr, why);
@@ -99,4 +103,74 @@ fn a_file_of_a_later_version_is_refused_and_left_alone() {
     assert_has(rig.ctl(["config", "update", "--project", "--yes"]).exits(2).stderr, "version 2");
     assert_has(rig.ctl(["config", "set", "--project", "model", "a/b"]).exits(2).stderr, "version 2");
     assert_eq!(rig.read(".agentd/config.toml"), text);
+}
+
+#[test]
+fn no_edit_drops_or_displaces_a_comment() {
+    let rig = with_file("");
+    for (before, words, after) in [
+        ("# top\nmodel = 'a/b'\n[web]\n", &["unset", "model"][..], "# top\n[web]\n"),
+        ("# top\n[budget]\n# why\nday = 1\n[web]\n", &["unset", "budget"], "# top\n# why\n[web]\n"),
+        ("# only this\n", &["set", "model", "a/b"], "# only this\n\nmodel = \"a/b\"\n"),
+        (
+            "model = 'a/b'\n# web = {}\n",
+            &["set", "budget.day", "1"],
+            "model = 'a/b'\n# web = {}\n\n[budget]\nday = 1\n",
+        ),
+        (
+            "#:schema s.json\n\n# money\n[budget]\n",
+            &["update", "--yes"],
+            "#:schema s.json\n\nconfig_version = 1\n\n# money\n[budget]\n",
+        ),
+        (
+            "config_version = 1\n# t\n[validat]\n# r\nrouns = 1 # few\ntimeout = 9\n[web]\n",
+            &["update", "--yes"],
+            "config_version = 1\n# t\n[validate]\n# r\nrounds = 1 # few\ntimeout = 9\n[web]\n",
+        ),
+        (
+            "discover = [ # all\n  # first\n  'a', # mine\n  'b' # gone\n  # 'c',\n] # end\n",
+            &["set", "discover", "['d', \"a\"]"],
+            "discover = [ # all\n  'd',\n  # first\n  \"a\", # mine\n  # gone\n  # 'c',\n] # end\n",
+        ),
+    ] {
+        rig.write(rig.settings_file(), before);
+        rig.agentctl(["config"]).args(words).run().ok();
+        assert_eq!(rig.read(rig.settings_file()), after);
+    }
+}
+
+#[test]
+fn an_edit_keeps_the_encoding_and_the_line_ends() {
+    let forms: [fn(&str) -> Vec<u8>; 4] = [
+        |text| format!("\u{feff}{text}").into(),
+        |text| text.replace('\n', "\r").into(),
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+    ];
+    let rig = with_file("");
+    for saved in forms {
+        rig.write(rig.settings_file(), saved("# café\nbudget.day = 1\n"));
+        rig.ctl(["config", "set", "budget.day", "2"]).ok();
+        assert_eq!(rig.bytes(rig.settings_file()), saved("# café\nbudget.day = 2\n"));
+    }
+}
+
+#[test]
+fn a_linked_file_stays_a_link_even_when_its_target_is_missing() {
+    let rig = with_file("");
+    let (link, target) = (rig.settings_file(), rig.home.join("dotfiles.toml"));
+    std::fs::rename(&link, &target).unwrap();
+    std::os::unix::fs::symlink(&target, &link).unwrap();
+    rig.ctl(["config", "set", "budget.day", "2"]).ok();
+    assert_has(rig.read(&target), "day = 2");
+    std::fs::remove_file(&target).unwrap();
+    assert_has(rig.ctl(["config", "set", "budget.day", "3"]).exits(2).stderr, "dotfiles.toml, which does not exist");
+    assert!(link.is_symlink());
+}
+
+#[test]
+fn set_mends_a_broken_file_that_has_an_unknown_key_too() {
+    let rig = Rig::new([]).file(".agentd/config.toml", "[validate]\nrouns = 1\ntimeout = '9'\n");
+    rig.ctl(["config", "set", "--project", "validate.timeout", "9"]).ok();
+    assert_has(rig.read(".agentd/config.toml"), "timeout = 9\n");
 }
