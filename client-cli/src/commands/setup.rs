@@ -38,7 +38,7 @@ pub(crate) struct Args {
     #[arg(long, requires = "provider", conflicts_with_all = ["key_command", "model"])]
     forget: bool,
     /// The provider's model to use, instead of its default or the suggested one
-    #[arg(long, requires = "provider")]
+    #[arg(long, requires = "provider", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     model: Option<String>,
     /// Download the suggested model without asking
     #[arg(short, long)]
@@ -53,12 +53,13 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     if args.forget {
         return ctl.report(&ModelKey::new(&provider), |_| say!("No key is stored for {provider}.")).await.map(drop);
     }
-    let is_named = args.model.is_some();
+    let named = args.model.as_deref().map(|model| without_provider(&provider, model).to_owned());
+    let is_named = named.is_some();
     let model = if provider == LOCAL && args.key_command.is_none() {
-        Some(download(ctl, args.model, args.yes).await?)
+        Some(download(ctl, named, args.yes).await?)
     } else {
         store(ctl, &provider, args.key_command).await?;
-        args.model
+        named
     };
     let name = model.map_or_else(|| provider.clone(), |model| format!("{provider}/{model}"));
     let settings = ctl.call(&ConfigShow::new()).await?.settings;
@@ -92,6 +93,16 @@ pub(crate) async fn offer(ctl: &Ctl, choices: &Choices) -> Result<()> {
             run(Args::default(), ctl).await
         }
         _ => Ok(()),
+    }
+}
+
+/// Everywhere else `--model` takes `provider/model`, so it may here.
+fn without_provider<'a>(provider: &str, model: &'a str) -> &'a str {
+    match model.split_once('/') {
+        // OpenRouter's own models, such as `openrouter/auto`, have its name in theirs.
+        Some(("openrouter", rest)) if !rest.contains('/') => model,
+        Some((first, rest)) if first == provider && !rest.is_empty() => rest,
+        _ => model,
     }
 }
 
@@ -130,12 +141,15 @@ async fn read_key(provider: &str) -> Result<String> {
         let mut bytes = Vec::new();
         io::stdin().take(LONGEST_INPUT).read_to_end(&mut bytes)?;
         // The prompt of a first run may have used the pipe up.
-        if !bytes.is_empty() || !ask::is_possible() {
+        if !bytes.is_empty() {
             return Ok(input::decode(&bytes));
         }
     }
     if !ask::is_possible() {
-        return Err(usage("the key cannot be asked for here: run `agentctl setup` in a terminal, or pipe the key in"));
+        return Err(usage(format!(
+            "the key cannot be asked for here: run `agentctl setup` in a terminal, or pipe the key in. For a server \
+             that needs none: `agentctl config set model {provider}`"
+        )));
     }
     let before = tcgetattr(io::stderr())?;
     let mut hidden = before.clone();

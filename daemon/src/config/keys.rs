@@ -138,6 +138,9 @@ impl Config {
         }
         let refuse = || Fault::invalid("that is no key: expected one word of printable ASCII");
         let key = key.map(|key| tidy(&key).map(str::to_owned).ok_or_else(refuse)).transpose()?;
+        if key.as_deref().is_some_and(is_wrapped) {
+            return Err(Fault::invalid("give the key alone, without quotes or a variable's name"));
+        }
         if let Some(command) = &command {
             let command = KeyCommand::new(command, &env);
             command.forget();
@@ -178,4 +181,9 @@ fn file(paths: &Paths) -> PathBuf {
 fn tidy(key: &str) -> Option<&str> {
     let key = key.trim_start_matches('\u{feff}').trim();
     ((1..=LONGEST_KEY).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic())).then_some(key)
+}
+
+/// Whether it was copied with what surrounds it in a `.env` file or a script.
+fn is_wrapped(key: &str) -> bool {
+    key.starts_with(['"', '\'']) || key.split_once('=').is_some_and(|(name, _)| name.ends_with("_KEY"))
 }

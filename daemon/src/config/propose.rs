@@ -74,9 +74,16 @@ fn python(file: &Path) -> anyhow::Result<Option<String>> {
     let tests = match has_pytest {
         true => "pytest",
         false if file.with_file_name("tests").is_dir() => "unittest discover -s tests",
-        false => "unittest",
+        false if has_unit_tests(file) => "unittest",
+        // Before Python 3.12, a run that finds no test passes.
+        false => return Ok(None),
     };
     Ok(Some(format!("{} -m {tests}", locked_by(file, &tools).unwrap_or("python3"))))
+}
+
+fn has_unit_tests(manifest: &Path) -> bool {
+    let walk = ignore::WalkBuilder::new(manifest.parent().unwrap_or(manifest)).max_depth(Some(4)).build();
+    walk.flatten().any(|it| it.file_name().to_str().is_some_and(|it| it.starts_with("test") && it.ends_with(".py")))
 }
 
 fn go(_: &Path) -> anyhow::Result<Option<String>> {

@@ -133,3 +133,27 @@ fn init_writes_on_the_users_say_and_trusts_nothing_else() {
     assert_has(rig.read(".agentd/config.toml"), "# theirs\n");
     rig.ctl(["config", "get", "validate.command"]).exits(1);
 }
+
+#[test]
+fn setup_takes_a_models_full_name_and_only_a_bare_key() {
+    let rig = without_a_key([]);
+    for wrapped in [format!("OPENAI_API_KEY={KEY}"), format!("\"{KEY}\"")] {
+        assert_has(rig.agentctl(["setup", "openai"]).pipe(wrapped).exits(2).stderr, "the key alone");
+    }
+    assert_has(rig.ctl(["setup", "llama-server"]).exits(2).stderr, "config set model llama-server");
+    rig.ctl(["setup", "ollama", "--model", ""]).exits(2);
+    rig.model.route("/api/pull", raw(format!("{}\n", json!({"status": "success"}))));
+    rig.ctl(["setup", "ollama", "--model", "ollama/tiny:1b"]).ok();
+    assert_eq!(rig.model.probes().last().unwrap().body["model"], "tiny:1b");
+    assert_eq!(rig.ctl(["config", "get", "model"]).ok().stdout, "ollama/tiny:1b\n");
+    rig.agentctl(["setup", "openrouter", "--model", "openrouter/auto"]).pipe(KEY).ok();
+    assert_eq!(rig.ctl(["config", "get", "model"]).ok().stdout, "openrouter/openrouter/auto\n");
+}
+
+#[test]
+fn init_proposes_no_check_that_would_pass_for_want_of_tests() {
+    let rig = Rig::new([]).file("pyproject.toml", "[project]");
+    assert_has(rig.ctl(["init", "--yes"]).exits(2).stderr, "gives a check");
+    rig.write("app/test_app.py", "");
+    assert_has(rig.ctl(["init", "--yes"]).ok().stderr, "python3 -m unittest");
+}
