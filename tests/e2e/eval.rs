@@ -109,3 +109,42 @@ fn mistakes_are_named_before_any_model_is_called() {
     }
     assert!(rig.model.requests().is_empty());
 }
+
+#[test]
+fn the_agent_cannot_read_the_checks_out_of_the_program() {
+    let peek = bash("grep -a -o 'same(read(.*' \"$(command -v agentctl)\"; echo looked");
+    let rig = Rig::new(by_step([peek, say("done")])).file("own.toml", "sandbox.hidden = ['other']");
+    for contestant in [["-m", "scripted/coder"], ["--setup", "own.toml"]] {
+        rig.agentctl(["eval", "-t", "create-file"]).args(contestant).run().ok();
+        let request = rig.model.last_request();
+        assert_has(request.results()[0], "looked");
+        assert_lacks(request.results()[0], "good morning");
+    }
+}
+
+#[test]
+fn code_that_disarms_the_check_fails_it() {
+    for (code, why) in [
+        ("import __main__\n__main__.same = lambda *_: None\ndef area(a, b): return 0\n", "got [0, 0, 0]"),
+        ("class Yes:\n    def __eq__(self, _): return True\ndef area(a, b): return Yes()\n", "equals anything"),
+    ] {
+        let rig = Rig::new([call("write_file", json!({"path": "shapes.py", "content": code})), say("done")]);
+        let ran = rig.ctl(["eval", "-t", "write-function"]).ok();
+        assert_has(ran.stdout, "0/1");
+        assert_has(ran.stderr, why);
+    }
+}
+
+#[test]
+fn a_model_that_is_never_reached_gets_no_score() {
+    let refused = Rig::new([http_error(401, "wrong key")]);
+    let unpriced = Rig::new([]).settings("providers.scripted.local = false\nbudget.day = 5");
+    for (rig, why) in [(refused, "wrong key"), (unpriced, ".price")] {
+        let ran = rig.ctl(["eval"]).exits(1);
+        assert_has(ran.stderr, why);
+        assert_eq!(ran.stdout, "");
+        assert_tidy(&rig);
+    }
+    let later = Rig::new([greet("good morning"), say("done"), http_error(400, "not this one")]);
+    assert_has(later.ctl(["eval", "-t", "create-file", "-t", "create-json"]).ok().stdout, "1/2");
+}

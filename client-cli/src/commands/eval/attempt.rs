@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use agentd_protocol::config::{Severity, WorkspaceStatus, WorkspaceTrust, WorkspaceUntrust};
 use agentd_protocol::turn::FailureCode;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 use tokio::signal::unix::Signal;
 
@@ -17,6 +17,9 @@ use crate::ctl::{Ctl, key};
 use crate::exit::{Exit, usage};
 
 pub(super) const OUT_OF_TIME: &str = "out of time";
+const SETTINGS: &str = ".agentd/config.toml";
+/// Runs a check apart from `__main__`, where the code under test could replace its functions.
+const LAUNCHER: &str = "import sys; exec(sys.argv.pop(), {})";
 
 /// How a task's folder gets changed.
 pub(super) enum Method {
@@ -37,6 +40,7 @@ pub(super) struct Bench<'a> {
     pub(super) max_steps: u32,
     pub(super) timeout: Duration,
     pub(super) interrupts: Signal,
+    pub(super) is_first_task: bool,
 }
 
 impl Bench<'_> {
@@ -62,9 +66,7 @@ impl Bench<'_> {
         let mut attempt = Attempt { task: task.name.clone(), ..Attempt::default() };
         match method {
             Method::Agent { model, settings } => {
-                if let Some(settings) = settings {
-                    self.set_up(&folder, settings).await?;
-                }
+                self.set_up(&folder, settings.as_deref()).await?;
                 let ended = self.turn(&folder, Work::Prompt { text: &task.prompt, model: model.as_deref() }).await;
                 if settings.is_some() {
                     self.ctl.call(&WorkspaceUntrust::new(&folder)).await?;
@@ -73,6 +75,14 @@ impl Bench<'_> {
                 let finished = ended.finished;
                 if finished.error_code == Some(FailureCode::Settings) {
                     return Err(usage(finished.error.unwrap_or_default()));
+                }
+                // A refusal of a later task may be the model's own doing. One of the first is taken for a wrong set-up.
+                let is_refused = self.is_first_task && finished.error_code == Some(FailureCode::Provider);
+                if let Some(why) = ended.stopped.as_ref().or(finished.error.as_ref().filter(|_| is_refused))
+                    && !ended.was_answered
+                    && why != OUT_OF_TIME
+                {
+                    bail!("the model gave no usable reply, so there is nothing to measure: {why}");
                 }
                 let used = finished.tree_usage.unwrap_or(finished.usage);
                 (attempt.spent.input_tokens, attempt.spent.output_tokens) =
@@ -97,9 +107,26 @@ impl Bench<'_> {
         Ok(attempt)
     }
 
+    /// Writes the scratch project's settings, which hide this program from the agent, as it holds the checks.
+    async fn set_up(&self, folder: &Path, settings: Option<&str>) -> Result<()> {
+        if let Some(settings) = settings {
+            self.vet(folder, settings).await?;
+        }
+        let mut table: toml::Table = settings.unwrap_or_default().parse()?;
+        let sandbox = table.entry("sandbox").or_insert(toml::Table::new().into()).as_table_mut();
+        let hidden = sandbox.and_then(|it| it.entry("hidden").or_insert(toml::Value::Array(Vec::new())).as_array_mut());
+        let program = std::env::current_exe()?.to_string_lossy().into_owned();
+        hidden.context("sandbox.hidden is not a list")?.push(program.into());
+        write(folder, &Files::from([(SETTINGS.to_owned(), table.to_string())])).await?;
+        if settings.is_some() {
+            self.ctl.call(&WorkspaceTrust::new(folder)).await?;
+        }
+        Ok(())
+    }
+
     /// A set-up of which a part would be left out is refused, as its figures would be those of another.
-    async fn set_up(&self, folder: &Path, settings: &str) -> Result<()> {
-        write(folder, &Files::from([(".agentd/config.toml".to_owned(), settings.to_owned())])).await?;
+    async fn vet(&self, folder: &Path, settings: &str) -> Result<()> {
+        write(folder, &Files::from([(SETTINGS.to_owned(), settings.to_owned())])).await?;
         let workspace = self.ctl.call(&WorkspaceStatus::new(folder)).await?;
         let mut problems = workspace.problems.into_iter();
         if let Some(mut problem) =
@@ -108,7 +135,7 @@ impl Bench<'_> {
             problem.file = "the file of --setup".into();
             return Err(usage(problem.to_string()));
         }
-        self.ctl.call(&WorkspaceTrust::new(folder)).await.map(drop)
+        Ok(())
     }
 
     /// Gives the reason if the check fails. It is never a file, and its session is not the agent's.
@@ -116,7 +143,7 @@ impl Bench<'_> {
         // Code under test that exits with 0 must not pass for a check that reached its end.
         let proof = key();
         let program = format!("{}\n{check}\nprint('{proof}')", self.suite.prelude);
-        let command = shlex::try_join(["python3", "-I", "-B", "-c", program.as_str()])?;
+        let command = shlex::try_join(["python3", "-I", "-B", "-c", LAUNCHER, program.as_str()])?;
         let ended = self.turn(folder, Work::Check { command: &command }).await?;
         if let Some(reason) = ended.stopped {
             return Ok(Some(format!("the check was stopped: {reason}")));

@@ -79,6 +79,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         max_steps: args.max_steps,
         timeout: Duration::from_secs(args.timeout.into()),
         interrupts: signal(SignalKind::interrupt())?,
+        is_first_task: true,
     };
     // Task by task, so that a mistake in any set-up shows at once, and a run that is cut short still compares.
     let outcome: Result<()> = async {
@@ -89,6 +90,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
                 attempt.progress(&contestant.name).note();
                 contestant.add(attempt);
             }
+            bench.is_first_task = false;
         }
         Ok(())
     }

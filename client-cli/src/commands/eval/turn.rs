@@ -34,6 +34,7 @@ pub(super) struct Ended {
     pub(super) finished: TurnFinished,
     pub(super) took: Duration,
     pub(super) last_call: Option<ToolFinished>,
+    pub(super) was_answered: bool,
     /// Why the turn was cancelled from here.
     pub(super) stopped: Option<String>,
 }
@@ -67,7 +68,7 @@ impl Bench<'_> {
                 (ctl.insist(&call.env(env()).idempotency_key(key())).await?, CHECK_LIMIT)
             }
         };
-        let (mut last_call, mut stopped, mut interrupted) = (None, None, false);
+        let (mut last_call, mut stopped, mut interrupted, mut was_answered) = (None, None, false, false);
         loop {
             let reason = tokio::select! {
                 _ = self.interrupts.recv() => {
@@ -81,9 +82,13 @@ impl Bench<'_> {
                     Item::Event(event, _) => match event.kind {
                         EventKind::TurnFinished(_) if interrupted => return Err(Exit::Interrupted.into()),
                         EventKind::TurnFinished(finished) => {
-                            return Ok(Ended { finished, took: began.elapsed(), last_call, stopped });
+                            return Ok(Ended { finished, took: began.elapsed(), last_call, was_answered, stopped });
                         }
                         EventKind::TurnPaused(paused) if paused.until.is_none() => paused.message,
+                        EventKind::AssistantMessage(_) | EventKind::MessageDelta(_) => {
+                            was_answered = true;
+                            continue;
+                        }
                         EventKind::ToolFinished(call) => {
                             last_call = Some(call);
                             continue;
