@@ -14,9 +14,20 @@ use crate::exit::usage;
 
 /// The prompt: the words, then whatever is piped in.
 pub(crate) async fn prompt(words: &[String]) -> Result<String> {
-    let words = words.iter().map(String::as_str).filter(|word| *word != "-").collect::<Vec<_>>().join(" ");
+    let words = typed(words);
     let piped = if std::io::stdin().is_terminal() { String::new() } else { piped(!words.is_empty()).await? };
-    Ok([words.trim(), piped.trim_end()].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
+    Ok([words.as_str(), piped.trim_end()].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
+}
+
+/// The part of the prompt that was given as arguments.
+pub(crate) fn typed(words: &[String]) -> String {
+    words.iter().map(String::as_str).filter(|word| *word != "-").collect::<Vec<_>>().join(" ").trim().to_owned()
+}
+
+/// A budget. JSON would carry `nan` and `inf` as no budget at all.
+pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
+    let dollars = text.parse::<f64>().ok().filter(|dollars| dollars.is_finite() && *dollars >= 0.0);
+    dollars.ok_or("expected US dollars as a number of 0 or more, such as 2.5")
 }
 
 async fn piped(may_surprise: bool) -> Result<String> {

@@ -2,14 +2,18 @@
 
 use std::path::PathBuf;
 
-use agentd_protocol::checkpoint::{CheckpointShow, Diff, SessionDiff};
-use agentd_protocol::id::TurnId;
+use agentd_protocol::checkpoint::{CheckpointShow, CheckpointStatus, Diff, SessionDiff};
+use agentd_protocol::id::{SessionId, TurnId};
 use agentd_protocol::tool::{Change, ChangeKind};
 use anyhow::Result;
 
 use crate::ctl::Ctl;
-use crate::output::style::{GREEN, RED, YELLOW};
-use crate::output::{self, Line};
+use crate::output::style::{DIM, GREEN, RED, YELLOW};
+use crate::output::{self, Line, human};
+
+/// How much of its diff a turn ends with.
+const PRESENTED_LINES: usize = 80;
+const PRESENTED_COLUMNS: usize = 240;
 
 /// Show what the session changed in the files, or what one turn did
 #[derive(clap::Args)]
@@ -40,6 +44,25 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         if args.stat { print_files(diff) } else { print_lines(diff) }
     })
     .await?;
+    Ok(())
+}
+
+/// The start of a turn's diff on standard error, unless its changes were taken back.
+pub(super) async fn present(ctl: &Ctl, session: &SessionId, turn: &TurnId) -> Result<()> {
+    let shown = ctl.call(&CheckpointShow::new(session).turn_id(turn.clone())).await?;
+    if shown.checkpoint.status == CheckpointStatus::Undone {
+        return Ok(());
+    }
+    let mut lines = shown.diff.changes.iter().flat_map(|change| output::diff::lines(&change.diff));
+    let mut is_cut = false;
+    for line in lines.by_ref().take(PRESENTED_LINES) {
+        is_cut |= line.width() > PRESENTED_COLUMNS;
+        line.fit(PRESENTED_COLUMNS).note();
+    }
+    if is_cut || lines.next().is_some() {
+        let (session, turn) = (human::id(session.as_str()), human::id(turn.as_str()));
+        Line::styled(DIM, format!("… `agentctl diff -s {session} {turn}` shows all of it.")).note();
+    }
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! `agentctl run`: one turn, from the prompt to the answer.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -10,7 +11,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::choices::Choices;
-use crate::commands::{setup, trust};
+use crate::commands::{diff, setup, trust};
 use crate::ctl::{Ctl, env, key};
 use crate::exit::usage;
 use crate::follow::printer::Form;
@@ -62,7 +63,7 @@ pub(crate) struct Args {
     #[arg(long)]
     no_validate: bool,
     /// Pause when the turn has spent this many US dollars
-    #[arg(long, value_name = "DOLLARS")]
+    #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
     max_cost: Option<f64>,
     /// Fail after this many model calls
     #[arg(long, value_name = "COUNT")]
@@ -85,6 +86,12 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     if text.is_empty() && attachments.is_empty() {
         return Err(usage(
             "the prompt is empty: give it as an argument, or pipe it in. `agentctl` alone is interactive.",
+        ));
+    }
+    if text.trim_start().starts_with('!') && text != input::typed(&args.prompt) {
+        return Err(usage(
+            "a prompt that begins with ! is a command, and piped text is never run as one: give `</dev/null` to run \
+             the command, or begin with words that say what to do with the text",
         ));
     }
 
@@ -141,6 +148,12 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     }
     let finished = follower.turn(&turn).await?;
     if !ctl.json {
+        if !finished.files.is_empty()
+            && std::io::stderr().is_terminal()
+            && let Err(error) = diff::present(ctl, &session, &turn).await
+        {
+            warn!("could not show the changes: {error:#}");
+        }
         describe::result(&finished).iter().for_each(Line::note);
         let (id, took) = (human::id(session.as_str()), human::duration(began.elapsed().as_millis() as u64));
         Line::default()

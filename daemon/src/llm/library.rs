@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentd_protocol::Env;
+use agentd_protocol::message::Usage;
 use agentd_protocol::model::{ModelTested, ProviderModels, PullProgress, Suggestion};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -66,7 +67,7 @@ impl Llm {
     }
 
     /// One attempt at a request that asks for a tool call.
-    pub(crate) async fn test(&self, model: &Model) -> Result<ModelTested, LlmError> {
+    pub(crate) async fn test(&self, model: &Model) -> Result<(ModelTested, Usage), LlmError> {
         let parameters = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
         let tools = [ToolDecl { name: "echo".into(), description: "Repeats a word.".into(), parameters }];
         let messages = [Arc::new(Message::user("Call the tool echo with the word: ready"))];
@@ -75,7 +76,7 @@ impl Llm {
         let began = Instant::now();
         let reply = self.stream(model, &request, &mut |_, _| {}).await?;
         let called = reply.calls.iter().any(|call| call.name == "echo");
-        Ok(ModelTested::new(&model.name, began.elapsed().as_millis() as u64, called))
+        Ok((ModelTested::new(&model.name, began.elapsed().as_millis() as u64, called), reply.usage))
     }
 
     pub(crate) async fn pull(&self, ollama: &Provider, model: &str) -> Result<Pull, String> {

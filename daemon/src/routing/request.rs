@@ -63,13 +63,15 @@ pub(super) fn is_easy(prompt: &str, kind: RequestKind) -> Option<Result<String, 
 pub(crate) fn fast_path(prompt: &str, exists: impl Fn(&Path) -> bool) -> Option<FastPath> {
     let shell = |command: &str| Some(FastPath { tool: "bash", arguments: json!({ "command": command }) });
     let prompt = prompt.trim();
-    if let Some(command) = prompt.strip_prefix('!').map(str::trim) {
-        return shell(command).filter(|_| !command.is_empty());
+    if let Some(command) = prompt.strip_prefix('!') {
+        // `![a picture](a.png)` is Markdown, and `![ -f a ]` is a command.
+        let is_image = command.starts_with('[') && !command.trim_start_matches('[').starts_with(' ');
+        return shell(command.trim()).filter(|_| !command.is_empty() && !is_image);
     }
     let is_plain =
         |word: &str| !word.starts_with('-') && word.chars().all(|c| c.is_alphanumeric() || "_./-".contains(c));
     let is_path = |word: &str| is_plain(word) && exists(Path::new(word));
-    match prompt.split(' ').collect::<Vec<_>>()[..] {
+    match prompt.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
         ["git", "status" | "diff" | "branch"] | ["ls" | "pwd"] => shell(prompt),
         ["git", "log"] => shell("git log -20"),
         ["ls", path] if is_path(path) => shell(prompt),

@@ -13,6 +13,7 @@ use crate::llm::{self, Llm, Provider};
 use crate::log::Fault;
 use crate::routing::{self, ChoiceError, Chooser};
 use crate::session::Sessions;
+use crate::store::Spent;
 
 pub(crate) fn register(
     router: &mut Router,
@@ -40,7 +41,9 @@ pub(crate) fn register(
         let (settings, local_only) = (&here.config.settings, here.config.is_local_only());
         let chooser = Chooser { router: &routing, settings, env: &here.env, local_only };
         let model = chooser.model(params.model.as_deref()).await?;
-        llm.test(&model).await.map_err(Fault::failed)
+        let (tested, usage) = llm.test(&model).await.map_err(Fault::failed)?;
+        sessions.store().spend(&Spent { folder: &here.cwd, model: &model.name, is_local: model.local, usage }).await?;
+        Ok(tested)
     });
     router.method(config, |config, params: ModelKey| async move { config.store_key(params).await });
     router.method(&(), |(), _: ModelSuggest| async move { Ok(llm::suggest()) });

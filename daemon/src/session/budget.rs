@@ -78,7 +78,10 @@ impl Sessions {
             };
             let (_, spent) = store.spent(payer, since).await?;
             if spent >= limit {
-                return pause(format!("The {name} has spent ${spent:.2} of its budget of ${limit:.2}. {way_out}."));
+                let digits = if limit > 0.0 && limit < 0.1 { 4 } else { 2 };
+                return pause(format!(
+                    "The {name} has spent ${spent:.digits$} of its budget of ${limit:.digits$}. {way_out}."
+                ));
             }
         }
         Ok(None)

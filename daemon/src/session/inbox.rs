@@ -10,7 +10,7 @@ use agentd_protocol::message::Usage;
 use agentd_protocol::session::{SessionStatus, SessionUpdated};
 use agentd_protocol::tool::{CallQueued, SessionCall};
 use agentd_protocol::turn::{
-    Accepted, Delivery, PromptQueued, SessionPrompt, TurnCancelling, TurnFinished, TurnOptions, TurnResumed, TurnStatus,
+    Accepted, Delivery, PromptQueued, SessionPrompt, TurnCancelling, TurnFinished, TurnResumed, TurnStatus,
 };
 use agentd_protocol::{Env, Method, code};
 
@@ -28,7 +28,8 @@ impl Sessions {
     /// A prompt from a client, which may be an exact request that needs no model. What a model wrote never comes here.
     pub(crate) async fn submit(&self, params: SessionPrompt) -> Result<Accepted, Fault> {
         let session = self.open(&params.session_id).await?;
-        let is_plain = params.attachments.is_empty() && params.options == TurnOptions::default();
+        // The other options bound a model or skip the checks, and a call has neither.
+        let is_plain = params.attachments.is_empty() && !params.options.plan && params.options.output_schema.is_none();
         let Some(path) =
             fast_path(&params.text, &session.journal.read(|state| state.cwd.clone())).await.filter(|_| is_plain)
         else {

@@ -181,3 +181,39 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is_one() {
     let ran = rig.program("sh").args(["-c", "agentctl session list >/dev/full"]).run().exits(1);
     assert_has(ran.stderr, "cannot write to standard output");
 }
+
+#[test]
+fn a_terminal_is_shown_the_diff_up_to_a_bound_and_a_pipe_only_the_counts() {
+    let write = |text: &str| [call("write_file", json!({"path": "a.txt", "content": text})), say("Done.")];
+    let rig = Rig::new(write("one\n"));
+    let run = || rig.agentctl(["run", "--mode", "acceptEdits", "write"]).env("NO_COLOR", "1");
+    let piped = run().run().ok();
+    assert_has(&piped.stderr, "a.txt +1 -0");
+    assert_lacks(piped.stdout + &piped.stderr, "+one");
+
+    rig.model.play(write("two\x1b[2J\n"));
+    let shown = run().terminal().finish().ok().stdout;
+    ["-one", "+two", "a.txt +1 -1"].iter().for_each(|part| assert_has(&shown, part));
+    ["\x1b", "agentctl diff"].iter().for_each(|part| assert_lacks(&shown, part));
+
+    rig.model.play(write(&(0..500).map(|number| format!("line {number}\n")).collect::<String>()));
+    let shown = run().terminal().finish().ok().stdout;
+    assert_has(&shown, "+line 70");
+    assert_lacks(&shown, "+line 80");
+    let advice = shown.split('`').find(|part| part.starts_with("agentctl diff")).unwrap();
+    assert_has(rig.sh(advice), "+line 499");
+
+    rig.configure("validate = { command = 'false', rounds = 0, on_failure = 'rollback' }");
+    rig.write("a.txt", "short\n");
+    rig.model.play(write("taken back\n"));
+    assert_lacks(run().terminal().finish().exits(1).stdout, "+taken back");
+}
+
+#[test]
+fn piped_text_is_never_run_as_a_command() {
+    let rig = Rig::new([say("ok")]);
+    assert_has(rig.agentctl(["run", "!echo hi"]).pipe("touch made").exits(2).stderr, "</dev/null");
+    assert_has(rig.agentctl(["run"]).pipe("\n!important\ntouch made").exits(2).stderr, "never run");
+    rig.agentctl(["run", "explain"]).pipe("!touch made").ok();
+    assert!(!rig.exists("made"));
+}

@@ -64,3 +64,22 @@ fn stats_sum_by_day_model_and_project_and_outlast_a_delete() {
         [name, "25%", "100%", "$2.00"].iter().for_each(|part| assert_has(&table, part));
     }
 }
+
+#[test]
+fn a_small_budget_is_named_exactly_and_one_that_is_no_amount_is_refused() {
+    let rig = Rig::new([bash("echo 1").usage(10, 0, 3000)]).settings(PRICE);
+    assert_has(rig.ctl(["run", "--max-cost", "0.002", "work"]).exits(1).stderr, "$0.0030 of its budget of $0.0020");
+    for amount in ["nan", "$5"] {
+        assert_has(rig.ctl(["run", "--max-cost", amount, "work"]).exits(2).stderr, "US dollars");
+        assert_has(rig.ctl(["session", "resume", "--max-cost", amount]).exits(2).stderr, "US dollars");
+    }
+}
+
+#[test]
+fn testing_a_model_and_explaining_a_route_count_as_spending() {
+    let replies = [call("echo", json!({"word": "ready"})), say(r#"{"kind": "edit"}"#)];
+    let rig = Rig::new(replies.map(dollar)).settings(&format!("{PRICE}routing.analyze = 'scripted/coder'"));
+    rig.ctl(["model", "test"]).ok();
+    rig.ctl(["route", "the login page is blank"]).ok();
+    assert_has(rig.ctl(["stats"]).ok().stdout, "$2.00");
+}

@@ -174,9 +174,15 @@ fn an_exact_request_runs_through_the_pipeline_with_no_model() {
     ] {
         assert_has(rig.ctl(["run", prompt]).ok().stdout, shown);
     }
+    for prompt in ["ls  README.md", "![ -f made ] && ls"] {
+        let bounded = rig.ctl(["run", "--no-validate", "--max-cost", "1", "--max-steps", "1", prompt]);
+        assert_has(bounded.ok().stdout, "README.md");
+    }
     rig.ctl(["run", "!rm made"]).exits(1);
     assert!(rig.model.requests().is_empty() && rig.exists("made"));
     assert_eq!(rig.ctl(["run", "git status is slow here"]).ok().stdout, "from the model\n");
+    rig.model.play([say("a picture")]);
+    assert_eq!(rig.ctl(["run", "![shot](a.png) shows it"]).ok().stdout, "a picture\n");
 }
 
 #[test]

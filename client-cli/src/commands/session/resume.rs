@@ -15,7 +15,7 @@ pub(super) struct Args {
     #[command(flatten)]
     which: Which,
     /// The turn's new budget, in US dollars
-    #[arg(long, value_name = "DOLLARS")]
+    #[arg(long, value_name = "DOLLARS", value_parser = crate::input::dollars)]
     max_cost: Option<f64>,
 }
 

@@ -15,7 +15,7 @@ use crate::routing::{Chooser, Routed};
 use crate::session::model::{Prepared, replied};
 use crate::session::step::End;
 use crate::session::{Sessions, folder};
-use crate::store::{LiveSource, LiveText, StoreError};
+use crate::store::{LiveSource, LiveText, Spent, StoreError};
 use crate::tools::Scope;
 
 /// Where a speculative reply's deltas go: nowhere that a client can see, until it is chosen.
@@ -149,7 +149,7 @@ impl Sessions {
             env: &env,
             local_only: params.local_only || config.is_local_only(),
         };
-        let (kind, _) = chooser.classify(&params.text).await;
+        let (kind, asked) = chooser.classify(&params.text).await;
         let decided = match chooser.route(&params.text, kind) {
             _ if let Some(model) = &settings.routing.execute => {
                 Some(RouteDecided::new(model, Decider::Settings, "routing.execute names it"))
@@ -158,6 +158,10 @@ impl Sessions {
             Routed::Decided(decided) => Some(decided),
             Routed::NeedsVerdict => Some(chooser.verdict(&params.text).await),
         };
+        for call in asked.iter().chain(decided.as_ref().and_then(|decided| decided.asked.as_ref())) {
+            let is_local = chooser.model(Some(&call.model)).await.is_ok_and(|model| model.local);
+            self.store().spend(&Spent { folder: &cwd, model: &call.model, is_local, usage: call.usage }).await?;
+        }
         let model = chooser.available(decided.as_ref().map(|decided| decided.model.as_str())).await?;
         let (reason, decider) = match decided.filter(|decided| decided.model == model.name) {
             Some(RouteDecided { reason, decided_by, confidence: Some(sure), .. }) => {
