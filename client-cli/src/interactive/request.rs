@@ -56,6 +56,7 @@ impl Request {
         let always = (!self.approval.request.always.is_empty()).then_some(("a", "always"));
         let (yes, no) = match self.approval.request.kind {
             ApprovalKind::Plan => ("go ahead", "stop here"),
+            ApprovalKind::Gate => ("go ahead", "refuse"),
             ApprovalKind::Changes => ("keep", "take back"),
             _ => ("allow", "deny"),
         };

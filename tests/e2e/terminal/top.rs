@@ -56,7 +56,7 @@ fn a_run_shows_with_its_attempts_and_is_answered_resumed_and_cancelled() {
     terminal.press("Up Enter");
     terminal.sees("paint  in_progress");
     terminal.press("q");
-    terminal.sees("enter graph");
+    terminal.sees("enter details");
     terminal.tmux(&["resize-window", "-x", "44", "-y", "24"]);
     assert_has(terminal.loses("FOLDER"), "↳ Paint the shed");
     client.call("run/pause", run.clone());
@@ -68,4 +68,24 @@ fn a_run_shows_with_its_attempts_and_is_answered_resumed_and_cancelled() {
     terminal.press("c");
     terminal.sees("cancelled");
     assert_eq!(client.call("run/get", run)["status"], "cancelled");
+}
+
+#[test]
+fn a_gate_in_a_nested_workflow_is_answered_from_the_outer_run() {
+    let rig = Rig::new([]).file("base", "").git();
+    rig.write(rig.data.join("workflows/outer.toml"), "steps = [{ id = 'nested', workflow = 'inner' }]");
+    rig.write(rig.data.join("workflows/inner.toml"), "steps = [{ id = 'look', gate = 'Is it good?' }]");
+    rig.ctl(["workflow", "run", "outer", "--detach"]).ok();
+    eventually("the gate waits", || rig.client().call("approval/list", json!({}))["approvals"] != json!([]));
+    let terminal = Terminal::run(&rig, "agentctl top");
+    let text = terminal.sees("y go ahead");
+    assert_has(text.lines().find(|line| line.starts_with('▸')).unwrap(), "run: outer");
+    assert_has(&text, "↳ run: inner");
+    assert_has(&text, "Is it good?");
+    terminal.press("y");
+    terminal.until("only the outer run, ended", |text| text.contains("completed") && !text.contains('↳'));
+    terminal.press("Enter");
+    terminal.sees("nested");
+    terminal.press("q");
+    terminal.sees("enter details");
 }

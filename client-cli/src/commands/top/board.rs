@@ -20,7 +20,7 @@ use crate::output::{Line, Table, human};
 
 /// How many of the latest are shown besides the open ones.
 const RECENT_SESSIONS: u32 = 50;
-const RECENT_RUNS: u32 = 5;
+const RECENT_RUNS: usize = 5;
 /// A narrower window has no room for the time, the cost and the folder.
 const WIDE: usize = 72;
 
@@ -55,7 +55,7 @@ enum Urgency {
 impl Board {
     pub(super) async fn load(ctl: &Ctl) -> Result<Self> {
         let (open, recent) = (SessionList::new().open(true), SessionList::new().limit(RECENT_SESSIONS));
-        let (open_runs, recent_runs) = (RunList::new().open(true), RunList::new().limit(RECENT_RUNS));
+        let (open_runs, recent_runs) = (RunList::new().open(true), RunList::new().limit(RECENT_SESSIONS));
         let (tasks, approvals) = (TaskList::new().status(TaskStatus::InProgress), ApprovalList::new());
         let (open, recent, open_runs, recent_runs, tasks, approvals) = tokio::try_join!(
             ctl.list(&open),
@@ -66,7 +66,8 @@ impl Board {
             ctl.list(&approvals),
         )?;
         let sessions = open.sessions.into_iter().chain(recent.sessions).map(|it| Work::Session(it.into()));
-        let runs = open_runs.runs.into_iter().chain(recent_runs.runs).map(|it| Work::Run(it.into()));
+        let outermost = recent_runs.runs.into_iter().filter(|run| run.spec.parent.is_none()).take(RECENT_RUNS);
+        let runs = open_runs.runs.into_iter().chain(outermost).map(|it| Work::Run(it.into()));
         let rows = arrange(runs.chain(sessions), &tasks.tasks);
         Ok(Self { rows, approvals: approvals.approvals, is_stale: false })
     }
@@ -193,7 +194,7 @@ fn arrange(all: impl Iterator<Item = Work>, in_progress: &[Task]) -> Vec<Row> {
                 (None, None) if matches!(session.agent.as_deref(), Some("task" | "step")) && work.is_over() => continue,
                 (None, None) => None,
             },
-            Work::Run(_) => None,
+            Work::Run(run) => run.spec.parent.as_ref().map(ToString::to_string),
         };
         if ids.insert(work.id().to_owned()) {
             rows.push(Row { work, parent, depth: 0 });

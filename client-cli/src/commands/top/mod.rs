@@ -56,6 +56,12 @@ pub(crate) async fn run(_: Args, ctl: &Ctl) -> Result<()> {
 async fn enter(ctl: &Ctl, work: &Work) -> Result<()> {
     match work {
         Work::Session(_) => interactive::attach(ctl, ctl.session(Some(work.id())).await?).await,
+        Work::Run(run) if run.spec.workflow.is_some() => {
+            let words = ["workflow", "status", work.id()].map(String::from).into();
+            let (outcome, lines) = output::capture(Box::pin(cli::run_words(words, ctl))).await;
+            outcome?;
+            page(&mut Input::open()?, lines).await
+        }
         Work::Run(run) => {
             let words = ["task", "graph", "--watch"].map(String::from).into();
             Box::pin(cli::run_words(words, &ctl.within(&run.spec.cwd, None))).await
@@ -181,7 +187,7 @@ impl Top<'_> {
             footer = [vec![Line::styled(DIM, "─".repeat(width))], request.rows(width, height / 2)].concat();
             keys = request.keys();
         }
-        let enter = if matches!(self.work(), Some(Work::Run(_))) { "graph" } else { "attach" };
+        let enter = if matches!(self.work(), Some(Work::Run(_))) { "details" } else { "attach" };
         keys.extend(self.work().is_some_and(Work::is_paused).then_some(("r", "resume")));
         keys.extend([("↑↓", "select"), ("enter", enter), ("c", "cancel"), ("q", "quit")]);
         footer.push(self.notice.clone().unwrap_or_default());
