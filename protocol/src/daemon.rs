@@ -43,7 +43,13 @@ wire! {
     }
 
     /// Where HTTP is served, or else why it is not.
-    pub struct HttpInfo {} optional { url: Option<String>, token_file: Option<PathBuf>, error: Option<String> }
+    pub struct HttpInfo {} optional {
+        url: Option<String>,
+        token_file: Option<PathBuf>,
+        /// Holds a token that opens `/metrics` alone.
+        metrics_token_file: Option<PathBuf>,
+        error: Option<String>,
+    }
 
     pub struct Diagnosis { findings: Vec<Finding> }
 

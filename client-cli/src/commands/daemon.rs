@@ -48,11 +48,17 @@ enum Verb {
     /// Print the path of the daemon's socket
     Socket,
     /// Print the daemon's HTTP address, starting it if need be; `http.enabled` turns HTTP on
-    Http {
-        /// Print the token instead
-        #[arg(long)]
-        token: bool,
-    },
+    Http(Tokens),
+}
+
+#[derive(clap::Args)]
+struct Tokens {
+    /// Print the token instead
+    #[arg(long)]
+    token: bool,
+    /// Print the token that opens /metrics alone
+    #[arg(long, conflicts_with = "token")]
+    metrics_token: bool,
 }
 
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
@@ -86,19 +92,20 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             }
             Ok(())
         }
-        Verb::Http { token } => http(ctl, token).await,
+        Verb::Http(wanted) => http(ctl, wanted).await,
     }
 }
 
-async fn http(ctl: &Ctl, wants_token: bool) -> Result<()> {
+async fn http(ctl: &Ctl, wanted: Tokens) -> Result<()> {
     let off = "HTTP is off: run `agentctl config set http.enabled true`, then `agentctl daemon restart`";
     let http = launch::start(&ctl.paths).await?.1.http.ok_or_else(|| usage(off))?;
-    let (Some(url), Some(file)) = (&http.url, &http.token_file) else {
+    let file = if wanted.metrics_token { &http.metrics_token_file } else { &http.token_file };
+    let (Some(url), Some(file)) = (&http.url, file) else {
         bail!("HTTP is not served: {}", http.error.unwrap_or_default());
     };
     let mut shown = serde_json::to_value(&http)?;
     let mut text = url.clone();
-    if wants_token {
+    if wanted.token || wanted.metrics_token {
         let gone = || format!("cannot read {}; `agentctl daemon restart` makes a new token", file.display());
         text = std::fs::read_to_string(file).with_context(gone)?.trim_start_matches('\u{feff}').trim().to_owned();
         shown["token"] = text.as_str().into();

@@ -43,10 +43,10 @@ fn origins<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error>
 }
 
 /// The token in `file`. One that is missing, weak or open to other users is replaced first. It blocks.
-pub(crate) fn take_token(file: &Path) -> io::Result<&'static str> {
+pub(crate) fn take_token(file: &Path) -> io::Result<String> {
     let is_private = file.symlink_metadata().is_ok_and(|about| about.is_file() && about.mode() & 0o077 == 0);
     let is_strong = |token: &String| token.len() >= SHORTEST_TOKEN && token.bytes().all(|b| b.is_ascii_alphanumeric());
-    let token = match read_text(file).map(|text| text.trim().to_owned()) {
+    Ok(match read_text(file).map(|text| text.trim().to_owned()) {
         Ok(token) if is_private && is_strong(&token) => token,
         _ => {
             match std::fs::remove_file(file) {
@@ -58,8 +58,12 @@ pub(crate) fn take_token(file: &Path) -> io::Result<&'static str> {
             write_atomic(file, token.as_bytes())?;
             token
         }
-    };
-    Ok(TOKEN.get_or_init(|| token))
+    })
+}
+
+/// Has the token redacted from now on.
+pub(crate) fn keep_secret(token: &str) {
+    _ = TOKEN.set(token.to_owned());
 }
 
 /// The token that this daemon accepts, if it serves HTTP.

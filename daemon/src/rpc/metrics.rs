@@ -8,7 +8,6 @@ use std::time::Duration;
 use agentd_protocol::session::SessionStatus;
 use agentd_protocol::tool::ToolStatus;
 use agentd_protocol::turn::TurnStatus;
-use agentd_protocol::usage::Grouping;
 use agentd_protocol::{EventKind, Time};
 use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
@@ -92,23 +91,21 @@ impl Metrics {
     async fn spending(&self, registry: &mut Registry) -> anyhow::Result<()> {
         type ByModel<M> = Family<Vec<(&'static str, String)>, M>;
         let calls: ByModel<Counter> = add(registry, "agentd_model_calls", "Model calls, ever");
-        let tokens: ByModel<Counter> = add(registry, "agentd_model_tokens", "Tokens, ever; input includes the cache's");
+        let tokens: ByModel<Counter> = add(registry, "agentd_model_tokens", "Tokens, ever; the kinds do not overlap");
         let dollars: ByModel<Counter<f64, AtomicU64>> =
-            add(registry, "agentd_model_cost_dollars", "Cost, ever, of the models whose every call had a price");
-        for spent in self.store.spending(Grouping::Model, Time::from_unix_millis(0)).await? {
+            add(registry, "agentd_model_cost_dollars", "Cost, ever, of the calls that had a price");
+        for (spent, cost) in self.store.spent_by_model().await? {
             let (model, usage) = (("model", spent.name), spent.usage);
             calls.get_or_create(&vec![model.clone()]).inc_by(spent.calls);
             for (kind, count) in [
-                ("input", usage.input_tokens),
+                ("input", usage.input_tokens.saturating_sub(usage.cache_read_tokens + usage.cache_write_tokens)),
                 ("output", usage.output_tokens),
                 ("cache_read", usage.cache_read_tokens),
                 ("cache_write", usage.cache_write_tokens),
             ] {
                 tokens.get_or_create(&vec![model.clone(), ("kind", kind.to_owned())]).inc_by(count);
             }
-            if let Some(cost) = usage.cost {
-                dollars.get_or_create(&vec![model]).inc_by(cost);
-            }
+            dollars.get_or_create(&vec![model]).inc_by(cost);
         }
         Ok(())
     }

@@ -56,6 +56,11 @@ impl Store {
         Ok(groups)
     }
 
+    /// Each model's sum, and the dollars of those of its calls whose price is known.
+    pub(crate) async fn spent_by_model(&self) -> Result<Vec<(Spending, f64)>, StoreError> {
+        self.sum("model", Payer::Everyone, Time::from_unix_millis(0)).await
+    }
+
     /// The last midnight in the daemon's time zone.
     pub(crate) async fn start_of_day(&self) -> Result<Time, StoreError> {
         let query = sqlx::query_scalar::<_, i64>("SELECT unixepoch('now', 'localtime', 'start of day', 'utc')");

@@ -1,6 +1,7 @@
 //! Who is let in, who can turn HTTP on, and who can learn the token.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 
 use super::{ON, Web, request};
@@ -124,4 +125,32 @@ fn a_port_that_is_taken_is_reported_and_the_daemon_works_on() {
     assert_eq!(rig.session().run("hello").answer(), "Fine.");
     assert_has(rig.ctl(["daemon", "http"]).exits(1).stderr, &format!("cannot listen on {address}"));
     assert_has(rig.ctl(["doctor"]).exits(1).stdout, "change http.port");
+    assert!(!rig.exists(rig.data.join("http.token")));
+}
+
+#[test]
+fn the_token_for_metrics_opens_nothing_else_and_turning_http_off_ends_the_other() {
+    let rig = Rig::new([]).settings(ON);
+    let web = Web::of(&rig);
+    let scraper = web.headers().replace(&web.token, rig.ctl(["daemon", "http", "--metrics-token"]).ok().stdout.trim());
+    assert_eq!(web.send("GET /metrics", &scraper, "").0, 200);
+    assert_eq!(web.send("POST /rpc", &scraper, &request("daemon/info", json!({})).to_string()).0, 401);
+    assert_eq!(web.send("GET /rpc", &scraper, "").0, 401);
+    for enabled in [false, true] {
+        rig.configure(&format!("http.enabled = {enabled}"));
+        rig.restart();
+    }
+    assert_ne!(Web::of(&rig).token, web.token);
+}
+
+#[test]
+fn a_peer_with_no_token_cannot_keep_its_connection() {
+    let rig = Rig::new([]).settings(ON);
+    let web = Web::of(&rig);
+    for line in ["GET /healthz", "PUT /healthz", "GET /none", "GET /metrics", "PUT /rpc"] {
+        let (mut stream, mut response) = (web.connect(), String::new());
+        stream.write_all(format!("{line} HTTP/1.1\r\nHost: localhost\r\n\r\n").as_bytes()).unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        assert_has(response, "connection: close");
+    }
 }

@@ -44,6 +44,7 @@ fn the_figures_follow_a_turn_and_those_of_spending_outlast_a_restart() {
     rig.write("export", rig.ctl(["session", "export", "--format", "jsonl", &session.id]).ok().stdout);
     rig.ctl(["session", "import", "export"]).ok();
     let spending = [
+        (r#"agentd_model_tokens_total{model="scripted/coder",kind="input"}"#, 3200.0),
         (r#"agentd_model_calls_total{model="scripted/coder"}"#, 3.0),
         (r#"agentd_model_tokens_total{model="scripted/coder",kind="output"}"#, 125.0),
         (r#"agentd_model_tokens_total{model="scripted/coder",kind="cache_read"}"#, 800.0),

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::harness::*;
 
+const BOUNDS: [&str; 7] = ["minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern"];
+
 #[test]
 fn the_checked_in_document_is_current_and_nothing_was_taken_from_it() {
     let rig = Rig::new([]);
@@ -45,7 +47,10 @@ fn each_kind_of_break_is_noticed_and_an_addition_is_none() {
         (position(&schema("PermissionMode/oneOf"), "dontAsk"), None, r#"permissionMode = "dontAsk""#),
         (schema("Decision/oneOf/0/enum/-"), Some(json!("extra")), ""),
         (position("/x-notifications", "daemon/event"), None, "daemon/event"),
-        ("/components/errors/conflict".to_owned(), None, "error 1002"),
+        ("/components/errors/conflict".to_owned(), None, "error conflict = 1002"),
+        (schema("Session/properties/title/type"), Some(json!(["string", "null"])), "get->.title may now be null"),
+        (format!("{title}/schema/maxLength"), Some(json!(9)), "session/create.title now has maxLength 9"),
+        (format!("{title}/schema/enum"), Some(json!(["one"])), "session/create.title now takes only some values"),
     ] {
         let mut changed = document.clone();
         let (parent, key) = pointer.rsplit_once('/').unwrap();
@@ -66,14 +71,14 @@ fn breaks(old: &Value, new: &Value) -> Vec<String> {
     let (old, new) = (Contract::of(old), Contract::of(new));
     let gone = old.promises.difference(&new.promises).map(|promise| format!("gone: {promise}"));
     let demanded = new.demands.difference(&old.demands).filter(|(owner, _)| old.promises.contains(owner));
-    gone.chain(demanded.map(|(owner, name)| format!("{owner}.{name} is now required"))).collect()
+    gone.chain(demanded.map(|(owner, demand)| format!("{owner}{demand}"))).collect()
 }
 
 /// A document as flat facts, each named by its path from a method, so that the names of types do not matter.
 struct Contract<'a> {
     document: &'a Value,
     promises: BTreeSet<String>,
-    /// What a client must send: the path of an object, and a field of it.
+    /// What a client must do or put up with, by the path that it concerns. Only a new path may bring new ones.
     demands: BTreeSet<(String, String)>,
     /// The references that are being followed, since a type may hold itself.
     within: Vec<&'a str>,
@@ -103,7 +108,7 @@ impl<'a> Contract<'a> {
             }
         }
         let errors = document["components"]["errors"].as_object().into_iter().flatten();
-        contract.promises.extend(errors.map(|(_, error)| format!("error {}", error["code"])));
+        contract.promises.extend(errors.map(|(name, error)| format!("error {name} = {}", error["code"])));
         contract
     }
 
@@ -115,7 +120,18 @@ impl<'a> Contract<'a> {
             self.within.pop();
         }
         let types = items(&schema["type"]).chain([&schema["type"]]).filter_map(Value::as_str);
-        self.promises.extend(types.map(|name| format!("{path}: {name}")));
+        let types: Vec<&str> = types.collect();
+        self.promises.extend(types.iter().map(|name| format!("{path}: {name}")));
+        let demands: Vec<String> = match sender {
+            Sender::Daemon => types.iter().map(|name| format!(" may now be {name}")).collect(),
+            Sender::Client => {
+                let bounds = BOUNDS.iter().filter_map(|key| Some(format!(" now has {key} {}", schema.get(*key)?)));
+                let kinds = [("type", "types"), ("enum", "values"), ("const", "values")].into_iter();
+                let kinds = kinds.filter(|(key, _)| schema.get(*key).is_some());
+                bounds.chain(kinds.map(|(_, what)| format!(" now takes only some {what}"))).collect()
+            }
+        };
+        self.demands.extend(demands.into_iter().map(|demand| (path.to_owned(), demand)));
         let values = items(&schema["enum"]).chain(schema.get("const"));
         self.promises.extend(values.map(|value| format!("{path} = {value}")));
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
@@ -133,7 +149,7 @@ impl<'a> Contract<'a> {
 
     fn require(&mut self, owner: &str, field: String, sender: Sender) {
         match sender {
-            Sender::Client => self.demands.insert((owner.to_owned(), field)),
+            Sender::Client => self.demands.insert((owner.to_owned(), format!(".{field} is now required"))),
             Sender::Daemon => self.promises.insert(format!("{owner}.{field} is always sent")),
         };
     }

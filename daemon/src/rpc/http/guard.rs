@@ -25,14 +25,15 @@ pub(super) fn locality(origins: Arc<[String]>) -> impl ValidateRequest<Body, Res
     })
 }
 
-pub(super) fn token(token: &'static str) -> impl ValidateRequest<Body, ResponseBody = Body> + Clone + use<> {
+pub(super) fn token(tokens: Arc<[String]>) -> impl ValidateRequest<Body, ResponseBody = Body> + Clone + use<> {
     Check(move |headers: &HeaderMap| {
         let schemes = values(headers, AUTHORIZATION).filter_map(|value| value.split_once(' '));
         let bearers = schemes.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, shown)| shown);
         // A browser's WebSocket can set no header but this one.
         let protocols = values(headers, SEC_WEBSOCKET_PROTOCOL).flat_map(|list| list.split(','));
         let shown = bearers.chain(protocols.filter_map(|name| name.trim().strip_prefix("bearer."))).next();
-        let is_right = shown.is_some_and(|shown| shown.trim().as_bytes().ct_eq(token.as_bytes()).into());
+        let is_right =
+            shown.is_some_and(|shown| tokens.iter().any(|it| shown.trim().as_bytes().ct_eq(it.as_bytes()).into()));
         let way = "send `Authorization: Bearer TOKEN`; `agentctl daemon http --token` prints the token\n";
         (!is_right).then(|| (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], way).into_response())
     })

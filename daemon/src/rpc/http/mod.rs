@@ -12,7 +12,7 @@ use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
@@ -31,19 +31,27 @@ const JSON: [(axum::http::HeaderName, &str); 1] = [(CONTENT_TYPE, "application/j
 
 pub(crate) struct Server {
     pub(crate) listener: TcpListener,
-    pub(crate) token: &'static str,
+    pub(crate) token: String,
+    /// It opens `/metrics` alone.
+    pub(crate) metrics_token: String,
     pub(crate) origins: Vec<String>,
     pub(crate) metrics: Arc<Metrics>,
 }
 
 impl Server {
     pub(crate) async fn serve(self, methods: Methods) {
+        let needs = |tokens: &[String]| ValidateRequestHeaderLayer::custom(guard::token(tokens.into()));
+        let tokens = [self.token, self.metrics_token];
+        // A peer that has shown no token does not keep its connection.
+        let close = || [(CONNECTION, "close")];
         let routes = Router::new()
-            .route("/rpc", get(websocket::upgrade).post(post).with_state(methods))
-            .route("/metrics", get(metrics).with_state(self.metrics))
-            .route_layer(ValidateRequestHeaderLayer::custom(guard::token(self.token)))
-            .route("/healthz", get(async || "ok\n"))
-            .fallback(async || (StatusCode::NOT_FOUND, "the paths are /rpc, /healthz and /metrics\n"))
+            .route("/rpc", get(websocket::upgrade).post(post).route_layer(needs(&tokens[..1])).with_state(methods))
+            .route("/metrics", get(metrics).route_layer(needs(&tokens)).with_state(self.metrics))
+            .route("/healthz", get(move || async move { (close(), "ok\n") }))
+            .method_not_allowed_fallback(move || async move { (StatusCode::METHOD_NOT_ALLOWED, close()) })
+            .fallback(
+                move || async move { (StatusCode::NOT_FOUND, close(), "the paths are /rpc, /healthz and /metrics\n") },
+            )
             .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
             .layer(RequestBodyTimeoutLayer::new(PATIENCE))
             .layer(ValidateRequestHeaderLayer::custom(guard::locality(self.origins.into())));

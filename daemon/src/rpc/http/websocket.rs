@@ -1,5 +1,7 @@
 //! JSON-RPC on a WebSocket: one JSON text a message.
 
+use std::time::Duration;
+
 use agentd_protocol::MAX_REQUEST_BYTES;
 use axum::Extension;
 use axum::extract::State;
@@ -7,6 +9,7 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_
 use axum::response::Response;
 use futures_util::{SinkExt, StreamExt};
 use jsonrpsee::core::server::Methods;
+use tokio::time::timeout;
 
 use super::listener::Seat;
 use crate::log::text::head;
@@ -14,6 +17,8 @@ use crate::rpc::intake::Intake;
 
 /// A close frame has no room for more.
 const LONGEST_REASON: usize = 120;
+/// A peer that has stopped reading loses its connection after this.
+const LONGEST_WRITE: Duration = Duration::from_secs(60);
 
 pub(super) async fn upgrade(
     State(methods): State<Methods>,
@@ -41,12 +46,12 @@ async fn converse(socket: WebSocket, methods: Methods) {
     };
     let speak = async {
         while let Some(json) = queue.recv().await {
-            write.feed(Message::text(String::from(Box::<str>::from(json)))).await?;
+            timeout(LONGEST_WRITE, write.feed(Message::text(String::from(Box::<str>::from(json))))).await??;
             if queue.is_empty() {
-                write.flush().await?;
+                timeout(LONGEST_WRITE, write.flush()).await??;
             }
         }
-        Ok::<_, axum::Error>(())
+        anyhow::Ok(())
     };
     let fault = tokio::select! {
         fault = listen => fault,
@@ -54,6 +59,6 @@ async fn converse(socket: WebSocket, methods: Methods) {
     };
     if let Some(fault) = fault {
         let frame = CloseFrame { code: close_code::POLICY, reason: head(&fault.to_string(), LONGEST_REASON).into() };
-        _ = tokio::time::timeout(super::PATIENCE, write.send(Message::Close(Some(frame)))).await;
+        _ = timeout(super::PATIENCE, write.send(Message::Close(Some(frame)))).await;
     }
 }
