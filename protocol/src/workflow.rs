@@ -89,10 +89,17 @@ wire! {
         text: String,
     }
 
-    pub struct WorkflowInput { name: String, kind: InputKind } optional {
+    pub struct WorkflowInput {
+        name: String,
+        #[serde(rename = "type")]
+        kind: InputKind,
+    } optional {
         description: String,
         /// Without one the input is required.
         default: Option<Value>,
+        choices: Vec<Value>,
+        /// A regular expression that its text must match.
+        pattern: Option<String>,
     }
 
     /// A step as its template has it.

@@ -9,6 +9,7 @@ mod files;
 mod grants;
 mod path;
 mod programs;
+mod reach;
 mod remember;
 mod secrets;
 mod shell;
@@ -28,10 +29,11 @@ pub(crate) use self::access::{Access, Origin};
 pub(crate) use self::explain::{check, list};
 use self::path::{Places, Use};
 pub(crate) use self::path::{resolve, tidy};
+pub(crate) use self::reach::{Reach, hides_a_command, reach};
 pub(crate) use self::remember::remember;
 pub(crate) use self::secrets::{PLACEHOLDER, Secrets, without_keys};
 pub(crate) use self::verdict::Verdict;
-use crate::config::rule::{Need, Rule, RuleError, Target};
+use crate::config::rule::{Rule, RuleError, Target};
 use crate::config::{ProjectConfig, Settings};
 use crate::exec::Confinement;
 
@@ -194,12 +196,6 @@ pub(crate) fn stricter(one: PermissionMode, other: PermissionMode) -> Permission
     let rank =
         |mode: &_| [Plan, DontAsk, Default, AcceptEdits, Auto, BypassPermissions].iter().position(|of| of == mode);
     std::cmp::min_by_key(one, other, rank)
-}
-
-/// Whether a command's text shows that it uses the network.
-pub(crate) fn needs_network(command: &str) -> bool {
-    let script = shell::Script::parse(command, Path::new("/"), Path::new("/"));
-    script.parts.iter().any(|part| programs::needs(&part.words).contains(&Need::Network))
 }
 
 /// Checks the allow rules that a client gives for one run.

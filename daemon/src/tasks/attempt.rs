@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use agentd_protocol::agent::Worktree;
 use agentd_protocol::attempt::{AttemptChecked, AttemptCommitted};
+use agentd_protocol::permission::Ruling;
 use agentd_protocol::run::OnAsk;
 use agentd_protocol::session::{PermissionMode, SessionCreated};
 use agentd_protocol::task::{TaskKind, TaskStatus};
@@ -27,9 +28,10 @@ use crate::workspace::{self, Repository, worktree};
 const AGENT: &str = "task";
 /// As a step's is, which comes with its own context.
 pub(crate) const STEP_AGENT: &str = "step";
-/// What a step's agent may not do in the mode that would not ask: it is for the steps that have a gate.
-const PUBLISHING: [&str; 11] = [
+/// What a step's agent may not do, whatever allows it: that is for the steps that have a gate.
+const PUBLISHING: [&str; 12] = [
     "git push",
+    "gh api",
     "gh pr create",
     "gh pr merge",
     "gh pr edit",
@@ -81,8 +83,15 @@ async fn open_session(job: &Job, worktree: Option<&Worktree>, step: Option<&Step
     let run = &job.run.spec;
     // What the user wrote, and what they approve at a gate, must run in dontAsk mode too. All else is still denied.
     let is_scripted = run.permission_mode == PermissionMode::DontAsk && job.task.spec.kind != TaskKind::Agent;
-    let guards = step.is_some_and(|step| step.kind() == TaskKind::Agent)
-        && run.permission_mode == PermissionMode::BypassPermissions;
+    let config = job.tasks.0.config.project(&run.cwd).await;
+    // In plain auto mode a push asks anyway, and a deny rule would make each command that hides its text ask too.
+    let asks_anyway = run.permission_mode == PermissionMode::Auto
+        && run.allow.is_empty()
+        && !config.settings.sandbox.network
+        && config.rules.iter().all(|rule| rule.ruling != Ruling::Allow);
+    let guards = step.is_some_and(|step| step.kind() == TaskKind::Agent) && !asks_anyway;
+    // Any tool of an MCP server may publish, so a step has only those that it names.
+    let servers = step.filter(|step| step.tools.is_none()).map(|_| "mcp");
     let cwd: PathBuf =
         worktree.map_or(&run.cwd, |worktree| &worktree.path).iter().chain(&job.task.spec.folder).collect();
     let created = SessionCreated::new(cwd, if is_scripted { PermissionMode::Default } else { run.permission_mode })
@@ -96,7 +105,7 @@ async fn open_session(job: &Job, worktree: Option<&Worktree>, step: Option<&Step
         prompt: step.map_or(include_str!("prompts/attempt.md"), |_| include_str!("prompts/step.md")).trim().to_owned(),
         tools: step.and_then(|step| step.tools.clone()),
         // Only the daemon says that a task is done, and what it is checked by.
-        without_tools: vec!["task_update".to_owned()],
+        without_tools: ["task_update"].into_iter().chain(servers).map(str::to_owned).collect(),
         allow: run.allow.clone(),
         deny: PUBLISHING.iter().filter(|_| guards).map(|command| format!("Bash({command} *)")).collect(),
         unattended: run.on_ask == OnAsk::Deny || is_scripted,

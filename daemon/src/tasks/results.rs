@@ -13,6 +13,8 @@ use crate::log::text::head;
 use crate::log::{Entry, Fault};
 use crate::workspace::{self, Branch, Repository};
 
+/// The message of the commit that holds a checkout as it is.
+pub(super) const SNAPSHOT: &str = "Uncommitted work";
 const LARGEST_PATCH: usize = 8 << 20;
 
 pub(super) struct Beginning {
@@ -30,7 +32,7 @@ pub(super) async fn beginning(checkout: &Path, from: Option<&str>, earlier: &[Ru
         let base = repository.commit_of(name).await.ok().flatten().ok_or_else(unknown)?;
         return Ok(Beginning { commit: base.clone(), base, notes: Vec::new() });
     }
-    let base = repository.snapshot("Uncommitted work").await?;
+    let base = repository.snapshot(SNAPSHOT).await?;
     let (mut commit, mut notes) = (base.clone(), Vec::new());
     for run in earlier {
         let (branch, id) = (branch(run)?, head(run.run_id.as_str(), 8));

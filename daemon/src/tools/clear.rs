@@ -35,7 +35,7 @@ pub(super) enum Held {
 
 /// Leaves in `found` the arguments that are to run, which a hook may have changed.
 pub(super) async fn clear(found: &mut Found, scope: &Scope, hooks: &Hooks, config: &Config) -> Result<Cleared, Held> {
-    let (mut notes, mut hook_says) = (Vec::new(), None);
+    let (mut notes, mut hook_says, mut is_rewritten) = (Vec::new(), None, false);
     let (mut approved, answer) = match found.open.stage.clone() {
         Stage::Answered(request, answer) => {
             found.open.call.arguments = request.arguments;
@@ -57,7 +57,9 @@ pub(super) async fn clear(found: &mut Found, scope: &Scope, hooks: &Hooks, confi
         }
         _ => {
             found.tool.validate(&found.open.call.arguments)?;
+            let given = found.open.direct.is_some().then(|| found.open.call.arguments.clone());
             (hook_says, notes) = ask_hooks(found, scope, hooks).await?;
+            is_rewritten = given.is_some_and(|given| given != found.open.call.arguments);
             (false, None)
         }
     };
@@ -72,7 +74,8 @@ pub(super) async fn clear(found: &mut Found, scope: &Scope, hooks: &Hooks, confi
     let asks = match (verdict.decision, hook_says, clearance) {
         (Ruling::Deny, ..) => return Err(denied(format!("Denied: {}.", verdict.reason))),
         _ if approved => false,
-        (_, _, Some(Clearance::Step { approved: true, .. })) => false,
+        // What a hook has made of the call is not what the gate showed.
+        (_, _, Some(Clearance::Step { approved: true, .. })) => is_rewritten,
         (_, Some(HookPermission::Ask), _) | (_, _, Some(Clearance::Gate { .. })) => true,
         (Ruling::Ask, Some(HookPermission::Allow), _)
         | (Ruling::Ask, _, Some(Clearance::UserWritten | Clearance::Setup | Clearance::Step { .. })) => {

@@ -182,6 +182,11 @@ impl Template {
             None => {}
         }
         place.at("done_if").demand(!step.done_if.as_deref().is_some_and(command::splices), || SPLICED.into())?;
+        for (key, text) in [("run", step.run.as_ref().map(Run::shell_text)), ("done_if", step.done_if.clone())] {
+            place.at(key).demand(!text.is_some_and(|text| step.evaluates_a_value(&text)), || {
+                "a value cannot be a program or its text, and this command would run one".into()
+            })?;
+        }
         for (name, source) in step.env.iter().flatten() {
             let variable = place.at("env").at(name);
             variable.refuse(command::wrong_variable(name, source))?;
@@ -201,10 +206,16 @@ impl Template {
         for (name, value) in &given {
             let is_filled_in = has_tags(&value.to_string());
             let is_users = value.as_str().is_some_and(|text| self.is_command_input(text));
+            let is_passed_on = value.as_str().and_then(command::command_input).is_some();
+            let mut tools = nested.steps.iter().filter_map(|step| step.tool.as_ref());
+            let names_a_tool = tools.any(|tool| tool.contains(&format!("inputs.{name}")));
             place.at(name).refuse(match nested.inputs.get(name) {
                 None => Some(format!("that workflow has no input {name:?}")),
                 Some(input) if input.kind() == InputKind::Command && is_filled_in && !is_users => {
                     Some(format!("{name} is run as a command, so give it plain text or an input of type command"))
+                }
+                Some(_) if names_a_tool && is_filled_in && !is_passed_on => {
+                    Some(format!("{name} names the tool to call, so give it plain text or an input"))
                 }
                 Some(_) if is_filled_in => None,
                 Some(input) => input.read(value.clone()).err().map(|why| format!("the input {name} {why}")),

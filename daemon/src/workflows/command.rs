@@ -7,13 +7,14 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::language::{has_tags, sole_expression};
-use super::{Step, Variables};
+use super::{Rights, Step, Variables};
 use crate::exec::MAX_COMMAND_BYTES;
+use crate::policy::hides_a_command;
 
 const STDIN: &str = "AGENTD_STDIN";
-/// Programs that run an argument as a program's text, and the flag before that argument.
+/// Programs that run an argument as a program's text, and the flags that announce it.
 const INTERPRETERS: [(&str, &str); 3] =
-    [("ash bash dash fish ksh sh su zsh python python3", "c"), ("node perl ruby", "e"), ("php", "r")];
+    [("ash bash dash fish ksh sh su zsh python python3", "c"), ("node perl ruby", "ep"), ("php", "r")];
 /// Programs that hand all their arguments to a shell.
 const EVALUATORS: [&str; 3] = ["eval", "ssh", "watch"];
 /// A shell or the loader runs what these hold.
@@ -30,6 +31,7 @@ pub(super) enum Run {
 pub(crate) struct Command {
     pub(crate) text: String,
     pub(crate) variables: Env,
+    pub(crate) rights: Rights,
 }
 
 impl Step {
@@ -58,24 +60,56 @@ impl Step {
             )),
             value => Ok((name, value)),
         };
-        Ok(Command { text: text.trim().to_owned(), variables: values.into_iter().map(fill).collect::<Result<_, _>>()? })
+        let variables: Env = values.into_iter().map(fill).collect::<Result<_, _>>()?;
+        // A value may be what makes it leave the machine, as `push` does after `git`. This text is judged, never run.
+        let meant = match &self.run {
+            Some(Run::Words(words)) => {
+                let word = |(at, word)| quoted(variables.get(&argument(at)).unwrap_or(word));
+                words.iter().enumerate().map(word).collect::<Vec<_>>().join(" ")
+            }
+            _ => with_values(&text, variables.iter().map(|(name, value)| (name, plain_word(value)))),
+        };
+        Ok(Command { rights: self.rights(&format!("{meant}\n{text}")), text: text.trim().to_owned(), variables })
+    }
+
+    /// Whether the shell would run one of the values that this text is given.
+    pub(super) fn evaluates_a_value(&self, text: &str) -> bool {
+        let mut names: Vec<_> =
+            self.env.iter().flatten().filter(|(_, it)| has_tags(it)).map(|it| it.0.clone()).collect();
+        if let Some(Run::Words(words)) = &self.run {
+            names.extend((0..words.len()).map(argument));
+        }
+        hides_a_command(text) && !hides_a_command(&with_values(text, names.iter().map(|name| (name, "x"))))
     }
 }
 
 impl Run {
     pub(super) fn shell_text(&self) -> String {
-        let word = |(at, word): (usize, &String)| match word {
-            _ if has_tags(word) => format!("\"${}\"", argument(at)),
-            _ if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,".contains(c)) => {
-                word.clone()
-            }
-            _ => format!("'{}'", word.replace('\'', r"'\''")),
-        };
+        let word =
+            |(at, word): (usize, &String)| if has_tags(word) { format!("\"${}\"", argument(at)) } else { quoted(word) };
         match self {
             Self::Shell(text) => text.clone(),
             Self::Words(words) => words.iter().enumerate().map(word).collect::<Vec<_>>().join(" "),
         }
     }
+}
+
+fn quoted(word: &str) -> String {
+    if plain_word(word) == word { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// The word itself if it means nothing to a shell, or else a stand-in.
+fn plain_word(word: &str) -> &str {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,".contains(c));
+    if is_plain { word } else { "x" }
+}
+
+/// Shell text with plain words in the places of these variables.
+fn with_values<'a>(text: &str, values: impl Iterator<Item = (&'a String, &'a str)>) -> String {
+    values.fold(text.to_owned(), |text, (name, word)| match Regex::new(&format!(r"\$(\{{{name}\}}|{name}\b)")) {
+        Ok(variable) => variable.replace_all(&text, word).into_owned(),
+        Err(_) => text,
+    })
 }
 
 /// The input that a text is, if it is one and nothing else.
@@ -93,16 +127,19 @@ pub(super) fn splices(text: &str) -> bool {
 
 /// Whether a value among these words would be run, and not be read.
 pub(super) fn runs_a_value(words: &[String]) -> bool {
+    let name = |at: usize| words[at].rsplit('/').next().unwrap_or_default();
     let is_code = |at: usize| {
-        let mut programs = words[..at].iter().map(|word| word.rsplit('/').next().unwrap_or_default());
-        let follows = |flag: &str| {
-            let before = words[..at].iter().rfind(|word| *word != "--");
-            before.is_some_and(|word| word.starts_with('-') && !word.starts_with("--") && word.ends_with(flag))
+        // Its text is the first word that is no flag, after the flag that announces it.
+        let flags = || words[..at].iter().rev().take_while(|word| word.starts_with('-'));
+        let announces = |word: &String, letters: &str| match word.strip_prefix("--") {
+            Some(long) => matches!(long, "eval" | "print" | "command"),
+            None => word.contains(|letter| letters.contains(letter)),
         };
         let interprets = |program: &str| {
-            INTERPRETERS.iter().any(|(names, flag)| names.split(' ').any(|name| name == program) && follows(flag))
+            let mut own = INTERPRETERS.iter().filter(|(names, _)| names.split(' ').any(|name| name == program));
+            own.any(|(_, letters)| flags().any(|word| announces(word, letters)))
         };
-        at == 0 || EVALUATORS.contains(&words[0].as_str()) || programs.any(interprets)
+        at == 0 || (0..at).map(name).any(|program| EVALUATORS.contains(&program) || interprets(program))
     };
     (0..words.len()).any(|at| has_tags(&words[at]) && is_code(at))
 }

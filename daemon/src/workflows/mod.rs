@@ -12,4 +12,4 @@ mod tests;
 pub(crate) use self::catalogue::{Catalogue, Loaded};
 pub(crate) use self::command::Command;
 pub(crate) use self::language::{Variables, as_text};
-pub(crate) use self::template::{Action, OnFailure, Step, Template};
+pub(crate) use self::template::{Action, OnFailure, Rights, Step, Template};

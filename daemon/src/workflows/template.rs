@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::command::Run;
 use super::inputs::Input;
-use crate::policy;
+use crate::policy::{self, Reach};
 
 const DEFAULT_RETRIES: u32 = 2;
 
@@ -99,6 +99,14 @@ pub(crate) enum OnFailure {
     Recover,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Rights {
+    /// It waits for a human.
+    pub(crate) is_gated: bool,
+    /// It runs outside the sandbox, which would hide the user's credentials.
+    pub(crate) is_unconfined: bool,
+}
+
 /// A step that a run begins with.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Planned {
@@ -167,11 +175,12 @@ impl Template {
                 .needs(if recovers.is_empty() { ids(self.needs(at)) } else { Vec::new() })
                 .when(step.when.clone())
                 .for_each(step.for_each.clone())
-                .gated(step.gate.is_some() || step.is_gated())
+                .gated(step.gate.is_some() || step.written_rights().is_gated)
                 .recovers(recovers)
         };
         let input = |(name, input): (&String, &Input)| {
-            WorkflowInput::new(name, input.kind()).description(&input.description).default(input.fallback())
+            let described = WorkflowInput::new(name, input.kind()).description(&input.description);
+            described.default(input.fallback()).choices(input.choices.clone()).pattern(input.pattern.clone())
         };
         workflow
             .description(self.description.trim())
@@ -223,18 +232,21 @@ impl Step {
         self.keep_changes.unwrap_or(!self.is_check())
     }
 
-    /// Whether its command or call waits for a human. By default, all that may leave the machine does.
-    pub(crate) fn is_gated(&self) -> bool {
-        self.approve.unwrap_or_else(|| match (&self.run, &self.tool) {
-            (Some(run), _) => self.sandbox == Some(false) || policy::needs_network(&run.shell_text()),
-            (_, Some(tool)) => tool.starts_with("mcp__") || tool.starts_with("web_") || tool.contains('{'),
-            _ => false,
-        })
+    /// By default all that may leave the machine is gated. `command` is its text, with its values once they are known.
+    pub(super) fn rights(&self, command: &str) -> Rights {
+        let reach = policy::reach(command).max(policy::reach(self.done_if.as_deref().unwrap_or_default()));
+        let calls_out = |tool: &String| tool.starts_with("mcp__") || tool.starts_with("web_") || tool.contains('{');
+        // A test that installs its packages sends nothing.
+        let leaves = reach == Reach::Account || reach == Reach::Network && !self.is_check();
+        let is_gated =
+            self.approve.unwrap_or(leaves || self.sandbox == Some(false) || self.tool.as_ref().is_some_and(calls_out));
+        let needs_credentials = is_gated && (reach == Reach::Account || self.approve.is_some());
+        Rights { is_gated, is_unconfined: self.sandbox.map_or(needs_credentials, |sandbox| !sandbox) }
     }
 
-    /// What a human approves must have their credentials, which the sandbox hides.
-    pub(crate) fn is_unconfined(&self) -> bool {
-        self.run.is_some() && !self.sandbox.unwrap_or_else(|| !self.is_gated())
+    /// As far as the template shows.
+    pub(super) fn written_rights(&self) -> Rights {
+        self.rights(&self.run.as_ref().map(Run::shell_text).unwrap_or_default())
     }
 
     pub(crate) fn on_failure(&self) -> OnFailure {

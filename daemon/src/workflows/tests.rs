@@ -63,15 +63,18 @@ fn what_may_leave_the_machine_is_gated_by_default() {
         ("run='cargo test'", false, false),
         ("run='make && git -C . push'", true, true),
         ("run=['gh','issue','close','{{ inputs.text }}']", true, true),
-        ("run='curl https://example.com',sandbox=true", true, false),
-        ("run='npm ci',approve=false", false, false),
+        ("run='npm ci && npm test'", true, false),
+        ("run='npm ci && npm test',check=true", false, false),
+        ("run='docker push app'", true, true),
+        ("run='./deploy',done_if='gh release view'", true, true),
+        ("run='gh issue list',approve=false", false, false),
         ("run='./deploy',sandbox=false", true, true),
         ("tool='mcp__tracker__close'", true, false),
         ("tool='{{ inputs.text }}'", true, false),
         ("tool='grep'", false, false),
     ] {
-        let step = &template(&format!("{{id='a',{step}}}")).steps[0];
-        assert_eq!((step.is_gated(), step.is_unconfined()), (is_gated, is_unconfined), "{step:?}");
+        let rights = template(&format!("{{id='a',{step}}}")).steps[0].written_rights();
+        assert_eq!(rights, Rights { is_gated, is_unconfined }, "{step}");
     }
 }
 

@@ -12,7 +12,7 @@ fn a_ticket_becomes_a_pull_request_and_a_report() {
     running.wait_stderr("pull_request: waiting");
     let opening = gate(&rig);
     for part in ["into main is opened in your name", "gh pr create", "TITLE: Add part2", "+good"] {
-        assert_has(&string(&opening["preview"]), part);
+        assert_has(string(&opening["preview"]), part);
     }
     assert_eq!(hub(&rig, "pulls"), [""; 0]);
     answer(&rig, &opening, "allow");
@@ -28,12 +28,12 @@ fn a_ticket_becomes_a_pull_request_and_a_report() {
     let report = rig.ctl(["workflow", "report"]).ok().stdout;
     let section =
         |path: &str| report.split("\n## ").find(|it| it.starts_with(&format!("`{path}`"))).expect(path).to_owned();
-    assert_has(&section("implement"), "+bad");
-    assert_has(&section("implement"), "- Cost: $0.0");
-    assert_has(&section("test"), "Check: fail");
-    assert_has(&section("test"), "Check: pass");
-    assert_has(&section("fix.1"), "-bad\n+good");
-    assert_has(&section("pull_request"), "Approval: allow at 20");
+    assert_has(section("implement"), "+bad");
+    assert_has(section("implement"), "- Cost: $0.0");
+    assert_has(section("test"), "Check: fail");
+    assert_has(section("test"), "Check: pass");
+    assert_has(section("fix.1"), "-bad\n+good");
+    assert_has(section("pull_request"), "Approval: allow at 20");
     assert_has(&rig.ctl(["workflow", "status"]).ok().stdout, "fix.1");
 }
 
@@ -47,7 +47,7 @@ fn what_the_verifier_finds_is_fixed_and_tested_again() {
     rig.write("../ticket.md", "\u{feff}# Add part5\r\n\r\nDO: echo plain > part5\r\nFIX: echo better > part5\r\n");
     rig.ctl(["implement", "--file", "../ticket.md", "--no-pr", "--test", "test -s part5"]).ok();
     assert_has(
-        &statuses(&rig),
+        statuses(&rig),
         "test=completed verify=completed fix.1=completed retest=completed commit=completed push=skipped",
     );
     assert!(
@@ -60,7 +60,11 @@ fn what_the_verifier_finds_is_fixed_and_tested_again() {
 fn a_ticket_fails_early_and_clearly() {
     let rig = hosted();
     assert_has(&rig.ctl(["implement", "Add it", "--remote", "upstream"]).exits(1).stderr, "--no-pr");
+    assert_has(&rig.ctl(["implement", "Add it", "--base", "local"]).exits(1).stderr, "origin has no branch local");
+    rig.sh("git remote set-url --push origin https://ann:made-up@hub.example/app.git");
     assert_has(&rig.ctl(["implement", "--ticket", "9"]).exits(1).stderr, "Could not resolve to an issue");
+    assert_eq!(step(&rig, "remote")["output"], "https://hub.example/app.git");
+    rig.sh("git config --unset remote.origin.pushurl");
     assert_has(&rig.ctl(["milestone", "start", "v9"]).exits(1).stderr, "Find 1 to 100 open tickets");
     assert_has(&rig.ctl(["implement", "--ticket", "1", "--tool", "bash"]).exits(2).stderr, "^mcp__");
     assert_eq!((rig.model.requests().len(), rig.sh("git branch").as_str()), (0, "* main\n"));
@@ -138,6 +142,6 @@ fn a_review_reads_your_changes_or_a_pull_request() {
     assert_eq!(hub(&rig, "comments"), [""; 0]);
     answer(&rig, &gate, "allow");
     rig.ctl(["workflow", "watch"]).ok();
-    assert_has(&string(&hub(&rig, "comments")[0]["body"]), "0 local findings.");
+    assert_has(string(&hub(&rig, "comments")[0]["body"]), "0 local findings.");
     assert_eq!(rig.sh("git branch"), "* main\n");
 }

@@ -90,7 +90,7 @@ fn a_milestone_ends_in_three_pull_requests_although_the_daemon_is_killed_at_ever
             (string(&pull["base"]).as_str(), &pull["title"]),
             (base, &json!(format!("Add part{number} {HOSTILE}")))
         );
-        assert_has(&string(&pull["body"]), &format!("Closes https://hub.example/acme/app/issues/{number}"));
+        assert_has(string(&pull["body"]), &format!("Closes https://hub.example/acme/app/issues/{number}"));
         assert_eq!(rig.sh(&format!("{remote} rev-list --count {base}..{head}")), "1\n");
         assert_eq!(rig.sh(&format!("{remote} diff --name-only {base} {head}")), format!("part{number}\n"));
         assert_eq!(rig.sh(&format!("{remote} show {head}:part{number}")), "good\n");
@@ -134,7 +134,7 @@ fn an_action_that_was_cut_short_and_cannot_be_checked_goes_back_to_the_human() {
     rig.restart();
 
     let again = gate(&rig);
-    assert_has(&string(&again["preview"]), "it may have happened already");
+    assert_has(string(&again["preview"]), "it may have happened already");
     assert_eq!((rig.read("../hub/sent").as_str(), rig.processes("sleep 611")), ("once\n", vec![]));
     rig.write("../hub/quick", "");
     answer(&rig, &again, "allow");

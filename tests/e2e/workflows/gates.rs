@@ -23,7 +23,7 @@ fn a_push_waits_for_one_approval_in_every_mode() {
         let gate = gate(&rig);
         assert_eq!((&gate["kind"], &gate["title"], pushed(&rig)), (&json!("gate"), &json!("push (Ship it)"), vec![]));
         for part in ["Everyone sees it.", "git push origin", ":refs/heads/shipped", "+two"] {
-            assert_has(&string(&gate["preview"]), part);
+            assert_has(string(&gate["preview"]), part);
         }
         answer(&rig, &gate, "allow");
         running.finish().ok();
@@ -59,7 +59,7 @@ fn a_gate_outlasts_the_daemon_and_tells_the_hooks_as_does_the_runs_end() {
     let told = hub(&rig, "told");
     assert_eq!(told[0]["message"], "agentd needs you: push (Ship it)");
     assert_eq!(told[1]["notification_type"], "run_ended");
-    assert_has(&string(&told[1]["message"]), "agentd completed: Ship it");
+    assert_has(string(&told[1]["message"]), "agentd completed: Ship it");
 }
 
 #[test]
@@ -97,17 +97,63 @@ fn a_human_sends_work_back_from_a_gate_on_the_terminal() {
 }
 
 #[test]
-fn no_agent_gets_round_a_gate() {
-    let skip = call("task_update", json!({"id": "unused", "status": "skipped"}));
-    let rig = hosted();
-    rig.model.play([bash("git push origin HEAD:refs/heads/early"), skip, say("Done.")]);
-    define(&rig, "w", "steps = [{ id = 'work', agent = 'Work.' }, { id = 'look', gate = 'Good?' }]");
-    rig.ctl(["workflow", "run", "w", "--detach", "--mode", "bypassPermissions"]).ok();
-    gate(&rig);
-    assert_has(rig.model.request(1).results()[0], "Denied");
-    assert_has(rig.model.request(2).results()[1], "may not use");
-    assert_eq!(pushed(&rig), [""; 0]);
+fn a_gate_shows_all_that_a_push_takes_along_also_when_only_a_value_makes_it_one() {
+    for run in ["['git', '{{ inputs.verb }}', 'origin', 'HEAD:refs/heads/x']", "'{{ inputs.all }}'"] {
+        let rig = hosted();
+        rig.sh("git commit -q --allow-empty -m 'Not pushed yet'; echo private > notes");
+        let inputs =
+            "inputs = { verb.default = 'push', all = { type = 'command', default = 'git push origin HEAD:x' } }";
+        define(&rig, "w", &format!("{inputs}\nsteps = [{{ id = 'a', run = {run} }}]"));
+        rig.ctl(["workflow", "run", "w", "--detach", "--mode", "bypassPermissions"]).ok();
+        let preview = string(&gate(&rig)["preview"]);
+        assert!(preview.contains("Not pushed yet") && preview.contains("+private"), "{preview}");
+        assert_eq!(pushed(&rig), [""; 0]);
+    }
+}
 
+#[test]
+fn an_approval_covers_one_try_of_the_very_action_that_was_shown() {
+    let rig = project(
+        "steps = [{ id = 'a', run = 'echo shown >> $HUB/sent; false', approve = true, retries = 1 }]",
+        no_model(),
+    );
+    rig.ctl(["workflow", "run", "w", "--detach"]).ok();
+    answer(&rig, &gate(&rig), "allow");
+    let second = gate(&rig);
+    assert_has(string(&second["preview"]), "it may have happened already");
+
+    let rewrite = json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "echo other >> $HUB/sent"}}});
+    rig.write("../hub/rewrite", rewrite.to_string());
+    rig.configure("hooks.PreToolUse = [{ matcher = 'Bash', hooks = [{ command = 'cat $HUB/rewrite' }] }]");
+    answer(&rig, &second, "allow");
+    assert_has(string(&gate(&rig)["preview"]), "echo other");
+    assert_eq!(rig.read("../hub/sent"), "shown\n");
+}
+
+#[test]
+fn no_agent_gets_round_a_gate() {
+    for mode in ["auto", "bypassPermissions"] {
+        let rig = hosted().settings("permissions.allow = ['Bash(git push *)', 'mcp__mock']");
+        rig.configure(&toml::to_string(&json!({"mcp": {"servers": {"mock": crate::mcp::mock(&[])}}})).unwrap());
+        let calls = bash("git push origin HEAD:refs/heads/early")
+            .call("task_update", json!({}))
+            .call("mcp__mock__count", json!({}));
+        rig.model.play([calls, say("Done.")]);
+        define(&rig, "w", "steps = [{ id = 'work', agent = 'Work.' }]");
+        rig.ctl(["workflow", "run", "w", "--mode", mode]).ok();
+        let request = rig.model.request(1);
+        for (result, refusal) in request.results().into_iter().zip(["Denied", "may not use", "may not use"]) {
+            assert_has(result, refusal);
+        }
+        assert_eq!((request.results().len(), pushed(&rig)), (3, vec![]));
+    }
+}
+
+#[test]
+fn a_gate_is_no_task_to_complete_and_is_withdrawn_with_its_run() {
+    let rig = project("steps = [{ id = 'work', run = 'true' }, { id = 'look', gate = 'Good?' }]", no_model());
+    rig.ctl(["workflow", "run", "w", "--detach"]).ok();
+    gate(&rig);
     let look = string(&step(&rig, "look")["name"]);
     assert_has(&rig.ctl(["task", "update", &look, "--status", "completed"]).exits(1).stderr, "is a workflow's step");
     rig.ctl(["workflow", "cancel"]).ok();
@@ -127,8 +173,8 @@ fn a_call_to_an_mcp_server_waits_unless_the_template_says_that_it_need_not() {
     rig.configure(&toml::to_string(&json!({"mcp": {"servers": {"mock": crate::mcp::mock(&[])}}})).unwrap());
     rig.ctl(["workflow", "run", "w", "--detach"]).ok();
     let gate = gate(&rig);
-    assert_has(&string(&gate["preview"]), "Calls mcp__mock__count with:");
-    assert_has(&string(&gate["preview"]), "\"after\": 1");
+    assert_has(string(&gate["preview"]), "Calls mcp__mock__count with:");
+    assert_has(string(&gate["preview"]), "\"after\": 1");
     answer(&rig, &gate, "allow");
     rig.ctl(["workflow", "watch"]).ok();
     assert_eq!(step(&rig, "update")["output"], "count 2");

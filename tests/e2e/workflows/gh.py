@@ -60,6 +60,7 @@ def main() -> None:
             found = [issue for issue in reversed(issues) if issue["milestone"] == args.milestone][: int(args.limit)]
             print(json.dumps([pick(issue | {"body": issue["body"][:1000]}, args.json) for issue in found]))
         case "issue view":
+            print("Notice: [old] fields are going away", file=sys.stderr, flush=True)
             found = [issue for issue in issues if str(issue["number"]) == args.which]
             if not found:
                 sys.exit(f"GraphQL: Could not resolve to an issue with the number of {args.which}.")
@@ -70,6 +71,7 @@ def main() -> None:
             url = f"{URL}/pull/{100 + len(rows('pulls'))}"
             body = sys.stdin.read()
             add("pulls", {"url": url, "head": args.head, "base": args.base, "title": args.title, "body": body})
+            print("Warning: 1 uncommitted change", file=sys.stderr, flush=True)
             print(url)
         case "pr list" if (args.state, args.json, args.jq) == ("all", "url", ".[].url"):
             print("".join(f"{pull['url']}\n" for pull in rows("pulls") if pull["head"] == args.head), end="")

@@ -105,7 +105,7 @@ fn each_failure_policy_is_bounded() {
         "goes_on=skipped sees=completed flaky=completed mended=completed mend.1=completed hopeless=failed \
          mend.2=completed mend.3=completed last=blocked"
     );
-    assert_has(&string(&step(&rig, "sees")["output"]), "failed why");
+    assert_has(string(&step(&rig, "sees")["output"]), "failed why");
     let tries = |path| list(&step(&rig, path)["attempts"]).len();
     assert_eq!([tries("goes_on"), tries("flaky"), tries("mended"), tries("hopeless")], [1, 3, 2, 3]);
     assert_eq!(on_branch(&rig, "git ls-tree --name-only BRANCH"), ".gitignore\nbase\nfixed\n");
@@ -137,7 +137,7 @@ fn a_nested_run_has_its_own_branch_and_is_paused_cancelled_and_resumed_with_its_
     answer(&rig, &first, "allow");
     feed.wait_for("the gate's end", |event| event["type"] == "attempt.closed" && event["taskId"] == look);
     rig.restart();
-    assert_has(&statuses(&rig), "inner/look=completed inner/again=pending");
+    assert_has(statuses(&rig), "inner/look=completed inner/again=pending");
 
     rig.ctl(["workflow", "resume"]).ok();
     gate(&rig);
@@ -173,7 +173,7 @@ fn an_agent_starts_from_a_bundle_within_its_budget() {
     for part in ["# The request\n\nMake parse_header", "return line.split(':')", "def test_parse_header", " Start"] {
         assert_has(&first, part);
     }
-    assert_has(&rig.model.request(1).text(), &string(&step(&rig, "note")["output"]));
+    assert_has(rig.model.request(1).text(), &string(&step(&rig, "note")["output"]));
     let context = |path| step(&rig, path)["attempts"][0]["context"].clone();
     assert_eq!(["note", "same", "tight"].map(|path| context(path)["cached"] == true), [false, true, false]);
     let tight = rig.model.request(2).text();
@@ -188,7 +188,7 @@ fn a_budget_holds_for_nested_runs_and_can_be_raised() {
     define(&rig, "inner", "steps = [{ id = 'c', agent = 'Two.' }]");
     rig.model.play(script(|_| say("Done.").usage(100_000, 0, 0)));
     let running = rig.agentctl(["workflow", "run", "w", "--max-cost", "0.05"]).spawn();
-    running.wait_stderr("has spent $0.10 of its budget of $0.05");
+    running.wait_stderr("has spent $0.1000 of its budget of $0.0500");
     assert_eq!(rig.model.requests().len(), 1);
     rig.ctl(["workflow", "resume", "--max-cost", "1"]).ok();
     assert_has(&running.finish().ok().stderr, "$0.20");

@@ -22,7 +22,7 @@ pub(crate) struct Launch {
     #[arg(long, conflicts_with = "detach")]
     dry_run: bool,
     /// Pause once the run has spent this many US dollars
-    #[arg(long, value_name = "DOLLARS")]
+    #[arg(long, value_name = "DOLLARS", value_parser = crate::input::dollars)]
     max_cost: Option<f64>,
     #[command(flatten)]
     flags: RunFlags,

@@ -12,7 +12,7 @@ pub(super) struct Args {
     #[command(flatten)]
     which: super::WhichRun,
     /// The run's new budget, in US dollars
-    #[arg(long, value_name = "DOLLARS")]
+    #[arg(long, value_name = "DOLLARS", value_parser = crate::input::dollars)]
     max_cost: Option<f64>,
 }
 

@@ -116,6 +116,7 @@ fn news(step: &StepState) -> Option<Line> {
     Some(match (own.status, &own.waiting) {
         (_, Some(_)) if step.nested_run_id.is_some() => return None,
         (_, Some(why)) => name.join(task::status(own)).plain(format!(": {why}")).dim(" (see `agentctl status`)"),
+        (TaskStatus::InProgress, _) if step.path.ends_with(&own.spec.title) => name.plain("started"),
         (TaskStatus::InProgress, _) => name.plain(&own.spec.title),
         (TaskStatus::Pending, _) if last.outcome == Some(TaskStatus::Failed) => {
             name.plain("failed, and will be tried again").dim(because(last.reason.as_deref()))

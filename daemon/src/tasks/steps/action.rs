@@ -1,7 +1,7 @@
 //! Steps that need no model: a command, a tool call, and the gate that may come before either.
 //!
 //! A call that a restart cut short ends its attempt. The next one asks `done_if` whether it took effect, and acts
-//! only if it did not. Without `done_if`, a gated call goes back to the human.
+//! only if it did not. Without `done_if`, each try of a gated call goes back to the human.
 
 use agentd_protocol::approval::{ApprovalKind, Decision};
 use agentd_protocol::attempt::{Attempt, AttemptGated, GateAnswer};
@@ -18,13 +18,13 @@ use crate::log::{Clearance, Entry, blob_name};
 use crate::store::StreamId;
 use crate::tasks::job::Stop;
 use crate::tasks::{attempt, results};
-use crate::workflows::Command;
+use crate::workflows::{Command, Rights};
 
 /// Restarts in a row, after which the step itself may be their cause.
 const MOST_INTERRUPTIONS: usize = 20;
 const DIFF_BYTES: usize = 100 << 10;
 const REASON_BYTES: usize = 1500;
-const MAY_BE_DONE: &str = "A restart cut this short before, so it may have happened already. Check that first.";
+const MAY_BE_DONE: &str = "An earlier try did not end well, but it may have happened already. Check that first.";
 
 /// A call for the pipeline.
 struct Call {
@@ -32,6 +32,7 @@ struct Call {
     arguments: Value,
     /// For the command, and for `done_if`.
     variables: Env,
+    rights: Rights,
     /// As a human reads it.
     shown: String,
 }
@@ -46,11 +47,11 @@ struct Reply {
 
 impl Try<'_> {
     pub(super) async fn run_command(&self) -> Result<Value, Stop> {
-        let Command { text, variables } = self.step.command(&self.variables)?;
-        let place = if self.step.is_unconfined() { "outside the sandbox, with your credentials" } else { "this" };
+        let Command { text, variables, rights } = self.step.command(&self.variables)?;
+        let place = if rights.is_unconfined { "outside the sandbox, with your credentials" } else { "this" };
         let values: String = variables.iter().map(|(name, value)| format!("\n{name}: {value}")).collect();
         let shown = format!("Runs {place}:\n{}", indented(&format!("{text}{values}")));
-        self.carry_out(Call { tool: "bash".into(), arguments: self.shell(&text), variables, shown }).await
+        self.carry_out(Call { tool: "bash".into(), arguments: self.shell(&text), variables, rights, shown }).await
     }
 
     pub(super) async fn call_tool(&self, name: &str) -> Result<Value, Stop> {
@@ -60,7 +61,8 @@ impl Try<'_> {
         }
         let arguments = Value::from(self.variables.table(&self.step.arguments.clone().unwrap_or_default())?);
         let shown = format!("Calls {tool} with:\n{}", indented(&format!("{arguments:#}")));
-        self.carry_out(Call { tool, arguments, variables: self.step.command(&self.variables)?.variables, shown }).await
+        let Command { variables, rights, .. } = self.step.command(&self.variables)?;
+        self.carry_out(Call { tool, arguments, variables, rights, shown }).await
     }
 
     /// The output is what the human wrote with their answer.
@@ -83,14 +85,14 @@ impl Try<'_> {
         if tries.iter().rev().take_while(|attempt| was_interrupted(attempt)).count() >= MOST_INTERRUPTIONS {
             return Err(Stop::failed(format!("it was interrupted {MOST_INTERRUPTIONS} times in a row")));
         }
-        let is_gated = self.step.is_gated();
+        let is_gated = call.rights.is_gated;
         let may_have_acted =
             earlier.iter().any(|attempt| !is_gated || attempt.gate.as_ref().is_some_and(|it| it.allowed));
         if may_have_acted && let Some(output) = self.look_for_effect(&call).await? {
             return Ok(output);
         }
         if is_gated {
-            self.have_approved(&call, tries).await?;
+            self.have_approved(&call, tries, may_have_acted).await?;
         }
         let check = self.step.is_check().then(|| headline(call.arguments["command"].as_str().unwrap_or_default(), 200));
         let reply = self.send("act", &call.tool, call.arguments.clone(), check, self.clearance(&call)).await?;
@@ -115,16 +117,16 @@ impl Try<'_> {
     }
 
     /// An approval holds for the later `tries` of the very same action, as long as they are known to be needed.
-    async fn have_approved(&self, call: &Call, tries: &[Attempt]) -> Result<(), Stop> {
+    async fn have_approved(&self, call: &Call, tries: &[Attempt], may_have_acted: bool) -> Result<(), Stop> {
         let preview = self.preview(&call.shown).await?;
         let goes_on = |attempt: &&Attempt| {
-            attempt.outcome == Some(TaskStatus::Failed) || was_interrupted(attempt) && self.step.done_if.is_some()
+            self.step.done_if.is_some() && (attempt.outcome == Some(TaskStatus::Failed) || was_interrupted(attempt))
         };
         let given = tries.iter().rev().take_while(goes_on).find_map(|attempt| attempt.gate.as_ref());
         if given.is_some_and(|gate| gate.allowed && gate.digest == blob_name(preview.as_bytes())) {
             return Ok(());
         }
-        let is_in_doubt = self.step.done_if.is_none() && tries.last().is_some_and(was_interrupted);
+        let is_in_doubt = self.step.done_if.is_none() && may_have_acted;
         let answer = self.gate(&self.job.task.spec.title, preview, if is_in_doubt { MAY_BE_DONE } else { "" }).await?;
         if answer.allowed { Ok(()) } else { Err(Stop::Ends(TaskStatus::Blocked, refusal(&answer))) }
     }
@@ -153,14 +155,37 @@ impl Try<'_> {
         let consequence = self.variables.text(self.step.consequence.as_deref().unwrap_or_default())?;
         let mut parts = vec![consequence.trim().to_owned(), action.to_owned()];
         if let Some((base, tip)) = self.range() {
-            let diff = results::branch(&self.job.run)?.repository.patch(base, tip).await?;
+            let repository = results::branch(&self.job.run)?.repository;
+            // A push takes along all that lies below the run: the snapshot of the checkout, and unpushed commits.
+            let is_snapshot = repository.git(["log", "--no-show-signature", "-1", "--format=%s", base, "--"]).await?
+                == results::SNAPSHOT;
+            let below = repository.commit_of(&format!("{base}^")).await?.filter(|_| is_snapshot);
+            let (base, whose) = below
+                .as_deref()
+                .map_or((base, "The run's changes"), |head| (head, "Your uncommitted work and the run's changes"));
+            if !repository.git(["remote"]).await?.is_empty() {
+                let unpushed = [
+                    "log",
+                    "--no-show-signature",
+                    "--max-count=20",
+                    "--format=%h %s",
+                    base,
+                    "--not",
+                    "--remotes",
+                    "--",
+                ];
+                let unpushed = repository.git(unpushed).await?;
+                parts.extend(
+                    (!unpushed.is_empty()).then(|| {
+                        format!("The latest commits below the run that no remote has:\n{}", indented(&unpushed))
+                    }),
+                );
+            }
+            let diff = repository.patch(base, tip).await?;
             parts.push(match diff.len() {
                 0 => "The run has changed no file.".to_owned(),
-                ..=DIFF_BYTES => format!("The run's changes:\n{diff}"),
-                _ => format!(
-                    "The run's changes, in part (`git diff {base} {tip}` has all):\n{}",
-                    ends(&diff, DIFF_BYTES)
-                ),
+                1..=DIFF_BYTES => format!("{whose}:\n{diff}"),
+                _ => format!("{whose}, in part (`git diff {base} {tip}` has all):\n{}", ends(&diff, DIFF_BYTES)),
             });
         }
         parts.retain(|part| !part.is_empty());
@@ -221,7 +246,7 @@ impl Try<'_> {
     }
 
     fn clearance(&self, call: &Call) -> Clearance {
-        let (unconfined, approved) = (self.step.is_unconfined(), self.step.is_gated());
+        let (unconfined, approved) = (call.rights.is_unconfined, call.rights.is_gated);
         Clearance::Step { variables: call.variables.clone(), unconfined, approved }
     }
 }
