@@ -32,6 +32,8 @@ struct Known<K> {
     /// `None` for the daemon's own.
     env: Option<Arc<Env>>,
     is_saved: bool,
+    /// This environment, or an earlier one of the owner's, may be on disk.
+    may_have_file: bool,
 }
 
 impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
@@ -59,7 +61,12 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
         if !known.iter().any(|known| known.owner == *owner) {
             Self::remember(
                 &mut known,
-                Known { owner: owner.clone(), is_saved: saved.is_some(), env: saved.map(Arc::new) },
+                Known {
+                    owner: owner.clone(),
+                    is_saved: saved.is_some(),
+                    may_have_file: saved.is_some(),
+                    env: saved.map(Arc::new),
+                },
             );
         }
         known
@@ -97,8 +104,9 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
         let equal = known.iter().rev().filter_map(|known| known.env.as_ref()).take(16).find(|other| **other == env);
         let env = Some(equal.cloned().unwrap_or(env));
         let earlier = known.iter().position(|known| known.owner == *owner).and_then(|index| known.remove(index));
+        let may_have_file = earlier.as_ref().is_none_or(|earlier| earlier.may_have_file);
         let is_saved = earlier.is_some_and(|earlier| earlier.is_saved && earlier.env == env);
-        Self::remember(&mut known, Known { owner: owner.clone(), env, is_saved });
+        Self::remember(&mut known, Known { owner: owner.clone(), env, is_saved, may_have_file });
     }
 
     /// Puts the owner's environment on disk, so that its work survives a reboot.
@@ -141,13 +149,13 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
         }
     }
 
-    /// Says whether the environment is on disk, and gives what was said before.
+    /// Says whether the environment is on disk, and gives whether one may have been before.
     fn mark(&self, owner: &K, is_saved: bool) -> bool {
         let mut known = self.known.lock();
-        known
-            .iter_mut()
-            .rfind(|known| known.owner == *owner)
-            .is_some_and(|known| std::mem::replace(&mut known.is_saved, is_saved))
+        known.iter_mut().rfind(|known| known.owner == *owner).is_some_and(|known| {
+            known.is_saved = is_saved;
+            std::mem::replace(&mut known.may_have_file, is_saved)
+        })
     }
 
     fn remember(known: &mut VecDeque<Known<K>>, new: Known<K>) {
