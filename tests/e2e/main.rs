@@ -27,6 +27,7 @@ mod requests;
 mod schedules;
 mod sessions;
 mod storage;
+mod stored;
 mod subagents;
 mod tasks;
 mod terminal;
