@@ -10,10 +10,10 @@ use agentd_protocol::Paths;
 use agentd_protocol::backup::Backup;
 use anyhow::{Context, Result};
 use ignore::WalkBuilder;
-use toml_edit::visit_mut::VisitMut;
-use toml_edit::{DocumentMut, Formatted};
+use serde_json::Value;
 
-use crate::config::{read_text, secret};
+use crate::config::read_text;
+use crate::config::secret::{self, HIDDEN};
 use crate::log::Fault;
 use crate::store::{backups_beside, copy_database};
 use crate::workspace::CHECKPOINTS_FILE;
@@ -70,43 +70,36 @@ fn check_place<'a>(paths: &Paths, path: &'a Path) -> Result<&'a Path> {
     Ok(parent)
 }
 
-/// Copies the settings without the secrets that are written in them, and gives warnings.
+/// Copies the settings without what may be secret, which includes the comments, and gives warnings.
 fn copy_settings(from: &Path, to: &Path) -> Result<Vec<String>> {
     if !from.exists() {
         return Ok(Vec::new());
     }
-    let parse = || -> Result<(DocumentMut, serde_json::Value)> {
-        let text = read_text(from)?;
-        Ok((text.parse()?, toml::from_str(&text)?))
-    };
-    let Ok((mut document, mut values)) = parse() else {
+    let Some(settings) = read_text(from).ok().and_then(|text| toml::from_str::<Value>(&text).ok()) else {
         return Ok(vec![format!("{} is left out, because it is broken; `agentctl doctor` says how", from.display())]);
     };
-    let mut secrets = Secrets(secret::hide(&mut values));
-    if secrets.0.is_empty() {
-        fs::copy(from, to)?;
-        return Ok(Vec::new());
-    }
-    secrets.visit_document_mut(&mut document);
-    fs::write(to, document.to_string())?;
-    Ok(vec![format!("the secrets in {} are left out, and {} stands for each", from.display(), secret::HIDDEN)])
+    let mut shown = settings.clone();
+    secret::hide(&mut shown);
+    hide_headers(&mut shown);
+    fs::write(to, toml::to_string(&shown)?)?;
+    let warning = format!("{HIDDEN} stands for each secret, header and variable that is written in {}", from.display());
+    Ok(Vec::from_iter((shown != settings).then_some(warning)))
 }
 
-struct Secrets(Vec<String>);
-
-impl VisitMut for Secrets {
-    fn visit_string_mut(&mut self, node: &mut Formatted<String>) {
-        // A secret as short as `x` must not spoil each word that holds it.
-        let is_in = |secret: &&String| {
-            secret.len() >= 8 || node.value().split([' ', '=', ':', '@']).any(|word| word == *secret)
-        };
-        let hidden =
-            self.0.iter().filter(is_in).fold(node.value().clone(), |text, secret| text.replace(secret, secret::HIDDEN));
-        if hidden != *node.value() {
-            let decor = node.decor().clone();
-            *node = Formatted::new(hidden);
-            *node.decor_mut() = decor;
+/// Hides the secret of an argument such as `X-Api-Key: abc`.
+fn hide_headers(value: &mut Value) {
+    match value {
+        Value::Object(table) => table.values_mut().for_each(hide_headers),
+        Value::Array(list) => list.iter_mut().for_each(hide_headers),
+        Value::String(text) => {
+            let is_secret = |(name, rest): &(&str, &str)| {
+                !name.contains(' ') && secret::is_secret_name(name) && !rest.contains("${")
+            };
+            if let Some((name, _)) = text.split_once(':').filter(is_secret) {
+                *text = format!("{name}: {HIDDEN}");
+            }
         }
+        _ => {}
     }
 }
 

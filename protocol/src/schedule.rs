@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::id::{ScheduleId, SessionId};
+use crate::id::{RunId, ScheduleId, SessionId};
 use crate::run::OnAsk;
 use crate::session::{Effort, PermissionMode};
+use crate::workflow::Inputs;
 use crate::{Done, Env, Time};
 
 method! {
-    /// Adds a schedule, and answers once it is on disk. Give one of `cron` and `at`.
+    /// Adds a schedule, and answers once it is on disk. Give `cron` or `at`, and `prompt` or `workflow`.
     "schedule/add" => pub struct ScheduleAdd { cwd: PathBuf } optional {
         /// Stands for its id from then on.
         name: Option<String>,
@@ -20,6 +21,9 @@ method! {
         time_zone: Option<String>,
         /// Each firing gives it to a new session.
         prompt: Option<String>,
+        /// Each firing starts a run of the workflow of this name, as its template is then.
+        workflow: Option<String>,
+        inputs: Inputs,
         #[serde(deserialize_with = "crate::declare::known_if_given")]
         permission_mode: Option<PermissionMode>,
         model: Option<String>,
@@ -27,13 +31,13 @@ method! {
         effort: Option<Effort>,
         /// Send nothing to a model that is not on this machine.
         local_only: bool,
-        /// Each firing's session works in a git worktree of its own.
+        /// A prompt's session works in a git worktree of its own.
         worktree: bool,
         #[serde(deserialize_with = "crate::declare::known")]
         on_ask: OnAsk,
         /// Permission rules that hold for its work alone.
         allow: Vec<String>,
-        /// The most model calls in one turn; `tasks.max_steps` by default.
+        /// The most model calls in a prompt's turn; `tasks.max_steps` by default.
         max_steps: Option<u32>,
         /// The budget of each firing, in US dollars.
         max_cost: Option<f64>,
@@ -52,7 +56,8 @@ method! {
     /// Stops a schedule from firing. Work under way goes on.
     "schedule/pause" => pub struct SchedulePause { schedule_id: ScheduleId } -> Schedule;
 
-    /// Lets a schedule fire again, from its next time on. It also gives an active one a new environment or budget.
+    /// Lets a schedule fire again, from its next time on. Work that has used up its budget gets another. It also
+    /// gives an active schedule a new environment or total.
     "schedule/resume" => pub struct ScheduleResume { schedule_id: ScheduleId } optional {
         total_cost: Option<f64>,
         env: Option<Env>,
@@ -83,6 +88,8 @@ wire! {
         cron: Option<String>,
         at: Option<Time>,
         prompt: Option<String>,
+        workflow: Option<String>,
+        inputs: Inputs,
         permission_mode: Option<PermissionMode>,
         model: Option<String>,
         effort: Option<Effort>,
@@ -99,12 +106,12 @@ wire! {
         next_at: Option<Time>,
         /// The US dollars that its work has spent, as far as prices are known.
         spent: f64,
-        /// Its last 20 firings, the newest first.
+        /// Its last 20 firings, the newest first. Of several in a row that were skipped, only the last is kept.
         firings: Vec<Firing>,
         /// The last firing that started work.
-        latest: Option<Firing>,
-        /// Where that work stands: `running`, `waiting`, `paused`, `completed`, `failed` or `cancelled`.
-        latest_status: Option<String>,
+        last_started: Option<Firing>,
+        /// Where that work stands, unless it has been deleted.
+        work_status: Option<WorkStatus>,
     }
 
     pub struct Firing {
@@ -116,6 +123,9 @@ wire! {
         /// The time that it stands for, which after downtime is the first that was missed. `schedule/run` has none.
         due_at: Option<Time>,
         session_id: Option<SessionId>,
+        run_id: Option<RunId>,
+        /// The US dollars at which its work pauses.
+        max_cost: Option<f64>,
         /// Why it started nothing.
         reason: Option<String>,
     }
@@ -127,6 +137,16 @@ wire_enum! {
         Paused = "paused",
         /// It has no time left to fire at.
         Done = "done",
+    }
+
+    pub enum WorkStatus {
+        Running = "running",
+        /// For a human, or in a workflow also for a budget or a key.
+        Waiting = "waiting",
+        Paused = "paused",
+        Completed = "completed",
+        Failed = "failed",
+        Cancelled = "cancelled",
     }
 
     pub enum FiringOutcome {

@@ -11,7 +11,8 @@ use crate::output::human;
 /// Copy the databases and your settings, while work goes on
 ///
 /// Keys, environments, plugins and worktrees are left out. To restore: stop the daemon, move agentd.db* and
-/// checkpoints.db* out of the data folder, and copy what is in the backup's data/ and config/ into those folders.
+/// checkpoints.db* out of the data folder, and copy in the files of the backup's data/ and config/ that you lack.
+/// Keep your config.toml if you have it: the backup's has (hidden) for each secret.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

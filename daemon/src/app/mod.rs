@@ -117,14 +117,14 @@ fn wire(core: &mut Core) {
     core.tools.add(tools::AskUser);
     core.tools.add(tools::Confirm);
     subagents::wire(core);
-    tasks::wire(core, index);
+    let tasks = tasks::wire(core, index);
     memory::wire(core);
     core.tools.add(tools::FindTools(core.tools.clone()));
     core.tools.add(tools::CallTool);
     core.tools.add(tools::ReadOutput(core.store.clone()));
     mcp::wire(core);
     extensions::wire(core);
-    schedules::wire(core);
+    schedules::wire(core, tasks);
 }
 
 impl Core {

@@ -5,9 +5,11 @@ use futures_util::FutureExt;
 use super::Core;
 use crate::rpc;
 use crate::schedules::Schedules;
+use crate::tasks::Tasks;
 
-pub(super) fn wire(core: &mut Core) {
-    let schedules = Schedules::new(&core.paths, core.sessions.clone(), core.config.clone());
+pub(super) fn wire(core: &mut Core, tasks: Tasks) {
+    let schedules =
+        Schedules::new(&core.paths, core.sessions.clone(), tasks, core.config.clone(), core.routing.clone());
     rpc::schedule::register(&mut core.router, &schedules);
     let starting = schedules.clone();
     let start = async move {

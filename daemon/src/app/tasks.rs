@@ -8,7 +8,7 @@ use crate::index::Index;
 use crate::rpc;
 use crate::tasks::{Services, TaskTool, Tasks};
 
-pub(super) fn wire(core: &mut Core, index: Index) {
+pub(super) fn wire(core: &mut Core, index: Index) -> Tasks {
     let services = Services {
         sessions: core.sessions.clone(),
         config: core.config.clone(),
@@ -23,7 +23,8 @@ pub(super) fn wire(core: &mut Core, index: Index) {
     rpc::workflow::register(&mut core.router, &tasks);
     rpc::task::register(&mut core.router, &tasks);
     TaskTool::all(&tasks).into_iter().for_each(|tool| core.tools.add(tool));
-    let resuming = tasks.clone();
+    let (resuming, stopping) = (tasks.clone(), tasks.clone());
     core.starts.push(async move { resuming.resume_all().await.context("cannot read the open runs") }.boxed());
-    core.on_stop(async move { tasks.stop() });
+    core.on_stop(async move { stopping.stop() });
+    tasks
 }

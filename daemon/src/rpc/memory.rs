@@ -12,7 +12,7 @@ use crate::log::Fault;
 use crate::memory::{self, Reader, Shelf};
 use crate::policy::Secrets;
 use crate::session::folder;
-use crate::store::{Statement, Store, StreamId};
+use crate::store::{Arrival, Statement, Store, StreamId};
 
 type Handles = (Store, Config);
 
@@ -42,8 +42,8 @@ async fn add((store, config): Handles, params: MemoryAdd) -> Result<Memory, Faul
     let project = project(&config, &params.cwd).await?;
     // The receipt holds only the id, so that a memory that is forgotten leaves no copy.
     let receipt = match store.receipt(MemoryAdd::NAME, params.idempotency_key.as_deref()).await? {
-        Ok(earlier) => return shelf(&store, &project).find(&earlier).await,
-        Err(receipt) => receipt,
+        Arrival::Repeat(earlier) => return shelf(&store, &project).find(&earlier).await,
+        Arrival::First(receipt) => receipt,
     };
     let scope = params.scope.or(params.agent.as_ref().map(|_| MemoryScope::Agent));
     let memory = memory::draft(&params.text, params.kind, scope, params.agent)?;

@@ -71,6 +71,10 @@ impl Schedules {
                 Some(next) => schedule.next_at = Some(next),
                 None => return Ok(()),
             },
+            // Only a clock that went far back makes a time due that is this early. It has been put right since.
+            Ok(timetable) if schedule.cron.is_some() && (due..=now).contains(&fired_through(schedule)) => {
+                schedule.next_at = timetable.next_after(fired_through(schedule));
+            }
             Ok(timetable) => {
                 // Counting on from now makes one firing stand for all that were missed.
                 schedule.next_at = timetable.next_after(now);
@@ -100,7 +104,7 @@ impl Schedules {
             Ok(()) => {
                 firing.outcome = FiringOutcome::Started;
                 schedule.spent = self.spent(schedule).await?;
-                (schedule.firings[0], schedule.latest) = (firing.clone(), Some(firing));
+                (schedule.firings[0], schedule.last_started) = (firing.clone(), Some(firing));
             }
             Err(fault) if fault.code == code::STORAGE => return Err(fault),
             Err(fault) => forgo(schedule, FiringOutcome::Failed, fault.message),
@@ -125,7 +129,17 @@ pub(super) fn begin(schedule: &mut Schedule, due: Option<Time>) {
 fn forgo(schedule: &mut Schedule, outcome: FiringOutcome, reason: String) {
     tracing::warn!(schedule = %schedule.schedule_id, %outcome, reason, "a firing started nothing");
     let firing = &mut schedule.firings[0];
-    (firing.outcome, firing.session_id, firing.reason) = (outcome, None, Some(reason));
+    (firing.outcome, firing.session_id, firing.reason) = (outcome, None, Some(reason.clone()));
+    // With no later time to try at, it waits for the user.
+    if schedule.status == ScheduleStatus::Done && firing.due_at.is_some() {
+        halt(schedule, reason);
+    }
+    schedule.firings.dedup_by(|older, newer| [older.outcome, newer.outcome] == [FiringOutcome::Skipped; 2]);
+}
+
+/// The time up to which it owes nothing.
+fn fired_through(schedule: &Schedule) -> Time {
+    schedule.firings.iter().find(|firing| firing.due_at.is_some()).map_or(schedule.created_at, |firing| firing.at)
 }
 
 fn halt(schedule: &mut Schedule, reason: String) {

@@ -17,8 +17,10 @@ use self::timetable::Timetable;
 use crate::config::Config;
 use crate::log::Fault;
 use crate::log::text::head;
+use crate::routing::Router;
 use crate::session::{Envs, Sessions, folder};
-use crate::store::{Statement, Store};
+use crate::store::{Arrival, Statement, Store};
+use crate::tasks::Tasks;
 
 const MOST: usize = 256;
 const LONGEST_NAME: usize = 64;
@@ -29,7 +31,9 @@ pub(crate) struct Schedules(Arc<Shared>);
 
 struct Shared {
     sessions: Sessions,
+    tasks: Tasks,
     config: Config,
+    routing: Router,
     envs: Envs<ScheduleId>,
     /// Held from reading a schedule until its change is committed. It is taken before any receipt.
     editing: Mutex<()>,
@@ -38,10 +42,12 @@ struct Shared {
 }
 
 impl Schedules {
-    pub(crate) fn new(paths: &Paths, sessions: Sessions, config: Config) -> Self {
+    pub(crate) fn new(paths: &Paths, sessions: Sessions, tasks: Tasks, config: Config, routing: Router) -> Self {
         Self(Arc::new(Shared {
             sessions,
+            tasks,
             config,
+            routing,
             envs: Envs::new(paths.data.join("schedule-env")),
             editing: Mutex::default(),
             changed: Notify::new(),
@@ -52,11 +58,14 @@ impl Schedules {
     pub(crate) async fn add(&self, mut params: ScheduleAdd) -> Result<Schedule, Fault> {
         let _editing = self.0.editing.lock().await;
         let receipt = match self.store().receipt(ScheduleAdd::NAME, params.idempotency_key.as_deref()).await? {
-            Ok(earlier) => return self.get(&earlier).await,
-            Err(receipt) => receipt,
+            Arrival::Repeat(earlier) => return self.get(&earlier).await,
+            Arrival::First(receipt) => receipt,
         };
         let env = params.env.take();
         let mut schedule = draft(params).await?;
+        if let Some(env) = env {
+            self.0.envs.give(&schedule.schedule_id, env)?;
+        }
         self.check_work(&schedule).await?;
         let others = self.store().schedules().await?;
         if others.len() >= MOST {
@@ -75,7 +84,7 @@ impl Schedules {
             }));
         }
         let id = &schedule.schedule_id;
-        self.keep_env(id, env).await?;
+        self.0.envs.save(id).await?;
         self.save(&schedule, receipt.statement(&id.into(), id)?).await?;
         Ok(schedule)
     }
@@ -112,6 +121,7 @@ impl Schedules {
             (schedule.status, schedule.reason) = (ScheduleStatus::Active, None);
         }
         self.keep_env(&schedule.schedule_id, params.env).await?;
+        self.refund(&mut schedule).await?;
         self.save(&schedule, None).await?;
         self.with_progress(schedule).await
     }
@@ -131,7 +141,7 @@ impl Schedules {
         self.complete_firing(&mut schedule).await?;
         let id = schedule.schedule_id.clone();
         let scope = format!("{} {id}", ScheduleRun::NAME);
-        if let Err(receipt) = self.store().receipt::<()>(&scope, params.idempotency_key.as_deref()).await? {
+        if let Arrival::First(receipt) = self.store().receipt::<()>(&scope, params.idempotency_key.as_deref()).await? {
             self.check_rest(&schedule).await?;
             self.allowance(&schedule).await?;
             self.keep_env(&id, params.env).await?;
@@ -205,6 +215,8 @@ async fn draft(params: ScheduleAdd) -> Result<Schedule, Fault> {
         .cron(params.cron)
         .at(params.at.map(|at| Time::from_unix_millis(at.unix_millis())))
         .prompt(params.prompt)
+        .workflow(params.workflow)
+        .inputs(params.inputs)
         .permission_mode(params.permission_mode)
         .model(params.model)
         .effort(params.effort)

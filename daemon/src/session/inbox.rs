@@ -19,7 +19,7 @@ use crate::context::{Attached, attach};
 use crate::log::{Clearance, Detail, Entry, Fault, Purpose, State};
 use crate::policy;
 use crate::routing::request::{self, FastPath};
-use crate::store::Batch;
+use crate::store::{Arrival, Batch};
 
 const LONGEST_PROMPT: usize = 1 << 20;
 pub(super) const MOST_QUEUED: usize = 256;
@@ -111,8 +111,8 @@ impl Sessions {
         entry: impl Future<Output = Result<Entry, Fault>>,
     ) -> Result<Accepted, Fault> {
         let receipt = match self.store().receipt(&format!("{} {}", M::NAME, session.id), key.as_deref()).await? {
-            Ok(earlier) => return Ok(earlier),
-            Err(receipt) => receipt,
+            Arrival::Repeat(earlier) => return Ok(earlier),
+            Arrival::First(receipt) => receipt,
         };
         let mut entry = entry.await?;
         let gate = session.gate.lock().await;

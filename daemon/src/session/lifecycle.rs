@@ -18,7 +18,7 @@ use crate::log::text::headline;
 use crate::log::{Detail, Entry, Fault, Presence, Profile, State};
 use crate::mcp;
 use crate::routing::Router;
-use crate::store::{Batch, Journal, Statement, StreamId};
+use crate::store::{Arrival, Batch, Journal, Statement, StreamId};
 use crate::tools::{self, Scope};
 
 const LONGEST_TITLE: usize = 200;
@@ -57,8 +57,8 @@ impl Seed {
 impl Sessions {
     pub(crate) async fn create(&self, params: SessionCreate) -> Result<NewSession, Fault> {
         let receipt = match self.store().receipt(SessionCreate::NAME, params.idempotency_key.as_deref()).await? {
-            Ok(earlier) => return Ok(earlier),
-            Err(receipt) => receipt,
+            Arrival::Repeat(earlier) => return Ok(earlier),
+            Arrival::First(receipt) => receipt,
         };
         let cwd = folder(&params.cwd).await?;
         let config = self.services().pipeline.config.project(&cwd).await;

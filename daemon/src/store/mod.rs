@@ -22,13 +22,14 @@ mod writer;
 use std::sync::{Arc, OnceLock};
 
 use agentd_protocol::{Event, EventKind, code};
-use sqlx::SqlitePool;
+use sqlx::{ConnectOptions, SqlitePool};
 use tokio::sync::broadcast;
 
 pub(crate) use self::copy::{backups_beside, copy_database};
 pub(crate) use self::events::StreamId;
 pub(crate) use self::feed::{LiveSource, LiveText};
 pub(crate) use self::journal::{Batch, Fold, Journal, Projection};
+pub(crate) use self::receipts::Arrival;
 pub(crate) use self::sessions::SessionFilter;
 pub(crate) use self::spending::{Payer, Spent};
 pub(crate) use self::statement::Statement;
@@ -84,7 +85,9 @@ impl Store {
 
     /// Reads every page, so it takes as long as the database is large.
     pub(crate) async fn check(&self) -> Result<(), StoreError> {
-        let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)").fetch_one(&self.readers).await?;
+        // A connection that has searched remembers the full-text index as it was then, and takes a change for damage.
+        let mut connection = self.readers.connect_options().connect().await?;
+        let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)").fetch_one(&mut connection).await?;
         if verdict == "ok" { Ok(()) } else { Err(StoreError::Damaged(verdict)) }
     }
 }

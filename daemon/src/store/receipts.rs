@@ -14,19 +14,26 @@ const LONGEST_KEY: usize = 256;
 #[derive(Default)]
 pub(super) struct Locks([Mutex<()>; 32]);
 
+/// Whether a request has come before.
+pub(crate) enum Arrival<'a, T> {
+    /// With the receipt to commit together with its effect.
+    First(Receipt<'a>),
+    /// With the result that it had then.
+    Repeat(T),
+}
+
 /// The right to carry out a request. Hold it until the request's effect is committed.
 #[derive(Default)]
 pub(crate) struct Receipt<'a>(Option<(String, MutexGuard<'a, ()>)>);
 
 impl Store {
-    /// The result that an earlier request with this key had, or else the receipt to commit with this one's effect.
     /// `scope` keeps the keys of different methods and sessions apart.
     pub(crate) async fn receipt<T: DeserializeOwned>(
         &self,
         scope: &str,
         key: Option<&str>,
-    ) -> Result<Result<T, Receipt<'_>>, Fault> {
-        let Some(key) = key else { return Ok(Err(Receipt(None))) };
+    ) -> Result<Arrival<'_, T>, Fault> {
+        let Some(key) = key else { return Ok(Arrival::First(Receipt(None))) };
         if key.is_empty() || key.len() > LONGEST_KEY {
             return Err(Fault::invalid(format!("idempotencyKey must have 1 to {LONGEST_KEY} bytes")));
         }
@@ -35,8 +42,8 @@ impl Store {
         let guard = locks[usize::from(blake3::hash(key.as_bytes()).as_bytes()[0]) % locks.len()].lock().await;
         let query = sqlx::query_scalar::<_, String>("SELECT result FROM receipts WHERE key = ?").bind(&key);
         Ok(match query.fetch_optional(&self.readers).await.map_err(StoreError::from)? {
-            Some(result) => Ok(serde_json::from_str(&result).map_err(StoreError::from)?),
-            None => Err(Receipt(Some((key, guard)))),
+            Some(result) => Arrival::Repeat(serde_json::from_str(&result).map_err(StoreError::from)?),
+            None => Arrival::First(Receipt(Some((key, guard)))),
         })
     }
 }

@@ -11,7 +11,7 @@ use agentd_protocol::task::{NewTasks, Task, TaskDetail, TaskImport, TaskStatus, 
 use super::edit::{self, Source};
 use super::{Board, Tasks, graph};
 use crate::log::Fault;
-use crate::store::Batch;
+use crate::store::{Arrival, Batch};
 
 impl Tasks {
     /// `model` is the session of the model that asks, if one does.
@@ -20,8 +20,8 @@ impl Tasks {
         let project = &config.project;
         let scope = format!("{} {}", TaskImport::NAME, project.key);
         let receipt = match self.store().receipt(&scope, params.idempotency_key.as_deref()).await? {
-            Ok(earlier) => return Ok(earlier),
-            Err(receipt) => receipt,
+            Arrival::Repeat(earlier) => return Ok(earlier),
+            Arrival::First(receipt) => receipt,
         };
         let folder = cwd.strip_prefix(&project.root).unwrap_or(Path::new("")).to_owned();
         let source = Source { project: project.main_root.clone(), folder, session: model.cloned() };

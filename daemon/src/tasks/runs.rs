@@ -18,7 +18,7 @@ use crate::log::text::head;
 use crate::log::{Entry, Fault};
 use crate::policy;
 use crate::routing::Router;
-use crate::store::Batch;
+use crate::store::{Arrival, Batch};
 
 const MOST_PARALLEL: u32 = 64;
 
@@ -35,8 +35,8 @@ impl Tasks {
 
     pub(crate) async fn start(&self, params: TaskRun) -> Result<NewRun, Fault> {
         let receipt = match self.store().receipt(TaskRun::NAME, params.idempotency_key.as_deref()).await? {
-            Ok(earlier) => return Ok(earlier),
-            Err(receipt) => receipt,
+            Arrival::Repeat(earlier) => return Ok(earlier),
+            Arrival::First(receipt) => receipt,
         };
         let (_, config) = self.project(&params.cwd).await?;
         let (id, project, mut spec) = (RunId::generate(), &config.project, spec(&params, &config)?);

@@ -6,22 +6,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::*;
 
 /// Runs the manual's own commands.
-fn restore(rig: &Rig, backup: &Path) {
+fn restore(rig: &Rig, backup: &Path) -> Ran {
     let manual = rig.read(workspace().join("docs/install.md"));
     let (_, section) = manual.split_once("### Restoring").unwrap();
     let script = section.split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
-    rig.program("sh").args(["-ec", script]).env("backup", backup).run().ok();
+    rig.program("sh").args(["-c", script]).env("backup", backup).run()
 }
 
 #[test]
-fn a_restored_backup_has_the_sessions_checkpoints_and_settings_of_its_moment() {
+fn a_restored_backup_has_the_sessions_and_checkpoints_of_its_moment_and_spares_newer_settings() {
     let write = call("write_file", json!({"path": "notes", "content": "changed\n"}));
     let rig = Rig::new([write, say("done"), say("later")]).file("notes", "first\n");
     rig.write(rig.data.join("skills/tidy/SKILL.md"), "---\ndescription: Tidies.\n---\nTidy up.\n");
     let session = rig.session();
     session.run("change the notes").ok();
     rig.ctl(["schedule", "add", "--name", "nightly", "--cron", "@yearly", "work"]).ok();
-    let (events, settings) = (session.stored(), rig.read(rig.settings_file()));
+    let events = session.stored();
     assert_has(rig.ctl(["backup", "../my backup"]).ok().stdout, "Backed up");
     assert_eq!(rig.root.join("my backup").metadata().unwrap().mode() & 0o777, 0o700);
 
@@ -31,10 +31,11 @@ fn a_restored_backup_has_the_sessions_checkpoints_and_settings_of_its_moment() {
     rig.sh("rm -r \"$AGENTD_HOME/skills\"");
     // A crash leaves a write-ahead log, which must not meet the restored file.
     rig.kill9();
-    restore(&rig, &rig.root.join("my backup"));
+    assert!(restore(&rig, &rig.root.join("mistyped")).code != 0 && rig.exists(rig.data.join("agentd.db")));
+    restore(&rig, &rig.root.join("my backup")).ok();
 
     assert_eq!(rig.attach(&session.id).stored(), events);
-    assert_eq!(rig.read(rig.settings_file()), settings);
+    assert_has(rig.read(rig.settings_file()), "parallel = 9");
     assert_has(rig.ctl(["skill", "list"]).ok().stdout, "tidy");
     rig.ctl(["schedule", "show", "nightly"]).ok();
     rig.ctl(["undo"]).ok();
@@ -60,8 +61,8 @@ fn a_backup_that_is_made_during_work_is_sound_and_its_open_turns_go_on() {
         backups.map(|ran| string(&ran.ok().json()["path"])).into()
     });
     for backup in backups.concat() {
-        let other = Rig::new([]);
-        restore(&other, backup.as_ref());
+        let other = Rig::new([]).without_settings();
+        restore(&other, backup.as_ref()).ok();
         let session = other.attach(&id);
         session.run("last").ok();
         let events = session.stored();
@@ -74,9 +75,11 @@ fn a_backup_that_is_made_during_work_is_sound_and_its_open_turns_go_on() {
 
 #[test]
 fn a_backup_holds_no_key_and_no_environment() {
-    let server = "[mcp.servers.tracker]\nurl = 'http://127.0.0.1:1/mcp'\nenabled = false\n\
-                  headers = { Authorization = 'Bearer SECRET-in-settings', X-Team = 'blue' }";
+    let server = "[mcp.servers]\n\
+        web = { url = 'http://127.0.0.1:1', enabled = false, headers = { X-Auth = 'SECRET-1', X-Team = '${TEAM}' } }\n\
+        own = { command = 'true', enabled = false, args = ['X-Api-Key: SECRET-2'], env = { TOKEN_RO = 'SECRET-3' } }";
     let rig = Rig::new([say("half").stall()]).settings(server).env("MY_TOKEN", "SECRET-in-env");
+    rig.write(rig.settings_file(), rig.read(rig.settings_file()) + "# Authorization = 'SECRET-in-comment'\n");
     rig.write(rig.data.join("skills/tidy/.env"), "TOKEN=SECRET-in-skill");
     rig.client().call("model/key", json!({"provider": "openai", "key": "SECRET-stored"}));
     rig.ctl(["schedule", "add", "--cron", "@yearly", "work"]).ok();
@@ -86,9 +89,9 @@ fn a_backup_holds_no_key_and_no_environment() {
         files_under(folder).into_iter().filter(holds).collect::<Vec<_>>()
     };
     assert_eq!(holders(&rig.data).len(), 5);
-    assert_has(rig.ctl(["backup", "copy"]).ok().stderr, "secrets");
+    assert_has(rig.ctl(["backup", "copy"]).ok().stderr, "(hidden)");
     assert_eq!(holders(&rig.path("copy")), [] as [PathBuf; 0]);
-    ["Bearer (hidden)", "blue"].iter().for_each(|part| assert_has(rig.read("copy/config/config.toml"), part));
+    ["(hidden)", "${TEAM}"].iter().for_each(|part| assert_has(rig.read("copy/config/config.toml"), part));
 }
 
 #[test]

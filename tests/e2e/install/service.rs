@@ -58,6 +58,8 @@ fn install_hands_the_daemon_to_units_that_start_at_boot_and_uninstall_takes_them
     assert_has(&service, "WantedBy=default.target");
     let all = json!({"installed": true, "enabled": true, "active": true, "lingering": true});
     assert_eq!(rig.ctl(["service", "install", "--json"]).ok().json(), all);
+    let elsewhere = rig.agentctl(["service", "install"]).env("AGENTD_HOME", rig.root.join("other"));
+    assert_has(elsewhere.run().exits(1).stderr, "another AGENTD_HOME");
 
     rig.ctl(["service", "uninstall"]).ok();
     assert!(!rig.exists(unit(&rig, "service")) && !rig.exists(unit(&rig, "socket")));

@@ -115,7 +115,7 @@ fn a_wrong_schedule_is_refused_with_its_cause() {
         (&["--at", "teatime", "work"], "not a time"),
         (&["--in", "1h"], "prompt is empty"),
         (&["--in", "1h", "--name", "a b", "work"], "letters"),
-        (&["--in", "1h", "--max-cost", "NaN", "work"], "give a number"),
+        (&["--in", "1h", "--max-cost", "NaN", "work"], "US dollars"),
         (&["--in", "1h", "--total-cost", "0", "work"], "more than 0"),
         (&["--in", "1h", "--allow", "Bash(", "work"], "Bash("),
         (&["--in", "1h", "--model", "nobody/nothing", "work"], "nobody"),
@@ -127,4 +127,20 @@ fn a_wrong_schedule_is_refused_with_its_cause() {
     assert_has(rig.ctl(["schedule", "add", "--name", "job", "--in", "1h", "work"]).exits(1).stderr, "already");
     assert_has(rig.ctl(["schedule", "pause", "other"]).exits(2).stderr, "no schedule");
     assert_eq!(list(&rig.ctl(["schedule", "list", "--json"]).ok().json()["schedules"]).len(), 1);
+}
+
+#[test]
+fn resuming_a_schedule_lets_work_go_on_that_its_budget_has_paused() {
+    let rig =
+        Rig::new([bash("true").usage(1000, 0, 1_000_000), say("done")]).settings("providers.scripted.local = false");
+    let unpriced = rig.ctl(["schedule", "add", "--cron", "@yearly", "--total-cost", "1", "work"]);
+    assert_has(unpriced.exits(2).stderr, ".price");
+    rig.configure("models.'scripted/coder'.price = { input = 0.0, output = 1.0 }");
+    add(&rig, ["--cron", "@yearly", "--mode", "bypassPermissions", "--total-cost", "0.5", "work"]);
+    rig.ctl(["schedule", "run", "job"]).ok();
+    session_of(&rig, 1).wait("turn.paused");
+    assert_eq!(job(&rig)["workStatus"], "paused");
+    rig.ctl(["schedule", "resume", "job", "--total-cost", "5"]).ok();
+    completed(&rig, 1);
+    assert_eq!(job(&rig)["lastStarted"]["maxCost"], 5.0);
 }

@@ -3,6 +3,7 @@
 mod clock;
 mod commands;
 mod times;
+mod workflows;
 
 use self::clock::{Clocked, short};
 use crate::harness::*;

@@ -105,7 +105,7 @@ fn a_time_that_comes_while_the_last_work_is_under_way_is_skipped() {
     rig.kill9();
     rig.start_at("06-01T10:00");
     assert_eq!(firing(&rig, 2)["outcome"], "skipped");
-    assert_has(rig.ctl(["schedule", "run", "job"]).exits(1).stderr, "still at work");
+    assert_has(rig.ctl(["schedule", "run", "job"]).exits(1).stderr, "still under way");
     gate.open();
     completed(&rig, 1);
     rig.pass_to("06-01T11:00");
@@ -150,4 +150,54 @@ fn waiting_is_one_kernel_timer_for_the_whole_time_and_none_without_a_schedule() 
     eventually("the timer is armed", || matches!(&timers()[..], [timer] if armed.is_match(timer)));
     rig.ctl(["schedule", "remove", "job"]).ok();
     eventually("the timer is gone", || timers().is_empty());
+}
+
+#[test]
+fn a_boot_with_the_clock_far_behind_fires_nothing_when_that_is_put_right() {
+    let rig = Clocked::new(answering(), "06-01T08:30");
+    add(&rig, ["--cron", "@daily", "work"]);
+    rig.kill9();
+    rig.start_at("01-01T00:05");
+    eventually("the next time follows the clock", || short(&job(&rig)["nextAt"]) == "01-02T00:00");
+    rig.set_to("06-01T08:35");
+    eventually("the next time is back", || short(&job(&rig)["nextAt"]) == "06-02T00:00");
+    assert_eq!(job(&rig)["firings"], Value::Null);
+}
+
+#[test]
+fn a_single_time_that_cannot_start_is_owed_until_the_schedule_is_resumed() {
+    let rig = Clocked::new(answering().file("inner/file", ""), "06-01T08:30");
+    add(&rig, ["-C", "inner", "--at", "2030-06-01T09:00Z", "work"]);
+    rig.sh("mv inner away");
+    rig.pass_to("06-01T09:00");
+    assert_eq!((&firing(&rig, 1)["outcome"], &job(&rig)["status"]), (&json!("failed"), &json!("paused")));
+    rig.sh("mv away inner");
+    rig.ctl(["schedule", "resume", "job"]).ok();
+    completed(&rig, 2);
+    assert_eq!(job(&rig)["status"], "done");
+}
+
+#[test]
+fn a_firing_that_a_crash_left_unfinished_has_its_work_once_whether_or_not_that_had_started() {
+    use sqlx::Connection;
+
+    let rig = answering().file("inner/file", "");
+    add(&rig, ["-C", "inner", "--cron", "@yearly", "work"]);
+    let crash_before_the_record = || {
+        rig.kill9();
+        let sql = "UPDATE schedules SET schedule = json_set(json_remove(schedule, '$.lastStarted'), '$.firings',
+                   json_array(json_object('number', 1, 'at', schedule ->> 'createdAt', 'outcome', 'starting', 'sessionId', 'own')))";
+        block_on(async {
+            let mut database =
+                sqlx::SqliteConnection::connect(rig.data.join("agentd.db").to_str().unwrap()).await.unwrap();
+            sqlx::query(sql).execute(&mut database).await.unwrap();
+            database.close().await.unwrap();
+        });
+    };
+    crash_before_the_record();
+    completed(&rig, 1);
+    crash_before_the_record();
+    rig.sh("mv inner away");
+    assert_eq!(firing(&rig, 1)["outcome"], "started");
+    assert_eq!((&job(&rig)["lastStarted"]["sessionId"], rig.model.requests().len()), (&json!("own"), 1));
 }

@@ -3,12 +3,14 @@
 use agentd_protocol::Time;
 use agentd_protocol::run::OnAsk;
 use agentd_protocol::schedule::ScheduleAdd;
+use agentd_protocol::workflow::Inputs;
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
 
 use super::words;
 use crate::choices::{Choices, one_of};
+use crate::commands::task::pair;
 use crate::commands::trust;
 use crate::ctl::{Ctl, env, key};
 use crate::exit::usage;
@@ -25,11 +27,18 @@ use crate::{input, output};
 Examples:
   agentctl schedule add --name triage --cron '30 8 * * MON-FRI' \"sum up yesterday's commits\"
   agentctl schedule add --at 02:00 --mode auto --worktree --max-cost 5 \"update the dependencies\"
+  agentctl schedule add --cron @weekly --workflow ticket --input text=\"mend one flaky test\"
   agentctl schedule add --in 2h \"see whether the build has passed\""
 )]
 pub(super) struct Args {
     /// What to do; piped text is added to it
     prompt: Vec<String>,
+    /// Start this workflow instead of a prompt
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["prompt", "worktree", "max_steps"])]
+    workflow: Option<String>,
+    /// An input of the workflow
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair, requires = "workflow")]
+    input: Vec<(String, String)>,
     /// Fire at these times: minute, hour, day, month and weekday; or @hourly, @daily, @weekly, @monthly
     #[arg(long, value_name = "EXPRESSION", group = "when")]
     cron: Option<String>,
@@ -60,10 +69,10 @@ pub(super) struct Args {
     #[arg(long, value_name = "COUNT")]
     max_steps: Option<u32>,
     /// Pause a firing's work when it has spent this many US dollars
-    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
     max_cost: Option<f64>,
     /// Pause the schedule when all its firings have spent this many US dollars
-    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
     total_cost: Option<f64>,
     /// Trust the project's own settings, hooks and MCP servers without asking
     #[arg(long)]
@@ -76,7 +85,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         .map_err(|_| usage(format!("the time zone {name:?} is unknown: give one like Europe/Paris")))?;
     let at = args.at.map(|text| moment(&text, &zone, Timestamp::now()));
     let at = at.or(args.delay.map(|text| after(&text, &zone))).transpose()?;
-    let prompt = input::prompt(&args.prompt).await?;
+    let prompt = if args.workflow.is_none() { Some(input::prompt(&args.prompt).await?) } else { None };
     if args.trust {
         trust::grant(ctl, &ctl.cwd).await?;
     } else {
@@ -89,6 +98,8 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         .at(at.map(|at| Time::from_unix_millis(at.as_millisecond())))
         .time_zone(zone.iana_name().map_or(name, str::to_owned))
         .prompt(prompt)
+        .workflow(args.workflow)
+        .inputs(args.input.into_iter().map(|(name, value)| (name, value.into())).collect::<Inputs>())
         .permission_mode(mode)
         .model(model)
         .effort(effort)
@@ -106,11 +117,6 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         words::standing(&schedule);
     }
     Ok(())
-}
-
-/// JSON would carry what is not a finite number as no budget at all.
-pub(super) fn dollars(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|dollars: &f64| dollars.is_finite()).ok_or("give a number, such as 2.50")
 }
 
 fn own_zone() -> Result<String> {

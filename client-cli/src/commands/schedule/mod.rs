@@ -37,7 +37,7 @@ enum Verb {
         #[command(flatten)]
         which: Which,
         /// Its new budget for all firings together, in US dollars
-        #[arg(long, value_name = "DOLLARS", value_parser = add::dollars)]
+        #[arg(long, value_name = "DOLLARS", value_parser = crate::input::dollars)]
         total_cost: Option<f64>,
     },
     /// Delete a schedule; what it started stays

@@ -1,7 +1,7 @@
 //! Schedules as people read them.
 
 use agentd_protocol::Time;
-use agentd_protocol::schedule::{Firing, FiringOutcome, Schedule, Schedules};
+use agentd_protocol::schedule::{Firing, FiringOutcome, Schedule, Schedules, WorkStatus};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -12,7 +12,7 @@ pub(super) fn table(list: &Schedules) {
     for schedule in &list.schedules {
         let last = match schedule.firings.first() {
             Some(firing) if firing.outcome != FiringOutcome::Started => firing.outcome.as_str(),
-            _ => schedule.latest_status.as_deref().unwrap_or("-"),
+            _ => schedule.work_status.map_or("-", WorkStatus::as_str),
         };
         table.row([
             label(schedule).into(),
@@ -46,8 +46,8 @@ pub(super) fn details(schedule: &Schedule) {
     say!("Work:   {}\n", work(schedule));
     let mut table = Table::new(["fired", "outcome", "result"]);
     for firing in &schedule.firings {
-        let status = schedule.latest_status.as_deref().filter(|_| schedule.latest.as_ref() == Some(firing));
-        let outcome = status.unwrap_or(firing.outcome.as_str());
+        let is_last = schedule.last_started.as_ref().is_some_and(|last| last.number == firing.number);
+        let outcome = schedule.work_status.filter(|_| is_last).map_or(firing.outcome.as_str(), WorkStatus::as_str);
         table.row([local(schedule, firing.at).into(), outcome.into(), result(firing).into()]);
     }
     table.print_or("It has not fired yet.");
@@ -56,11 +56,13 @@ pub(super) fn details(schedule: &Schedule) {
 /// What a firing started, or why it did not.
 pub(super) fn result(firing: &Firing) -> String {
     let session = firing.session_id.as_ref().map(|id| format!("session {}", human::id(id.as_str())));
-    session.or(firing.reason.clone()).unwrap_or_default()
+    let run = firing.run_id.as_ref().map(|id| format!("run {}", human::id(id.as_str())));
+    session.or(run).or(firing.reason.clone()).unwrap_or_default()
 }
 
 fn work(schedule: &Schedule) -> String {
-    schedule.prompt.clone().unwrap_or_default()
+    let Some(workflow) = &schedule.workflow else { return schedule.prompt.clone().unwrap_or_default() };
+    schedule.inputs.iter().fold(format!("workflow {workflow}"), |text, (name, value)| format!("{text} {name}={value}"))
 }
 
 fn label(schedule: &Schedule) -> &str {

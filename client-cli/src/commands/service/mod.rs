@@ -16,6 +16,8 @@ use crate::exit::Exit;
 use crate::launch;
 use crate::output::{self, human};
 
+const OTHER_FOLDERS: &str = "the installed service has another AGENTD_HOME or other XDG folders than this shell";
+
 /// Have systemd run the daemon from boot
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -107,6 +109,9 @@ async fn uninstall(ctl: &Ctl, stopping: &Stopping) -> Result<()> {
 async fn status(ctl: &Ctl) -> Result<()> {
     let file = units::folder(&ctl.paths).join(SERVICE);
     let installed = file.exists();
+    if units::serves_other_folders(&ctl.paths)? {
+        warn!("{OTHER_FOLDERS}");
+    }
     let holds = async |question| installed && systemctl(&[question, SERVICE]).await.is_ok();
     let (enabled, active) = (holds("is-enabled").await, holds("is-active").await);
     let lingering = installed && is_lingering().await;
@@ -131,6 +136,7 @@ async fn status(ctl: &Ctl) -> Result<()> {
 
 impl Stopping {
     async fn check(&self, ctl: &Ctl) -> Result<()> {
+        ensure!(self.force || !units::serves_other_folders(&ctl.paths)?, "{OTHER_FOLDERS}; give --force to stop it");
         match launch::find(&ctl.paths).await? {
             Some((_, info)) if info.active_sessions > 0 && !self.force => bail!(
                 "this stops the daemon, which has {}: wait, or give --force",

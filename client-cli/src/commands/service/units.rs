@@ -22,21 +22,32 @@ pub(super) fn folder(paths: &Paths) -> PathBuf {
 
 /// Each unit's name and text. The service gets the folders that this client uses.
 pub(super) fn fitted(paths: &Paths) -> Result<[(&'static str, String); 2]> {
-    let mut start = format!("ExecStart=\"{}\"", escaped(&program()?)?);
-    let mut socket = SOCKET_TEXT.to_owned();
-    let mut folders: Vec<_> =
-        ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"].map(|name| (name, xdg(name))).into();
-    if std::env::var_os("AGENTD_HOME").is_some_and(|home| !home.is_empty()) {
-        folders = vec![("AGENTD_HOME", Some(paths.data.clone()))];
-        socket = replace_line(&socket, "ListenStream=", &format!("ListenStream={}", escaped(&paths.socket)?));
-    }
-    for (name, folder) in folders {
-        if let Some(folder) = folder {
-            start += &format!("\nEnvironment=\"{name}={}\"", escaped(&folder)?);
-        }
-    }
-    let service = replace_line(SERVICE_TEXT, "ExecStart=", &start);
+    let start = [vec![format!("ExecStart=\"{}\"", escaped(&program()?)?)], environment(paths)?].concat();
+    let service = replace_line(SERVICE_TEXT, "ExecStart=", &start.join("\n"));
+    let socket = match has_own_home() {
+        true => replace_line(SOCKET_TEXT, "ListenStream=", &format!("ListenStream={}", escaped(&paths.socket)?)),
+        false => SOCKET_TEXT.to_owned(),
+    };
     Ok([(SERVICE, format!("{MARK}{service}")), (SOCKET, format!("{MARK}{socket}"))])
+}
+
+/// Whether a service is installed whose daemon is not this client's.
+pub(super) fn serves_other_folders(paths: &Paths) -> Result<bool> {
+    let Ok(installed) = std::fs::read_to_string(folder(paths).join(SERVICE)) else { return Ok(false) };
+    Ok(installed.lines().filter(|line| line.starts_with("Environment=")).ne(environment(paths)?))
+}
+
+fn environment(paths: &Paths) -> Result<Vec<String>> {
+    let folders = match has_own_home() {
+        true => vec![("AGENTD_HOME", Some(paths.data.clone()))],
+        false => ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"].map(|name| (name, xdg(name))).into(),
+    };
+    let given = folders.into_iter().filter_map(|(name, folder)| Some((name, folder?)));
+    given.map(|(name, folder)| Ok(format!("Environment=\"{name}={}\"", escaped(&folder)?))).collect()
+}
+
+fn has_own_home() -> bool {
+    std::env::var_os("AGENTD_HOME").is_some_and(|home| !home.is_empty())
 }
 
 /// Refuses to touch a unit that the user wrote.

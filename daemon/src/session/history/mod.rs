@@ -13,13 +13,14 @@ use super::lifecycle::Origin;
 use super::undo::{RestoreOptions, Selection, Undo};
 use super::{Seed, Sessions};
 use crate::log::{Entry, Fault, Profile, State};
+use crate::store::Arrival;
 use crate::tools::Scope;
 
 impl Sessions {
     pub(crate) async fn fork(&self, params: SessionFork) -> Result<NewSession, Fault> {
         let receipt = match self.store().receipt(SessionFork::NAME, params.idempotency_key.as_deref()).await? {
-            Ok(earlier) => return Ok(earlier),
-            Err(receipt) => receipt,
+            Arrival::Repeat(earlier) => return Ok(earlier),
+            Arrival::First(receipt) => receipt,
         };
         let (from, original) = (&params.session_id, self.open(&params.session_id).await?);
         let (created, last) = original.journal.read(|state| {

@@ -13,7 +13,7 @@ use crate::config::read_text;
 use crate::log::{Detail, Entry, Fault, blob_name};
 use crate::session::lifecycle::Origin;
 use crate::session::{Seed, Sessions, folder};
-use crate::store::{Statement, StoreError, StreamId};
+use crate::store::{Arrival, Statement, StoreError, StreamId};
 
 const VERSION: u32 = 1;
 const PAGE_BYTES: usize = 4 << 20;
@@ -83,8 +83,8 @@ impl Sessions {
     /// The new session is a fork of the file's, so no mode, rule or open call in the file has any effect.
     pub(crate) async fn import(&self, params: SessionImport) -> Result<NewSession, Fault> {
         let receipt = match self.store().receipt(SessionImport::NAME, params.idempotency_key.as_deref()).await? {
-            Ok(earlier) => return Ok(earlier),
-            Err(receipt) => receipt,
+            Arrival::Repeat(earlier) => return Ok(earlier),
+            Arrival::First(receipt) => receipt,
         };
         let (cwd, id) = (folder(&params.cwd).await?, SessionId::generate());
         let mode = self.services().pipeline.config.project(&cwd).await.settings.permissions.mode;

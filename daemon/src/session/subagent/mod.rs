@@ -19,7 +19,7 @@ use super::Sessions;
 use super::inbox::MOST_QUEUED;
 use crate::log::{Detail, Entry, Fault};
 use crate::policy;
-use crate::store::{Batch, SessionFilter, StoreError};
+use crate::store::{Arrival, Batch, SessionFilter, StoreError};
 use crate::tools::{Scope, fit};
 
 impl Sessions {
@@ -43,7 +43,7 @@ impl Sessions {
     /// Puts a notice in a session's inbox, once for each `key`, with the events that go with it. A session that has
     /// lost its environment takes the sender's.
     pub(crate) async fn post(&self, id: &SessionId, key: &str, notice: Post, sender: &Scope) -> Result<(), Fault> {
-        let Err(receipt) = self.store().receipt::<()>(&format!("post {id}"), Some(key)).await? else {
+        let Arrival::First(receipt) = self.store().receipt::<()>(&format!("post {id}"), Some(key)).await? else {
             return Ok(());
         };
         let session = self.open(id).await?;

@@ -16,7 +16,7 @@ use super::expansion;
 use crate::config::ProjectConfig;
 use crate::log::Fault;
 use crate::log::text::head;
-use crate::store::Batch;
+use crate::store::{Arrival, Batch};
 use crate::tasks::{Tasks, results, runs};
 use crate::workflows::{Catalogue, Loaded};
 use crate::workspace::Repository;
@@ -54,8 +54,8 @@ impl Tasks {
 
     pub(crate) async fn start_workflow(&self, params: WorkflowRun) -> Result<NewRun, Fault> {
         let receipt = match self.store().receipt(WorkflowRun::NAME, params.idempotency_key.as_deref()).await? {
-            Ok(earlier) => return Ok(earlier),
-            Err(receipt) => receipt,
+            Arrival::Repeat(earlier) => return Ok(earlier),
+            Arrival::First(receipt) => receipt,
         };
         let (cwd, name, permission_mode) = (&params.cwd, &params.workflow, params.permission_mode);
         let wanted = WorkflowPreview::new(cwd, name).inputs(params.inputs).from(params.from);
