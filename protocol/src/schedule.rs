@@ -109,9 +109,9 @@ wire! {
         /// Its last 20 firings, the newest first. Of several in a row that were skipped, only the last is kept.
         firings: Vec<Firing>,
         /// The last firing that started work.
-        last_started: Option<Firing>,
+        latest: Option<Firing>,
         /// Where that work stands, unless it has been deleted.
-        work_status: Option<WorkStatus>,
+        latest_status: Option<WorkStatus>,
     }
 
     pub struct Firing {

@@ -104,7 +104,7 @@ impl Schedules {
             Ok(()) => {
                 firing.outcome = FiringOutcome::Started;
                 schedule.spent = self.spent(schedule).await?;
-                (schedule.firings[0], schedule.last_started) = (firing.clone(), Some(firing));
+                (schedule.firings[0], schedule.latest) = (firing.clone(), Some(firing));
             }
             Err(fault) if fault.code == code::STORAGE => return Err(fault),
             Err(fault) => forgo(schedule, FiringOutcome::Failed, fault.message),

@@ -146,7 +146,7 @@ impl Schedules {
     pub(super) async fn refund(&self, schedule: &mut Schedule) -> Result<(), Fault> {
         let (Some(allowance), Some(work)) = (self.allowance(schedule).await?, latest(schedule)) else { return Ok(()) };
         let (_, spent) = self.store().spent(work, Time::default()).await?;
-        let limit = schedule.last_started.as_ref().and_then(|firing| firing.max_cost);
+        let limit = schedule.latest.as_ref().and_then(|firing| firing.max_cost);
         if limit.is_none_or(|limit| spent < limit) || self.check_rest(schedule).await.is_ok() {
             return Ok(());
         }
@@ -158,7 +158,7 @@ impl Schedules {
             }
             Payer::Everyone => {}
         }
-        schedule.last_started = schedule.last_started.take().map(|firing| firing.max_cost(limit));
+        schedule.latest = schedule.latest.take().map(|firing| firing.max_cost(limit));
         Ok(())
     }
 
@@ -169,7 +169,7 @@ impl Schedules {
             None => None,
         };
         let spent = self.spent(&schedule).await?;
-        Ok(schedule.spent(spent).work_status(status))
+        Ok(schedule.spent(spent).latest_status(status))
     }
 
     async fn status_of(&self, work: Payer<'_>) -> Result<Option<WorkStatus>, Fault> {
@@ -197,7 +197,7 @@ impl Schedules {
 
 /// The session or the run that it started last.
 fn latest(schedule: &Schedule) -> Option<Payer<'_>> {
-    let firing = schedule.last_started.as_ref()?;
+    let firing = schedule.latest.as_ref()?;
     firing.session_id.as_ref().map(Payer::Tree).or(firing.run_id.as_ref().map(|run| Payer::Run(run.as_str())))
 }
 

@@ -139,8 +139,8 @@ fn resuming_a_schedule_lets_work_go_on_that_its_budget_has_paused() {
     add(&rig, ["--cron", "@yearly", "--mode", "bypassPermissions", "--total-cost", "0.5", "work"]);
     rig.ctl(["schedule", "run", "job"]).ok();
     session_of(&rig, 1).wait("turn.paused");
-    assert_eq!(job(&rig)["workStatus"], "paused");
+    assert_eq!(job(&rig)["latestStatus"], "paused");
     rig.ctl(["schedule", "resume", "job", "--total-cost", "5"]).ok();
     completed(&rig, 1);
-    assert_eq!(job(&rig)["lastStarted"]["maxCost"], 5.0);
+    assert_eq!(job(&rig)["latest"]["maxCost"], 5.0);
 }

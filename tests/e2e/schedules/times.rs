@@ -185,7 +185,7 @@ fn a_firing_that_a_crash_left_unfinished_has_its_work_once_whether_or_not_that_h
     add(&rig, ["-C", "inner", "--cron", "@yearly", "work"]);
     let crash_before_the_record = || {
         rig.kill9();
-        let sql = "UPDATE schedules SET schedule = json_set(json_remove(schedule, '$.lastStarted'), '$.firings',
+        let sql = "UPDATE schedules SET schedule = json_set(json_remove(schedule, '$.latest'), '$.firings',
                    json_array(json_object('number', 1, 'at', schedule ->> 'createdAt', 'outcome', 'starting', 'sessionId', 'own')))";
         block_on(async {
             let mut database =
@@ -199,5 +199,5 @@ fn a_firing_that_a_crash_left_unfinished_has_its_work_once_whether_or_not_that_h
     crash_before_the_record();
     rig.sh("mv inner away");
     assert_eq!(firing(&rig, 1)["outcome"], "started");
-    assert_eq!((&job(&rig)["lastStarted"]["sessionId"], rig.model.requests().len()), (&json!("own"), 1));
+    assert_eq!((&job(&rig)["latest"]["sessionId"], rig.model.requests().len()), (&json!("own"), 1));
 }

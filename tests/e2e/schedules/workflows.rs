@@ -20,7 +20,7 @@ fn runs(rig: &Rig) -> Vec<Value> {
 /// Waits until the latest run is at its gate, and gives the approval's id.
 fn gate(rig: &Rig) -> String {
     let approvals = || list(&rig.client().call("approval/list", json!({}))["approvals"]);
-    eventually("the run waits at its gate", || job(rig)["workStatus"] == "waiting" && !approvals().is_empty());
+    eventually("the run waits at its gate", || job(rig)["latestStatus"] == "waiting" && !approvals().is_empty());
     string(&approvals()[0]["approvalId"])
 }
 
@@ -42,7 +42,7 @@ fn a_run_starts_once_across_kills_holds_up_the_next_at_its_gate_and_spends_the_b
     rig.pass_to("06-01T10:00");
     assert_has(&firing(&rig, 2)["reason"], "workflow status");
     rig.ctl(["approval", "allow", &approval]).ok();
-    eventually("the run has completed", || job(&rig)["workStatus"] == "completed");
+    eventually("the run has completed", || job(&rig)["latestStatus"] == "completed");
     assert_has(rig.ctl(["schedule", "show", "job"]).ok().stdout, "$1.00 of $5.00");
 
     rig.pass_to("06-01T11:00");
@@ -72,7 +72,7 @@ fn resuming_a_schedule_lets_a_run_go_on_that_its_budget_has_paused() {
     let rig = with_template(Rig::new([bash("true").usage(1000, 0, 1_000_000), say("Hello.")]).settings(price));
     add(&rig, ["--cron", "@yearly", "--max-cost", "0.5", "--workflow", "greet", "--input", "whom=you"]);
     rig.ctl(["schedule", "run", "job"]).ok();
-    eventually("the run waits for its budget", || job(&rig)["workStatus"] == "waiting");
+    eventually("the run waits for its budget", || job(&rig)["latestStatus"] == "waiting");
     rig.ctl(["schedule", "resume", "job"]).ok();
     gate(&rig);
     assert_eq!(runs(&rig)[0]["maxCost"], 1.5);

@@ -213,7 +213,7 @@ fn workflows(rig: &Rig) {
     let add = rig.agentctl(["schedule", "add", "--name", "flow", "--at", "2999-01-01 09:00", "--tz", "UTC"]);
     add.args(["--workflow", "outer", "--input", "word=hi", "--mode", "bypassPermissions"]).run().ok();
     let bulletins = rig.client().subscribe("daemon/subscribe", json!({}));
-    let run = string(&rig.ctl(["schedule", "run", "flow", "--json"]).ok().json()["lastStarted"]["runId"]);
+    let run = string(&rig.ctl(["schedule", "run", "flow", "--json"]).ok().json()["latest"]["runId"]);
     rig.ctl(["approval", "allow", &string(&bulletins.wait("approval.requested")["approvalId"])]).ok();
     rig.ctl(["workflow", "watch", &run]).ok();
     settle(rig);

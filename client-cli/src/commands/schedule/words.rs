@@ -12,7 +12,7 @@ pub(super) fn table(list: &Schedules) {
     for schedule in &list.schedules {
         let last = match schedule.firings.first() {
             Some(firing) if firing.outcome != FiringOutcome::Started => firing.outcome.as_str(),
-            _ => schedule.work_status.map_or("-", WorkStatus::as_str),
+            _ => schedule.latest_status.map_or("-", WorkStatus::as_str),
         };
         table.row([
             label(schedule).into(),
@@ -46,8 +46,8 @@ pub(super) fn details(schedule: &Schedule) {
     say!("Work:   {}\n", work(schedule));
     let mut table = Table::new(["fired", "outcome", "result"]);
     for firing in &schedule.firings {
-        let is_last = schedule.last_started.as_ref().is_some_and(|last| last.number == firing.number);
-        let outcome = schedule.work_status.filter(|_| is_last).map_or(firing.outcome.as_str(), WorkStatus::as_str);
+        let is_last = schedule.latest.as_ref().is_some_and(|last| last.number == firing.number);
+        let outcome = schedule.latest_status.filter(|_| is_last).map_or(firing.outcome.as_str(), WorkStatus::as_str);
         table.row([local(schedule, firing.at).into(), outcome.into(), result(firing).into()]);
     }
     table.print_or("It has not fired yet.");
