@@ -6,6 +6,7 @@ use agentd_protocol::message::{MessageDiscarded, Notice, NoticeKind, Usage};
 use agentd_protocol::phase::Validation;
 use agentd_protocol::session::Warning;
 use agentd_protocol::turn::{FailureCode, FileCount, TurnFinished, TurnPaused, TurnStatus};
+use futures_util::TryFutureExt;
 use tokio_util::sync::CancellationToken;
 
 use super::deliver::warn_once;
@@ -86,7 +87,7 @@ impl Sessions {
 
     pub(super) async fn finish(&self, session: &Session, scope: &Scope, end: End) -> Result<(), StoreError> {
         if end == End::Cancelled
-            && let Err(fault) = self.stop_children(&session.id).await
+            && let Err(fault) = self.stop_children(&session.id).and_then(|()| self.release_abandoned(scope)).await
         {
             scope.append(Warning::new(format!("Not all subagents were stopped: {fault}")));
         }

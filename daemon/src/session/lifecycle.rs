@@ -121,7 +121,11 @@ impl Sessions {
             journal.append(Batch { entries, statements }).wait().await?;
             Ok(self.start(id, journal))
         };
-        self.fill(id, &slot, write).await
+        let founded = self.fill(id, &slot, write).await;
+        if seed.worktree {
+            self.settle_worktree(id).await;
+        }
+        founded
     }
 
     pub(crate) async fn update(&self, params: SessionUpdate) -> Result<Summary, Fault> {

@@ -140,6 +140,7 @@ impl Sessions {
     pub(crate) async fn resume_all(&self) -> Result<(), StoreError> {
         let open =
             self.store().sessions(SessionFilter { with_work: true, ..SessionFilter::default() }, u32::MAX).await?;
+        self.recover_worktrees(&open).await;
         for session in &open {
             if let Err(fault) = self.open(&session.session_id).await {
                 tracing::error!(session = %session.session_id, %fault, "cannot take up a session");
@@ -187,7 +188,7 @@ impl Sessions {
             gate: Default::default(),
             retired: self.0.stopping.child_token(),
         });
-        let run = runner::run(self.clone(), session.clone());
+        let run = runner::run(self.clone(), session.clone(), session.journal.read(|state| state.seq));
         self.0.runners.spawn(session.retired.clone().run_until_cancelled_owned(run));
         session
     }

@@ -25,11 +25,16 @@ const STORE_RETRY: Duration = Duration::from_secs(2);
 /// Timers stand still while the machine sleeps, so a long wait looks at the clock again this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(300);
 
-pub(super) async fn run(sessions: Sessions, session: Arc<Session>) {
+/// `loaded_through` is the last event of the session as it was loaded, those of its recovery included.
+pub(super) async fn run(sessions: Sessions, session: Arc<Session>, loaded_through: u64) {
     let journal = &session.journal;
+    // Until what the restart cut short is on disk, a full disk must not make the session forget it.
+    let mut cause = if journal.sync_through(loaded_through).await.is_ok() { Cause::Disk } else { Cause::Restart };
     loop {
         if let Some(error) = journal.failure() {
-            go_back_to_disk(sessions.store(), journal, &error).await;
+            if go_back_to_disk(sessions.store(), journal, &error, cause).await.is_ok() {
+                cause = Cause::Disk;
+            }
             continue;
         }
         let (step, turn) = journal.read(|state| {
@@ -162,20 +167,26 @@ async fn rest(sessions: &Sessions, session: &Arc<Session>) -> Rest {
 }
 
 /// After a failed commit the state is ahead of the disk. Recovery is the same as after a crash.
-async fn go_back_to_disk(store: &Store, journal: &Journal<State>, error: &StoreError) {
+async fn go_back_to_disk(
+    store: &Store,
+    journal: &Journal<State>,
+    error: &StoreError,
+    cause: Cause,
+) -> Result<(), StoreError> {
     if journal.read(|state| state.turn.is_some()) {
         store.announce(journal.stream(), Warning::new(format!("The turn waits: {error}")));
     }
     while journal.reload().await.is_err() {
         tokio::time::sleep(STORE_RETRY).await;
     }
-    if journal.read(|state| !matches!(next_step(state), Step::Wait(_))) {
+    if cause == Cause::Restart || journal.read(|state| !matches!(next_step(state), Step::Wait(_))) {
         tokio::time::sleep(STORE_RETRY).await;
-        recover(journal, Cause::Disk);
-        _ = journal.sync().await;
+        recover(journal, cause);
     }
+    journal.sync().await
 }
 
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cause {
     Restart,
     Disk,
@@ -185,7 +196,7 @@ pub(super) enum Cause {
 /// or with a running job was interrupted.
 pub(super) fn recover(journal: &Journal<State>, cause: Cause) {
     _ = journal.transact(|state| {
-        let lost = state.running_jobs().filter(|_| matches!(cause, Cause::Restart));
+        let lost = state.running_jobs().filter(|_| cause == Cause::Restart);
         let mut entries: Vec<Entry> = lost.map(|job| Entry::new(JobFinished::new(&job.id, JobStatus::Lost))).collect();
         let step = next_step(state);
         if let Some(turn) = state.turn.as_ref().filter(|_| !matches!(step, Step::Wait(_))) {

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use agentd_protocol::agent::{Applied, Worktree, WorktreeReady};
 use agentd_protocol::id::{CallId, SessionId};
-use agentd_protocol::session::SessionStatus;
+use agentd_protocol::session::{Session as Summary, SessionStatus};
 use agentd_protocol::tool::CallQueued;
 use agentd_protocol::turn::FailureCode;
+use futures_util::TryFutureExt;
 use serde_json::json;
 
 use super::Sessions;
@@ -18,9 +19,12 @@ use crate::tools::Scope;
 use crate::workspace::worktree;
 
 const SETUP_SECONDS: u32 = 1800;
+/// Ends the name of the note beside a new worktree.
+const NOTE: &str = ".new";
 
 impl Sessions {
     /// Makes a new session's worktree from a snapshot of its checkout, and gives it with the session's folder in it.
+    /// Git and the database cannot commit together, so a note names the worktree until `settle_worktree`.
     pub(super) async fn add_worktree(
         &self,
         id: &SessionId,
@@ -34,11 +38,64 @@ impl Sessions {
             )));
         }
         let worktree = worktree::for_session(&self.services().paths.worktrees(), id, &config.project.root).await?;
+        let note = serde_json::to_vec(&worktree).map_err(Fault::failed)?;
+        tokio::fs::write(self.note_of(id), note)
+            .await
+            .map_err(|error| Fault::failed(format!("cannot make the worktree {}: {error}", worktree.path.display())))?;
         worktree::ensure(&worktree, None, &config.settings.worktree.copy).await?;
         let inner = cwd.strip_prefix(&config.project.root).unwrap_or(Path::new(""));
         let cwd: PathBuf = worktree.path.components().chain(inner.components()).collect();
         tokio::fs::create_dir_all(&cwd).await.map_err(Fault::failed)?;
         Ok((worktree, cwd))
+    }
+
+    /// Removes a new worktree again if its session was never stored.
+    pub(super) async fn settle_worktree(&self, id: &SessionId) {
+        let settle = async {
+            let Ok(note) = tokio::fs::read(self.note_of(id)).await else { return Ok(()) };
+            // Nothing is made before the note is whole.
+            if let Ok(worktree) = serde_json::from_slice::<Worktree>(&note)
+                && self.store().last_seq(&id.into()).await? == 0
+            {
+                match worktree.origin.exists() {
+                    true => worktree::recover(&worktree).and_then(|()| worktree::remove(&worktree)).await?,
+                    false => _ = tokio::fs::remove_dir_all(&worktree.path).await,
+                }
+            }
+            anyhow::Ok(tokio::fs::remove_file(self.note_of(id)).await?)
+        };
+        if let Err(error) = settle.await {
+            tracing::warn!(session = %id, "a worktree without a session stays until the next start: {error:#}");
+        }
+    }
+
+    /// Clears what the last daemon left half done in the worktrees of new sessions, open ones and their subagents.
+    pub(super) async fn recover_worktrees(&self, open: &[Summary]) {
+        let mut cut_short: Vec<_> = open.iter().filter_map(|session| session.worktree.clone()).collect();
+        let is_open = |id: &SessionId| open.iter().any(|session| session.session_id == *id);
+        let mut entries = tokio::fs::read_dir(self.services().paths.worktrees()).await.ok();
+        while let Some(entries) = &mut entries
+            && let Ok(Some(entry)) = entries.next_entry().await
+        {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if let Some(id) = name.strip_suffix(NOTE) {
+                self.settle_worktree(&id.into()).await;
+            } else if let Ok(child) = self.exists(&name.into()).await
+                && !is_open(&child.session_id)
+                && child.parent_id.as_ref().is_some_and(is_open)
+            {
+                cut_short.extend(child.worktree);
+            }
+        }
+        for worktree in cut_short {
+            if let Err(error) = worktree::recover(&worktree).await {
+                tracing::warn!("cannot clear what was left in {}: {error:#}", worktree.path.display());
+            }
+        }
+    }
+
+    fn note_of(&self, id: &SessionId) -> PathBuf {
+        self.services().paths.worktrees().join(format!("{id}{NOTE}"))
     }
 
     /// Before a turn's first step: brings back a worktree that was removed after its work was applied, and queues

@@ -202,7 +202,10 @@ impl ScratchIndex {
 
 fn text(output: Output) -> Result<String> {
     if !output.status.success() {
-        bail!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+        let errors = String::from_utf8_lossy(&output.stderr);
+        // A checkout does not say why it could not write.
+        let hint = if errors.contains("unable to write") { ", perhaps because the disk is full" } else { "" };
+        bail!("git failed{hint}: {}", errors.trim());
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
 }

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use agentd_protocol::EventKind;
 use agentd_protocol::agent::{AgentFinished, AgentReported};
 use agentd_protocol::id::TurnId;
-use agentd_protocol::session::Session as Summary;
+use agentd_protocol::session::{Session as Summary, Warning};
 use agentd_protocol::turn::{Check, TurnFinished, TurnStatus, Verdict};
 
 use super::Post;
+use super::spawn::child_of;
 use crate::extensions::agents::VERIFIER;
 use crate::log::text::tail;
-use crate::log::{Entry, Fault};
+use crate::log::{Entry, Fault, Turn};
 use crate::session::{Session, Sessions};
 use crate::store::StoreError;
 use crate::tools::{Output, Scope};
@@ -80,6 +81,28 @@ impl Sessions {
             _ => {}
         }
         Ok(Output { failed: !completed, events, ..Output::text(text) })
+    }
+
+    /// A turn that is cancelled across a crash hands no subagent back, so their spent worktrees are removed here.
+    /// The subagents must have been stopped.
+    pub(in crate::session) async fn release_abandoned(&self, scope: &Scope) -> Result<(), Fault> {
+        let children: Vec<_> = scope.journal.read(|state| {
+            let calls = state.turn.iter().flat_map(Turn::unfinished);
+            calls.map(|open| child_of(&scope.session_id, &open.call.id)).collect()
+        });
+        for (id, turn) in children {
+            let Ok(Summary { worktree: Some(worktree), title, .. }) = self.exists(&id).await else { continue };
+            if self.open(&id).await?.journal.read(|state| state.profile.awaited_turn.is_some()) {
+                self.outcome(&id, &turn).await?;
+                if !worktree::remove_if_applied(&worktree, &title).await? {
+                    let branch = &worktree.branch;
+                    scope.append(Warning::new(format!(
+                        "A subagent's changes wait on branch {branch}; `agentctl session apply {id}` takes them."
+                    )));
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn merge(&self, child: &Summary) -> Result<Output, Fault> {

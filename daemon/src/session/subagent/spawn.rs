@@ -1,7 +1,7 @@
 //! Starts a subagent: its limits, its rights, its context and its folder.
 
 use agentd_protocol::agent::AgentStarted;
-use agentd_protocol::id::{MessageId, SessionId, TurnId};
+use agentd_protocol::id::{CallId, MessageId, SessionId, TurnId};
 use agentd_protocol::session::{PermissionMode, Session as Summary, SessionCreated, SessionStatus};
 use agentd_protocol::turn::{Delivery, PromptQueued};
 use serde::Deserialize;
@@ -30,8 +30,7 @@ impl Sessions {
     /// Starts the call's subagent, or finds it again after a crash, and waits for it unless it is in the background.
     pub(crate) async fn delegate(&self, errand: Errand, call: &Call) -> Result<Output, ToolError> {
         let scope = &call.scope;
-        let id = SessionId::from(&blob_name(format!("{} {}", scope.session_id, call.id).as_bytes())[..16]);
-        let turn = TurnId::from(&blob_name(id.as_str().as_bytes())[..16]);
+        let (id, turn) = child_of(&scope.session_id, &call.id);
         let child = match self.exists(&id).await {
             Ok(child) => child,
             Err(_) => self.spawn(&errand, call, &id, &turn).await?,
@@ -147,6 +146,13 @@ impl Sessions {
         }
         Ok(ancestors.len() as u32)
     }
+}
+
+/// The session and the first turn of a call's subagent. They follow from the call, so a crash cannot start it twice.
+pub(super) fn child_of(parent: &SessionId, call: &CallId) -> (SessionId, TurnId) {
+    let id = SessionId::from(&blob_name(format!("{parent} {call}").as_bytes())[..16]);
+    let turn = TurnId::from(&blob_name(id.as_str().as_bytes())[..16]);
+    (id, turn)
 }
 
 pub(super) fn kind<'a>(agents: &'a Agents, name: Option<&str>) -> Result<&'a Agent, ToolError> {

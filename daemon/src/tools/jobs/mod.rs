@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use agentd_protocol::Time;
 use agentd_protocol::id::{JobId, SessionId};
 use agentd_protocol::job::{Job, JobFinished, JobStarted, JobStatus};
 use parking_lot::Mutex;
@@ -22,7 +23,7 @@ use super::tool::{Scope, ToolError};
 use crate::exec::{Capture, Exec, Exit, Shell};
 use crate::log::text::head;
 use crate::log::{self, Entry, State};
-use crate::store::Journal;
+use crate::store::{Journal, StoreError};
 
 const MAX_RUNNING: usize = 32;
 /// How much of the end of its output a `job.finished` event holds.
@@ -142,7 +143,9 @@ impl Jobs {
             stop: CancellationToken::new(),
             ended: CancellationToken::new(),
         });
-        drop(scope.journal.append(entry));
+        let (start, stop) = (scope.journal.append(entry), running.stop.clone());
+        // Nobody could find a job that a full disk kept out of the log, so it does not run on.
+        tokio::spawn(async move { start.join().await.inspect_err(|_| stop.cancel()) });
         jobs.insert(id.clone(), running.clone());
         tokio::spawn(self.clone().follow(running, shell, transcript, scope.clone(), kind));
         id
@@ -172,9 +175,10 @@ impl Jobs {
         let output = if leftover.is_some() { with_notes(last_words, leftover.as_slice()) } else { last_words };
         // The next daemon will report it as lost.
         if !self.exec.is_closing() {
-            record_end(&scope.journal, finished.output(output)).await;
+            record_end(&scope.journal, running.job.started_at, finished.output(output)).await;
         }
-        self.running.lock().remove(id);
+        // The id of a job that never reached the log may have gone to another by now.
+        self.running.lock().retain(|_, other| !Arc::ptr_eq(other, &running));
         running.ended.cancel();
     }
 }
@@ -216,20 +220,22 @@ fn next_id(session: &SessionId, state: &State) -> JobId {
 }
 
 /// Keeps trying while the disk is full, or the session would wait for the job for ever.
-async fn record_end(journal: &Arc<Journal<State>>, finished: JobFinished) {
-    if journal.append(Entry::new(finished.clone())).wait().await.is_ok() {
+async fn record_end(journal: &Arc<Journal<State>>, started_at: Time, finished: JobFinished) {
+    if try_record_end(journal, started_at, &finished).await.is_ok() {
         return;
     }
     let journal = journal.clone();
     tokio::spawn(async move {
-        while Arc::strong_count(&journal) > 1 {
+        while Arc::strong_count(&journal) > 1 && try_record_end(&journal, started_at, &finished).await.is_err() {
             tokio::time::sleep(STORE_RETRY).await;
-            if journal.failure().is_none()
-                && (journal.read(|state| state.running_jobs().all(|job| job.id != finished.job_id))
-                    || journal.append(Entry::new(finished.clone())).wait().await.is_ok())
-            {
-                return;
-            }
         }
     });
+}
+
+async fn try_record_end(journal: &Journal<State>, started_at: Time, finished: &JobFinished) -> Result<(), StoreError> {
+    let (commit, ()) = journal.transact(|state| {
+        let is_open = state.running_jobs().any(|job| job.id == finished.job_id && job.started_at == started_at);
+        Ok::<_, StoreError>((Vec::from_iter(is_open.then(|| Entry::new(finished.clone()))).into(), ()))
+    })?;
+    commit.wait().await
 }
