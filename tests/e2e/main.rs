@@ -7,6 +7,7 @@ mod crashes;
 mod editors;
 mod eval;
 mod extensions;
+mod faults;
 mod files;
 mod floors;
 mod guarded_files;

@@ -3,22 +3,14 @@
 use std::fs;
 use std::path::PathBuf;
 
-use sqlx::Connection;
-
 use crate::harness::*;
 
 fn database(rig: &Rig) -> PathBuf {
     rig.data.join("agentd.db")
 }
 
-/// The first column of each row, from a database that no daemon has open.
 fn sql(rig: &Rig, statement: &'static str) -> Vec<String> {
-    block_on(async {
-        let mut connection = sqlx::SqliteConnection::connect(database(rig).to_str().unwrap()).await.unwrap();
-        let rows = sqlx::query_scalar(statement).fetch_all(&mut connection).await.unwrap();
-        connection.close().await.unwrap();
-        rows
-    })
+    try_sql(&database(rig), statement).unwrap()
 }
 
 /// A stopped daemon's home, and the id of the session in it.
@@ -102,32 +94,20 @@ fn a_torn_last_commit_loses_no_earlier_one() {
     assert_eq!(sql(&rig, "PRAGMA integrity_check"), ["ok"]);
 }
 
-/// Starts the daemon with its data on a small disk of its own, and gives the path of a file with which to fill it.
-fn start_on_a_small_disk(rig: &mut Rig) -> PathBuf {
-    // Only this daemon sees the disk, so the socket and the settings go in an XDG folder outside it.
-    let (shared, disk) = (rig.root.join("agentd"), rig.root.join("disk"));
-    fs::rename(std::mem::replace(&mut rig.data, shared.clone()), shared).unwrap();
-    fs::create_dir(&disk).unwrap();
-    let script = r#"mount -t tmpfs -o size=8m small "$XDG_DATA_HOME" && exec env -u AGENTD_HOME agentd"#;
-    let daemon = rig.program("unshare").args(["--map-root-user", "--mount", "sh", "-c", script]);
-    rig.start_as(
-        daemon.env("XDG_DATA_HOME", &disk).env("XDG_CONFIG_HOME", &rig.root).env("XDG_RUNTIME_DIR", &rig.root),
-    );
-    format!("/proc/{}/root{}/filler", rig.pid(), disk.display()).into()
-}
-
-fn fill(filler: &PathBuf) {
-    assert_eq!(fs::write(filler, vec![1; 9 << 20]).unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+fn start_on_a_small_disk(rig: &mut Rig) -> SmallDisk {
+    let disk = SmallDisk::new(rig, 8);
+    rig.start_as(disk.agentd(rig));
+    disk
 }
 
 #[test]
 fn a_full_disk_refuses_new_work_and_still_serves_what_is_stored() {
     let mut rig = Rig::new([say("1"), say("2")]);
-    let filler = start_on_a_small_disk(&mut rig);
+    let disk = start_on_a_small_disk(&mut rig);
     let session = rig.session();
     session.run("one").ok();
     let before = session.stored();
-    fill(&filler);
+    disk.fill(0);
     let prompt = json!({"sessionId": session.id, "text": "lost ".repeat(20_000)});
     let create = json!({"cwd": rig.project});
     for error in [session.client.refused("session/prompt", prompt), session.client.refused("session/create", create)] {
@@ -135,7 +115,7 @@ fn a_full_disk_refuses_new_work_and_still_serves_what_is_stored() {
         assert_has(error, "full");
     }
     assert_eq!(session.stored(), before);
-    fs::remove_file(filler).unwrap();
+    disk.make_room();
     assert_eq!(session.run("two").ok().answer(), "2");
     assert_lacks(rig.model.last_request().text(), "lost");
     assert_gapless(&session.stored());
@@ -145,15 +125,15 @@ fn a_full_disk_refuses_new_work_and_still_serves_what_is_stored() {
 fn a_turn_that_meets_a_full_disk_runs_nothing_unrecorded_and_goes_on_when_there_is_room() {
     let gate = Gate::new();
     let mut rig = Rig::new(by_step([say("Next.").hold(&gate).bash("echo ran >> runs"), say("done")]));
-    let filler = start_on_a_small_disk(&mut rig);
+    let disk = start_on_a_small_disk(&mut rig);
     let session = rig.session();
     let turn = session.prompt("work");
     session.wait("message.delta");
-    fill(&filler);
+    disk.fill(0);
     gate.open();
     assert_has(session.wait("session.warning"), "full");
     assert!(!rig.exists("runs"));
-    fs::remove_file(filler).unwrap();
+    disk.make_room();
     assert_eq!(session.finish(&turn).ok().answer(), "done");
     assert_eq!(rig.read("runs"), "ran\n");
     assert_gapless(&session.stored());
@@ -164,14 +144,14 @@ fn a_command_whose_result_a_full_disk_lost_is_not_run_again() {
     let command = "echo ran >> runs; echo up; cat release";
     let mut rig = Rig::new(by_step([bash(command), say("done")]));
     rig.sh("mkfifo release");
-    let filler = start_on_a_small_disk(&mut rig);
+    let disk = start_on_a_small_disk(&mut rig);
     let session = rig.session();
     let turn = session.prompt("work");
     session.wait("tool.output");
-    fill(&filler);
+    disk.fill(0);
     rig.write("release", "finished");
     assert_has(session.wait("session.warning"), "full");
-    fs::remove_file(filler).unwrap();
+    disk.make_room();
     assert_eq!(session.finish(&turn).ok().all("tool.finished").len(), 1);
     assert_eq!(rig.read("runs"), "ran\n");
 }

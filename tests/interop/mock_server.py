@@ -90,6 +90,8 @@ class Server:
 
     def call(self, params: Json) -> Json | None:
         name, arguments = params["name"], params.get("arguments") or {}
+        if "mark" in arguments:
+            self.record(arguments["mark"])
         match name:
             case "count":
                 self.count += 1

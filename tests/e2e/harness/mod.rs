@@ -1,6 +1,7 @@
 //! Drives the real `agentd` and `agentctl` against a scripted model. `docs/development.md` has examples.
 
 mod client;
+mod disk;
 mod model;
 mod processes;
 mod program;
@@ -11,6 +12,7 @@ mod tests;
 mod waiting;
 
 pub(crate) use client::*;
+pub(crate) use disk::*;
 pub(crate) use model::*;
 pub(crate) use program::*;
 pub(crate) use rig::*;

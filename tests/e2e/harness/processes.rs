@@ -17,15 +17,17 @@ pub(super) struct Process {
 #[derive(Debug)]
 pub(crate) struct Footprint {
     /// Resident memory that no file backs.
-    pub(crate) heap_mib: usize,
+    pub(crate) heap_mib: f64,
     pub(crate) descriptors: usize,
+    pub(crate) threads: usize,
 }
 
 pub(super) fn footprint(pid: i32) -> Footprint {
     let status = proc_file(pid, "status");
-    let kib = status.split_whitespace().skip_while(|word| *word != "RssAnon:").nth(1).unwrap();
+    let field =
+        |name| -> usize { status.split_whitespace().skip_while(|word| *word != name).nth(1).unwrap().parse().unwrap() };
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
-    Footprint { heap_mib: kib.parse::<usize>().unwrap() / 1024, descriptors }
+    Footprint { heap_mib: field("RssAnon:") as f64 / 1024.0, descriptors, threads: field("Threads:") }
 }
 
 /// The live processes that inherited a path under `root` in their environment, and their descendants.

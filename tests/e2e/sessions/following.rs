@@ -121,7 +121,7 @@ fn a_client_that_never_reads_costs_no_memory_and_catches_up_later() {
     rig.model.play((1..=20).map(flood).chain([say("done")]).collect::<Vec<_>>());
     session.run("print 100 MB").ok();
     let after = rig.footprint();
-    assert!(after.heap_mib < before.heap_mib + 50, "{before:?} grew to {after:?}");
+    assert!(after.heap_mib < before.heap_mib + 50.0, "{before:?} grew to {after:?}");
     let log = session.stored();
     let events = std::iter::from_fn(|| stuck.receive()).map(|line| line["params"]["result"].clone());
     assert_eq!(events.filter(|event| event["seq"].is_u64()).take(log.len()).collect::<Vec<_>>(), log);
@@ -144,6 +144,6 @@ fn projects_that_have_gone_idle_hold_nothing() {
     };
     let footprints = [0, 1, 2, 3, 4].map(visit);
     let [first, .., last] = &footprints;
-    assert!(last.heap_mib < first.heap_mib + 16, "{footprints:?}");
+    assert!(last.heap_mib < first.heap_mib + 16.0, "{footprints:?}");
     assert!(last.descriptors < first.descriptors + 40, "{footprints:?}");
 }

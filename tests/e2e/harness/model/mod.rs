@@ -37,6 +37,7 @@ struct Shared {
 #[derive(Default)]
 struct Record {
     requests: Vec<Arc<Request>>,
+    forgotten: usize,
     /// Requests to anything but a chat route.
     probes: Vec<Arc<Request>>,
     routes: HashMap<String, Reply>,
@@ -96,6 +97,11 @@ impl Model {
     /// The chat requests so far, refused ones included.
     pub(crate) fn requests(&self) -> Vec<Arc<Request>> {
         self.shared.record.read(|record| record.requests.clone())
+    }
+
+    /// Drops the chat requests so far, which a long run could not hold.
+    pub(crate) fn forget(&self) {
+        self.shared.record.update(|record| record.forgotten += std::mem::take(&mut record.requests).len());
     }
 
     /// The chat request at this position, counted from 0. It waits for one that has not come yet.
@@ -180,7 +186,7 @@ async fn choose(shared: &Arc<Shared>, request: &Arc<Request>) -> (usize, Reply) 
     };
     let (serial, window) = shared.record.update(|record| {
         record.requests.push(request.clone());
-        (record.requests.len(), record.window)
+        (record.forgotten + record.requests.len(), record.window)
     });
     let reply = if let Err(fault) = request.check_pairing() {
         Err(fault)

@@ -1,0 +1,74 @@
+//! One daemon under paced, mixed work for a long time: its memory, descriptors and threads must stay flat.
+
+use std::time::Duration;
+
+use super::chaos::{DeafClient, kill_servers};
+use super::record::Seen;
+use super::world::World;
+use super::{audit, setting};
+
+/// How long each user rests after a turn.
+const PACE: Duration = Duration::from_secs(2);
+const SAMPLE: Duration = Duration::from_secs(1);
+/// A shorter run is still filling its caches, so it is audited and its growth is only printed.
+const SHORTEST_JUDGED: f64 = 10.0;
+const DISK_MIB: usize = 8192;
+/// Each gauge, and by how much it may rise.
+const GAUGES: [(&str, f64); 3] = [("memory in MiB", 2.0), ("descriptors", 3.0), ("threads", 2.0)];
+
+#[test]
+fn memory_descriptors_and_threads_stay_flat() {
+    let (seed, minutes) = (setting("E2E_SEED", 1), setting("SOAK_MINUTES", 0.1));
+    let world = World::on_disk_of(DISK_MIB, seed);
+    let mut series = [const { Vec::new() }; 3];
+    world.work(PACE, || {
+        let mut _deaf = None;
+        for second in 0..((minutes * 60.0) as u64).max(3) {
+            if second % 30 == 0 {
+                _deaf = Some(DeafClient::connect(&world));
+                kill_servers(&world);
+                world.rig.model.forget();
+            }
+            std::thread::sleep(SAMPLE);
+            let now = world.rig.footprint();
+            let sample = [now.heap_mib, now.descriptors as f64, now.threads as f64];
+            series.iter_mut().zip(sample).for_each(|(series, value)| series.push(value));
+            if second % 60 == 59 {
+                println!("minute {}: {now:.1?} after {} turns", second / 60 + 1, world.record.counts().of(Seen::Turn));
+            }
+        }
+    });
+    let findings = audit::audit(&world);
+    println!("seed {seed}\n{}", world.record.counts());
+    let mut rising = Vec::new();
+    for ((name, allowed), series) in GAUGES.into_iter().zip(&series) {
+        let (before, after) = levels(series);
+        println!("{name}: {before:.1} in the middle third, {after:.1} in the last; it may rise by {allowed}");
+        rising.extend((minutes >= SHORTEST_JUDGED && after > before + allowed).then_some(name));
+    }
+    assert_eq!(findings, []);
+    assert_eq!(rising, [""; 0]);
+}
+
+/// The levels of the middle third and of the last; the first is for warming up. A level is the lower quartile: work
+/// under way makes the peaks, and a leak raises the floor.
+fn levels(series: &[f64]) -> (f64, f64) {
+    let level = |part: &[f64]| {
+        let mut part = part.to_vec();
+        part.sort_by(f64::total_cmp);
+        part[part.len() / 4]
+    };
+    let third = series.len() / 3;
+    (level(&series[third..2 * third]), level(&series[2 * third..]))
+}
+
+#[test]
+fn a_leak_raises_the_level_and_neither_warming_up_nor_bursts_do() {
+    let rise = |value: fn(f64) -> f64| {
+        let (before, after) = levels(&(0..1800).map(|second| value(second.into())).collect::<Vec<_>>());
+        after - before
+    };
+    assert_eq!(rise(|second| second.min(500.0)), 0.0);
+    assert_eq!(rise(|second| if second > 1200.0 && second % 2.0 == 0.0 { 90.0 } else { 20.0 }), 0.0);
+    assert_eq!(rise(|second| 20.0 + (second / 100.0).floor() + second % 2.0 * 50.0), 6.0);
+}

@@ -1,0 +1,72 @@
+//! A small disk that only one rig's daemons see, to be filled; and SQL on a database that no daemon has open.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use sqlx::Connection;
+
+use super::program::{Program, Running};
+use super::rig::Rig;
+use super::server::block_on;
+
+/// A tmpfs in a mount namespace of its own. It outlives the daemons that keep their data on it.
+pub(crate) struct SmallDisk {
+    /// The daemon's data folder, as the test reaches it.
+    pub(crate) data: PathBuf,
+    /// The process that keeps the namespace alive.
+    pub(crate) keeper: i32,
+    mount: PathBuf,
+    mib: usize,
+    _keeping: Mutex<Running>,
+}
+
+impl SmallDisk {
+    pub(crate) fn new(rig: &mut Rig, mib: usize) -> Self {
+        // Clients cannot see the disk, so the socket and the settings go in an XDG folder outside it.
+        let (shared, mount) = (rig.root.join("agentd"), rig.root.join("disk"));
+        fs::rename(std::mem::replace(&mut rig.data, shared.clone()), shared).unwrap();
+        fs::create_dir(&mount).unwrap();
+        let script = format!(r#"mount -t tmpfs -o size={mib}m small "$0" && echo $$ mounted && exec cat"#);
+        let keeping = rig.program("unshare").args(["--map-root-user", "--mount", "sh", "-c", &script]).args([&mount]);
+        let keeping = keeping.spawn_piped();
+        let keeper = keeping.wait_stdout(" mounted").split(' ').next().unwrap().parse().unwrap();
+        let data = format!("/proc/{keeper}/root{}/agentd", mount.display()).into();
+        Self { data, keeper, mount, mib, _keeping: Mutex::new(keeping) }
+    }
+
+    /// A daemon with its data on this disk.
+    pub(crate) fn agentd(&self, rig: &Rig) -> Program {
+        let enter = ["--user", "--mount", "--preserve-credentials", "--target", &self.keeper.to_string()];
+        let daemon = rig.program("nsenter").args(enter).args(["env", "-u", "AGENTD_HOME", "agentd"]);
+        daemon.env("XDG_DATA_HOME", &self.mount).env("XDG_CONFIG_HOME", &rig.root).env("XDG_RUNTIME_DIR", &rig.root)
+    }
+
+    /// Takes all the room that is left, but for this many bytes.
+    pub(crate) fn fill(&self, but: u64) {
+        let mut filler = fs::File::create(self.filler()).unwrap();
+        let megabyte = vec![1; 1 << 20];
+        let refusal = (0..=self.mib).find_map(|_| filler.write_all(&megabyte).err());
+        assert_eq!(refusal.map(|error| error.kind()), Some(ErrorKind::StorageFull));
+        filler.set_len(filler.metadata().unwrap().len().saturating_sub(but)).unwrap();
+    }
+
+    pub(crate) fn make_room(&self) {
+        fs::remove_file(self.filler()).unwrap();
+    }
+
+    fn filler(&self) -> PathBuf {
+        self.data.with_file_name("filler")
+    }
+}
+
+/// The first column of each row.
+pub(crate) fn try_sql(database: &Path, statement: &'static str) -> Result<Vec<String>, sqlx::Error> {
+    block_on(async {
+        let mut connection = sqlx::SqliteConnection::connect(database.to_str().unwrap()).await?;
+        let rows = sqlx::query_scalar(statement).fetch_all(&mut connection).await;
+        connection.close().await?;
+        rows
+    })
+}
