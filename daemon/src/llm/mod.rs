@@ -14,6 +14,8 @@ mod json_mode;
 mod library;
 mod model;
 mod probe;
+#[cfg(test)]
+mod properties;
 mod provider;
 mod replay;
 mod schema;

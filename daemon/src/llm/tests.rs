@@ -12,7 +12,7 @@ use crate::config::models::Api;
 use crate::log::{CallFault, Message, Reply, ToolCall, ToolResult};
 
 /// Also checks that the deltas add up to the reply.
-fn decode<'a>(api: Api, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Reply, ErrorKind> {
+pub(super) fn decode<'a>(api: Api, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Reply, ErrorKind> {
     let mut seen = [String::new(), String::new()];
     let mut on_delta = |channel, piece: &str| seen[usize::from(channel == Channel::Text)].push_str(piece);
     let mut decoder = Decoder::new(api, &mut on_delta);

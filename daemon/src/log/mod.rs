@@ -6,6 +6,8 @@ mod entry;
 mod fault;
 mod inbox;
 mod message;
+#[cfg(test)]
+pub(crate) mod property;
 mod state;
 pub(crate) mod text;
 mod turn;

@@ -216,5 +216,8 @@ fn fail(code: FailureCode, why: &str) -> Step {
 }
 
 #[cfg(test)]
+#[path = "step_properties.rs"]
+mod properties;
+#[cfg(test)]
 #[path = "step_tests.rs"]
 mod tests;

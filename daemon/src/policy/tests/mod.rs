@@ -3,6 +3,7 @@
 mod commands;
 mod everyday;
 mod paths;
+mod properties;
 mod secrets;
 
 use agentd_protocol::permission::ReasonCode as Code;

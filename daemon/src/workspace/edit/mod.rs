@@ -4,6 +4,8 @@ mod elision;
 mod find;
 mod indent;
 mod miss;
+#[cfg(test)]
+mod properties;
 mod splice;
 #[cfg(test)]
 mod tests;

@@ -118,29 +118,3 @@ fn a_big_shrink_with_a_stand_in_comment_is_refused() {
     }
     assert!(rewrite("a\nb\n", "// ... as before\n").is_ok());
 }
-
-#[test]
-fn random_edits_change_only_what_they_match() {
-    let mut seed = 7_u64;
-    let mut random = |below: usize| {
-        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (seed >> 33) as usize % below
-    };
-    let pieces = ["a", "b", "é", " ", "\t", "\n", "\r\n"];
-    let mut applied = 0;
-    for _ in 0..5000 {
-        let mut text = |most: usize| (0..random(most)).map(|_| pieces[random(pieces.len())]).collect::<String>();
-        let (before, old, after, new) = (text(8), text(6), text(8), text(6));
-        let file = format!("{before}{old}{after}");
-        if let Ok(edited) = apply(&file, &[edit(&old, &new)], MAX_LEN) {
-            applied += 1;
-            assert!(edited.text.starts_with(&before) && edited.text.ends_with(&after), "{old:?} in {file:?}");
-            assert_eq!(unix(&edited.text), unix(&format!("{before}{new}{after}")));
-        }
-        if let Ok(edited) = apply(&before, &[edit(&old, &new)], MAX_LEN) {
-            let words = |text: &str| text.split_whitespace().collect::<String>().len();
-            assert_eq!(words(&edited.text) + words(&old), words(&before) + words(&new), "{old:?} in {before:?}");
-        }
-    }
-    assert!(applied > 2000, "only {applied} edits applied");
-}
