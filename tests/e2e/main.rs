@@ -17,6 +17,7 @@ mod http;
 mod index;
 mod install;
 mod lifecycle;
+mod limits;
 mod mcp;
 mod memory;
 mod models;

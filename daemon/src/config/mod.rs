@@ -51,7 +51,7 @@ use self::merged::{Layers, Loader};
 pub(crate) use self::project::Project;
 pub(crate) use self::settings::Settings;
 pub(crate) use self::stamps::Stamps;
-pub(crate) use self::text::{edit_toml, read_text, write_atomic};
+pub(crate) use self::text::{edit_toml, read_text, read_text_within, write_atomic};
 use crate::log::Fault;
 
 /// How many folders' settings stay in memory.

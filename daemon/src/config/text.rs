@@ -16,20 +16,25 @@ static EDITING: Mutex<()> = Mutex::new(());
 
 /// Reads UTF-8, or UTF-16 with a BOM, and gives it with LF line ends and no BOM.
 pub(crate) fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
-    Ok(with_lf(&UTF_8.decode(&read(path.as_ref())?).0))
+    read_text_within(path.as_ref(), LARGEST_FILE)
+}
+
+/// Like [`read_text`], for a kind of file that may be larger than settings are.
+pub(crate) fn read_text_within(path: &Path, most: u64) -> io::Result<String> {
+    Ok(with_lf(&UTF_8.decode(&read(path, most)?).0))
 }
 
 fn with_lf(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-fn read(path: &Path) -> io::Result<Vec<u8>> {
+fn read(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     let file = path.metadata()?;
     if !file.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    if file.len() > LARGEST_FILE {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than 8 MiB"));
+    if file.len() > most {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {} MiB", most >> 20)));
     }
     fs::read(path)
 }
@@ -50,7 +55,7 @@ fn encode_like(earlier: &[u8], text: &str) -> Vec<u8> {
 pub(crate) fn edit_toml(path: &Path, edit: impl FnOnce(&mut DocumentMut) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let _one_editor = EDITING.lock();
     let name = path.display();
-    let bytes = match read(path) {
+    let bytes = match read(path, LARGEST_FILE) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         read => read.with_context(|| format!("cannot read {name}"))?,
     };

@@ -7,7 +7,7 @@ use agentd_protocol::turn::Attachment;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::config::read_text;
+use crate::config::read_text_within;
 use crate::extensions::instructions::mentions;
 use crate::log::text::head;
 use crate::log::{Fault, Image};
@@ -82,7 +82,7 @@ impl Attached {
         if Image::media_type_of(&bytes).is_some() {
             return self.image(&name, &bytes);
         }
-        let text = read_text(&full).map_err(|error| refused(&error))?;
+        let text = read_text_within(&full, LARGEST_FILE).map_err(|error| refused(&error))?;
         if text.contains('\0') {
             return Err(refused(&"it is neither text nor an image"));
         }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::replay::Kept;
 use super::think::ThinkTags;
-use crate::log::{CallFault, Reply, ToolCall};
+use crate::log::{CallFault, Reply, ToolCall, shallow};
 
 pub(crate) type OnDelta<'a> = &'a mut (dyn FnMut(Channel, &str) + Send);
 
@@ -125,6 +125,7 @@ impl<'a> Draft<'a> {
 
 /// `followed_by` is the reason for the stop, if nothing came after this call.
 fn arguments(text: &str, followed_by: Option<StopReason>) -> Result<Map<String, Value>, CallFault> {
+    shallow(text).map_err(|fault| CallFault::Malformed(fault.message))?;
     match serde_json::from_str(text) {
         Ok(Value::Object(arguments)) => Ok(arguments),
         _ if followed_by == Some(StopReason::Length) => Err(CallFault::Cut),

@@ -15,7 +15,7 @@ use super::error::{ErrorKind, LlmError};
 use super::exchange::Exchange;
 use super::history::{Content, Said, Turn, push_user};
 use super::schema::Tool;
-use crate::log::{CallFault, Reply, ToolCall};
+use crate::log::{CallFault, Reply, ToolCall, shallow};
 
 const TRIES: usize = 3;
 /// The action that ends a turn.
@@ -122,6 +122,7 @@ fn read(written: &str, stop: StopReason, structured: bool) -> Result<Action, Str
     static NAMED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"^\s*\{\s*"tool"\s*:\s*"([\w-]+)""#).ok());
     let fenced = written.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let json = fenced.map_or(written, |inner| inner.strip_prefix("json").unwrap_or(inner));
+    shallow(json).map_err(|fault| format!("was refused ({fault})"))?;
     let action: Value = match (serde_json::from_str(json), stop) {
         (Ok(action), _) => action,
         (Err(_), StopReason::Refusal) => return Ok(Action::Answer(written.to_owned())),

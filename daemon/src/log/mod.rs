@@ -1,5 +1,6 @@
 //! The stored event types and their pure fold. Nothing here does I/O.
 
+mod bounds;
 mod call;
 mod conversation;
 mod entry;
@@ -13,6 +14,7 @@ pub(crate) mod text;
 mod turn;
 mod working;
 
+pub(crate) use self::bounds::{shallow, within};
 pub(crate) use self::call::{OpenCall, Stage};
 pub(crate) use self::conversation::{Conversation, Item, estimate};
 pub(crate) use self::entry::{Clearance, Detail, Entry, Prefix, Profile, Setback, ToolDecl};

@@ -14,7 +14,8 @@ use super::transcript::{Channel, LONGEST_LINE, Transcript};
 use crate::exec::{Exec, Exit, Piped, Spawn};
 
 /// rmcp's own limit, past which it fails the request that the line answers.
-const LONGEST_MESSAGE: u64 = rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH as u64;
+const LONGEST_MESSAGE: u64 = 16 << 20;
+const _: () = assert!(LONGEST_MESSAGE == rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH as u64);
 /// How long a server gets to exit by itself once its input is closed.
 const FAREWELL: Duration = Duration::from_millis(500);
 

@@ -5,8 +5,8 @@ use agentd_protocol::permission::{PermissionCheck, PermissionChecked, Permission
 
 use super::{Access, Origin, Policy, Stance, Subject, check_rules, grants};
 use crate::config::ProjectConfig;
-use crate::exec::{Confinement, Grant};
-use crate::log::Fault;
+use crate::exec::{Confinement, Grant, MAX_COMMAND_BYTES};
+use crate::log::{Fault, within};
 
 pub(crate) fn list(config: &ProjectConfig) -> Permissions {
     let all = config.rules.iter().map(|rule| (rule, true)).chain(config.inert_rules().map(|rule| (rule, false)));
@@ -24,7 +24,8 @@ pub(crate) fn check(
     question: &PermissionCheck,
 ) -> Result<PermissionChecked, Fault> {
     let PermissionCheck { cwd, allow, .. } = question;
-    check_rules(allow).map_err(Fault::invalid)?;
+    check_rules(allow)?;
+    within("the target", question.target.len(), MAX_COMMAND_BYTES, "bytes")?;
     let mode = question.permission_mode.unwrap_or(config.settings.permissions.mode);
     let policy = Policy::new(config, paths, Stance { mode, cwd, allow, deny: &[], readable: &[], sandbox });
     let (tool, access) = call(question, paths)?;

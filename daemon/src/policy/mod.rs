@@ -36,6 +36,7 @@ pub(crate) use self::verdict::Verdict;
 use crate::config::rule::{Rule, RuleError, Target};
 use crate::config::{ProjectConfig, Settings};
 use crate::exec::Confinement;
+use crate::log::{Fault, within};
 
 /// What a session adds to its project's settings.
 pub(crate) struct Stance<'a> {
@@ -199,6 +200,12 @@ pub(crate) fn stricter(one: PermissionMode, other: PermissionMode) -> Permission
 }
 
 /// Checks the allow rules that a client gives for one run.
-pub(crate) fn check_rules(allow: &[String]) -> Result<(), RuleError> {
-    allow.iter().try_for_each(|text| Rule::parse(Ruling::Allow, text).map(drop))
+pub(crate) fn check_rules(allow: &[String]) -> Result<(), Fault> {
+    const MOST: usize = 1000;
+    const LONGEST: usize = 4 << 10;
+    within("allow", allow.len(), MOST, "rules")?;
+    allow.iter().try_for_each(|text| {
+        within("a rule", text.len(), LONGEST, "bytes")?;
+        Rule::parse(Ruling::Allow, text).map(drop).map_err(Fault::invalid)
+    })
 }

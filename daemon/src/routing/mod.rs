@@ -15,13 +15,14 @@ pub(crate) use self::choose::{Chooser, Routed, because};
 use self::memo::Memo;
 use crate::config::Settings;
 use crate::llm::{Facts, Llm, Model, Provider, ProviderError};
-use crate::log::Fault;
+use crate::log::{Fault, within};
 
 /// Set to `none`, it keeps a first run from looking for running servers.
 const DISCOVER_VARIABLE: &str = "AGENTD_DISCOVER";
 /// People restart a local server with another model or window.
 const LOCAL_LIFETIME: Duration = Duration::from_secs(60);
 const HOSTED_LIFETIME: Duration = Duration::from_secs(3600);
+const LONGEST_NAME: usize = 256;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -164,6 +165,8 @@ impl Router {
 type Choice = (Provider, String, String);
 
 fn split<'a>(name: &'a str, settings: &Settings, env: &Env) -> Result<(Provider, &'a str), ChoiceError> {
+    within("the model's name", name.len(), LONGEST_NAME, "bytes")
+        .map_err(|fault| ChoiceError::Unknown(fault.message))?;
     let (provider, id) = name.split_once('/').unwrap_or((name, ""));
     let provider = Provider::new(provider, settings, env).map_err(|error| match error {
         ProviderError::Unknown { known, .. } if id.is_empty() => ChoiceError::Unknown(format!(

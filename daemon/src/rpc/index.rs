@@ -12,14 +12,17 @@ use agentd_protocol::index::{
 use super::page;
 use super::router::Router;
 use crate::index::{Asker, Index, Page, Search};
-use crate::log::Fault;
+use crate::log::{Fault, within};
 use crate::session;
 
 const USUAL_RESULTS: u32 = 10;
+/// As long as a prompt, which is a query too.
+const LONGEST_QUERY: usize = 1 << 20;
 const MAP_BYTES: usize = 8000;
 
 pub(crate) fn register(router: &mut Router, index: &Index) {
     router.method(index, |index, IndexSearch { cwd, query, limit, path, explain, env, .. }| async move {
+        within("the query", query.len(), LONGEST_QUERY, "bytes")?;
         let limit = limit.unwrap_or(USUAL_RESULTS) as usize;
         index.search(&asker(&index, &cwd).await?, Search { query, limit, path, explain, env: env.map(Arc::new) }).await
     });

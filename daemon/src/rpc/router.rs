@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use super::metrics::Metrics;
 use super::openrpc::Catalogue;
-use crate::log::Fault;
+use crate::log::{Fault, shallow};
 
 pub(crate) struct Router {
     module: RpcModule<()>,
@@ -146,6 +146,7 @@ fn parse<T: DeserializeOwned>(params: &Params<'_>) -> Result<T, Fault> {
     if !json.starts_with('{') {
         return Err(Fault::invalid("params go by name: send an object"));
     }
+    shallow(json)?;
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
         .map_err(|error| Fault::new(code::INVALID_PARAMS, format!("wrong params: {error}")))
 }

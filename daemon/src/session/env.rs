@@ -13,11 +13,15 @@ use agentd_protocol::{Env, code};
 use parking_lot::Mutex;
 
 use super::{Session, Sessions};
-use crate::log::{Fault, State};
+use crate::log::text::head;
+use crate::log::{Fault, State, within};
 use crate::workspace;
 
 /// How many idle owners' environments are remembered. Equal ones share their memory.
 const REMEMBERED: usize = 1024;
+/// Past either of these, Linux would refuse to start every command.
+const LONGEST_VARIABLE: usize = (128 << 10) - 1;
+const LARGEST: usize = 2 << 20;
 
 /// `K` is the id of an owner.
 pub(crate) struct Envs<K> {
@@ -88,6 +92,11 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
         {
             return Err(Fault::invalid(format!("env: {name:?} cannot be an environment variable")));
         }
+        let size = |(name, value): (&String, &String)| name.len() + 1 + value.len();
+        if let Some(longest) = env.iter().max_by_key(|variable| size(*variable)) {
+            within(&format!("env: {}", head(longest.0, 64)), size(longest), LONGEST_VARIABLE, "bytes")?;
+        }
+        within("env", env.iter().map(size).sum(), LARGEST, "bytes")?;
         self.set(owner, Arc::new(env));
         Ok(())
     }

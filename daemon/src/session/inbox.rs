@@ -16,17 +16,22 @@ use agentd_protocol::{Env, Method, code};
 
 use super::{Session, Sessions};
 use crate::context::{Attached, attach};
-use crate::log::{Clearance, Detail, Entry, Fault, Purpose, State};
+use crate::log::{Clearance, Detail, Entry, Fault, Purpose, State, within};
 use crate::policy;
 use crate::routing::request::{self, FastPath};
 use crate::store::{Arrival, Batch};
 
 const LONGEST_PROMPT: usize = 1 << 20;
+/// Words that go with a compaction or an answer.
+const LONGEST_REMARK: usize = 64 << 10;
+const LARGEST_SCHEMA: usize = 256 << 10;
+const LONGEST_TOOL_NAME: usize = 256;
 pub(super) const MOST_QUEUED: usize = 256;
 
 impl Sessions {
     /// A prompt from a client, which may be an exact request that needs no model. What a model wrote never comes here.
     pub(crate) async fn submit(&self, params: SessionPrompt) -> Result<Accepted, Fault> {
+        check_prompt(&params.text)?;
         let session = self.open(&params.session_id).await?;
         // The other options bound a model or skip the checks, and a call has neither.
         let is_plain = params.attachments.is_empty() && !params.options.plan && params.options.output_schema.is_none();
@@ -42,20 +47,17 @@ impl Sessions {
     pub(crate) async fn prompt(&self, params: SessionPrompt) -> Result<Accepted, Fault> {
         let SessionPrompt { session_id, text, attachments, delivery, allow, options, env, idempotency_key, .. } =
             params;
-        if text.len() > LONGEST_PROMPT {
-            return Err(Fault::new(
-                code::TOO_LARGE,
-                "the prompt is longer than the limit of 1 MiB; save it in a file, and name that",
-            ));
-        }
+        check_prompt(&text)?;
         if text.trim().is_empty() && attachments.is_empty() {
             return Err(Fault::invalid("the prompt is empty: give it text or an attachment"));
         }
         check_cost(options.max_cost)?;
+        let schema_bytes = options.output_schema.as_ref().map_or(0, |schema| schema.to_string().len());
+        within("the output schema", schema_bytes, LARGEST_SCHEMA, "bytes")?;
         if let Some(Err(error)) = options.output_schema.as_ref().map(jsonschema::validator_for) {
             return Err(Fault::invalid(format!("the output schema is not a JSON schema: {error}")));
         }
-        policy::check_rules(&allow).map_err(Fault::invalid)?;
+        policy::check_rules(&allow)?;
         let session = self.open_with(&session_id, env).await?;
         let entry = async {
             let scope = self.scope(&session, &TurnId::generate()).await;
@@ -90,6 +92,7 @@ impl Sessions {
         if !params.arguments.is_object() {
             return Err(Fault::invalid("arguments must be an object"));
         }
+        within("the tool's name", params.name.len(), LONGEST_TOOL_NAME, "bytes")?;
         let session = self.open_with(&params.session_id, params.env).await?;
         let call = CallQueued::new(CallId::generate(), params.name, params.arguments).check(check);
         let entry = Entry::new(call).with(Detail { clearance, ..Detail::default() });
@@ -97,6 +100,7 @@ impl Sessions {
     }
 
     pub(crate) async fn compact(&self, params: SessionCompact) -> Result<Accepted, Fault> {
+        within("the text of the instructions", params.instructions.len(), LONGEST_REMARK, "bytes")?;
         let session = self.open_with(&params.session_id, params.env).await?;
         let entry = Entry::new(CompactionQueued::new().instructions(params.instructions));
         self.enqueue::<SessionCompact>(&session, params.idempotency_key, Delivery::Queue, async { Ok(entry) }).await
@@ -208,6 +212,7 @@ impl Sessions {
 
     pub(crate) async fn answer(&self, params: ApprovalAnswer) -> Result<(), Fault> {
         let ApprovalAnswer { approval_id, decision, message, env, .. } = params;
+        within("the message", message.as_ref().map_or(0, String::len), LONGEST_REMARK, "bytes")?;
         let Some(id) = self.store().approval_session(&approval_id).await? else {
             return Err(Fault::not_found(format!(
                 "there is no approval {approval_id}; `agentctl approval list` shows them"
@@ -216,13 +221,18 @@ impl Sessions {
         let session = self.open_with(&id, env).await?;
         self.keep_env(&session).await?;
         let answered = ApprovalAnswered::new(&approval_id, decision).message(message);
-        let (commit, parent) = session.journal.transact(|state| {
+        let recorded = session.journal.transact(|state| {
             let asks =
                 |turn: &&crate::log::Turn| turn.pending_approvals().any(|request| request.approval_id == approval_id);
             let turn =
                 state.turn.as_ref().filter(asks).ok_or_else(|| Fault::conflict("this approval is already answered"))?;
             Ok::<_, Fault>((Entry::in_turn(&turn.id, answered.clone()).into(), state.parent.clone()))
-        })?;
+        });
+        if recorded.is_err() {
+            // An earlier answer counts only if it reached the disk.
+            session.journal.sync().await?;
+        }
+        let (commit, parent) = recorded?;
         commit.wait().await?;
         self.relay(parent, answered.into()).await;
         Ok(())
@@ -251,6 +261,16 @@ pub(super) async fn fast_path(text: &str, cwd: &Path) -> Option<FastPath> {
     request::fast_path(text, |_| true)?;
     let (text, cwd) = (text.to_owned(), cwd.to_owned());
     tokio::task::spawn_blocking(move || request::fast_path(&text, |path| cwd.join(path).exists())).await.ok()?
+}
+
+pub(super) fn check_prompt(text: &str) -> Result<(), Fault> {
+    if text.len() > LONGEST_PROMPT {
+        return Err(Fault::new(
+            code::TOO_LARGE,
+            "the prompt is longer than the limit of 1 MiB; save it in a file, and name that",
+        ));
+    }
+    Ok(())
 }
 
 fn check_cost(dollars: Option<f64>) -> Result<(), Fault> {

@@ -114,9 +114,14 @@ impl Registered {
         let Some(validator) = self.validator.get_or_init(|| jsonschema::validator_for(&decl.parameters).ok()) else {
             return Ok(());
         };
-        let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str() {
-            "" => headline(&error.to_string(), 200),
-            path => format!("{}: {}", &path[1..], headline(&error.to_string(), 200)),
+        let describe = |error: jsonschema::ValidationError<'_>| {
+            // The value comes first in the message, and a long one would crowd out what is wrong with it.
+            let why = Some(error.to_string()).filter(|why| why.len() <= 200);
+            let why = headline(&why.unwrap_or_else(|| error.masked().to_string()), 200);
+            match error.instance_path().as_str() {
+                "" => why,
+                path => format!("{}: {why}", &path[1..]),
+            }
         };
         let errors: Vec<String> = validator.iter_errors(arguments).take(5).map(describe).collect();
         if errors.is_empty() {

@@ -9,7 +9,7 @@ use agentd_protocol::session::{NewSession, SessionCreated};
 use agentd_protocol::{Event, EventKind, Method};
 use serde::{Deserialize, Serialize};
 
-use crate::config::read_text;
+use crate::config::read_text_within;
 use crate::log::{Detail, Entry, Fault, blob_name};
 use crate::session::lifecycle::Origin;
 use crate::session::{Seed, Sessions, folder};
@@ -113,7 +113,7 @@ fn read(path: &Path, stream: &StreamId) -> Result<Staged, String> {
     if !path.is_absolute() || !file.is_file() || file.len() > LARGEST_FILE {
         return Err("give the absolute path of a regular file of at most 1 GiB".into());
     }
-    let text = read_text(path).map_err(|error| error.to_string())?;
+    let text = read_text_within(path, LARGEST_FILE).map_err(|error| error.to_string())?;
     let mut lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let mut staged = match lines.next().map(|(line, _)| serde_json::from_str(line)) {
         Some(Ok(Line::AgentdSession { version: ..=VERSION, session_id, title })) => {

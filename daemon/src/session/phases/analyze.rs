@@ -134,6 +134,7 @@ impl Sessions {
 
     /// What `analyze` would decide for a prompt in a new session.
     pub(crate) async fn explain(&self, params: RouteExplain) -> Result<Explanation, Fault> {
+        crate::session::inbox::check_prompt(&params.text)?;
         let cwd = folder(&params.cwd).await?;
         if let Some(path) = crate::session::inbox::fast_path(&params.text, &cwd).await {
             return Ok(Explanation::new(
