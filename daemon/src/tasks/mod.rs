@@ -11,6 +11,8 @@ mod job;
 mod landing;
 mod order;
 mod progress;
+#[cfg(test)]
+mod properties;
 mod requests;
 mod results;
 mod runs;
