@@ -1,4 +1,4 @@
-.PHONY: build run smoke test lint bench install dist check-install
+.PHONY: build run smoke test faults soak lint bench install dist check-install
 
 # Variables from the command line reach the scripts as they were typed: make must not expand a $ in a prompt.
 override PROMPT := $(value PROMPT)
@@ -21,6 +21,16 @@ test: build
 	tests/interop/install.sh
 	scripts/provide tmux socat jq curl nvim
 	PATH="$$PATH:$(CURDIR)/target/tools/bin" cargo test --workspace --locked --no-fail-fast -- $(ONLY)
+
+# make faults KILLS=1000 SEED=7
+faults: build
+	tests/interop/install.sh
+	FAULT_KILLS=$(or $(KILLS),1000) E2E_SEED=$(SEED) cargo test --workspace --locked --test e2e -- --nocapture faults::nothing_is_lost
+
+# make soak MINUTES=30
+soak: build
+	tests/interop/install.sh
+	SOAK_MINUTES=$(or $(MINUTES),30) E2E_SEED=$(SEED) cargo test --workspace --locked --test e2e -- --nocapture faults::soak::memory
 
 lint:
 	cargo fmt --all --check

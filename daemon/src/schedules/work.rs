@@ -24,7 +24,7 @@ impl Schedules {
         let config = self.0.config.project(&schedule.cwd).await;
         config.usable()?;
         Router::check(schedule.model.as_deref(), &config.settings)?;
-        policy::check_rules(&schedule.allow).map_err(Fault::invalid)?;
+        policy::check_rules(&schedule.allow)?;
         if schedule.max_cost.or(schedule.total_cost).is_some() {
             let env = self.0.envs.of(&schedule.schedule_id).await;
             let model = self.0.routing.resolve(schedule.model.as_deref(), &config.settings, &env).await;

@@ -146,8 +146,47 @@ pub(super) const PROBES: &[Probe] = &[
         let file = sparse(rig, "../plugin/large", n);
         in_project(rig, "plugin/install", json!({"origin": {"source": file.parent()}}))
     }),
+    ("a template", "256 KiB", |rig, n| template(rig, format!("{STEP}#{}", text(n - STEP.len() - 1)))),
+    ("steps of a template", "1 to 200", |rig, n| {
+        template(rig, (0..n).map(|n| format!("[[steps]]\nid = 's{n}'\nvalue = 1\n")).collect())
+    }),
+    ("a step's id or an input's name", "up to 40", |rig, n| template(rig, STEP.replace("only", &text(n)))),
+    ("a step's `retries`", "up to 10", |rig, n| {
+        template(rig, format!("[[steps]]\nid = 'a'\nrun = 'true'\nretries = {n}"))
+    }),
+    ("levels of workflows within each other", "4 deep", |rig, n| {
+        let outer = |level: usize| format!("[[steps]]\nid = 'a'\nworkflow = 'level{}'", level - 1);
+        for level in 1..n {
+            rig.write(
+                rig.data.join(format!("workflows/level{level}.toml")),
+                if level == 1 { STEP.into() } else { outer(level) },
+            );
+        }
+        template(rig, outer(n))
+    }),
+    ("the inputs of a run, as JSON", "512 KiB", |rig, n| {
+        template(rig, format!("[inputs.note]\n{STEP}"))?;
+        in_project(rig, "workflow/preview", json!({"workflow": "tried", "inputs": {"note": text(n - 2)}}))
+    }),
+    ("schedules", "256 schedules", |_, n| {
+        let own = self::rig();
+        (0..n).try_for_each(|_| schedule(&own, json!({})))
+    }),
+    ("a schedule's name", "64 bytes", |rig, n| schedule(rig, json!({"name": text(n)}))),
+    ("a cron expression", "256 bytes", |rig, n| {
+        schedule(rig, json!({"cron": format!("0 0 29 2{}*", " ".repeat(n - 9))}))
+    }),
+    ("a schedule's prompt", "64 KiB", |rig, n| schedule(rig, json!({"prompt": text(n)}))),
+    ("MCP servers that a client brings to a session", "128 MCP servers", |rig, n| {
+        let servers: serde_json::Map<_, _> = (0..n).map(|n| (format!("s{n}"), json!({"command": "true"}))).collect();
+        in_session(&rig.session(), "session/update", json!({"mcpServers": servers}))
+    }),
+    ("their names and definitions", "256 KiB", |rig, n| {
+        in_session(&rig.session(), "session/update", json!({"mcpServers": {"s": object("command", n - 1)}}))
+    }),
 ];
 
+const STEP: &str = "[[steps]]\nid = 'only'\nvalue = 1\n";
 const SKILL: &str = "---\nname: large\ndescription: A large one.\n---\n";
 
 /// Its model never answers `HOLD`, and answers `NEST n` with a call whose arguments are that deep.
@@ -255,4 +294,13 @@ fn skill(rig: &Rig, body: String) -> Outcome {
     let checked = rig.client().call("skill/validate", json!({"cwd": rig.project, "path": rig.root.join("large")}));
     let error = list(&checked["problems"]).into_iter().find(|problem| problem["severity"] == "error");
     error.map_or(Ok(()), |error| Err(error.to_string()))
+}
+
+fn template(rig: &Rig, toml: String) -> Outcome {
+    rig.write(rig.data.join("workflows/tried.toml"), toml);
+    in_project(rig, "workflow/validate", json!({"workflow": "tried"}))
+}
+
+fn schedule(rig: &Rig, params: Value) -> Outcome {
+    in_project(rig, "schedule/add", with(json!({"cron": "@yearly", "prompt": "Look."}), params))
 }
