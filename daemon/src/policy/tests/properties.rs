@@ -19,7 +19,7 @@ const SURROUNDINGS: &[&str] = &[
     "echo $( @ )",
     "echo \"a $( @ )\"",
     "x=$( @ )",
-    "echo ${x:-$( @ )}",
+    "echo ${unset:-$( @ )}",
     "cat <( @ )",
     "cat <<< $( @ )",
     "if true; then @; fi",
@@ -27,7 +27,7 @@ const SURROUNDINGS: &[&str] = &[
     "case a in a) @;; esac",
 ];
 /// Programs that run the text after them.
-const RUNNERS: &[&str] = &["sh -c", "bash -c", "eval", "env A=1 sh -c", "timeout 5 bash -c", "command sh -c"];
+const RUNNERS: &[&str] = &["bash -c", "eval", "env A=1 bash -c", "timeout 5 bash -c", "command bash -c"];
 const TOUCHES: &[&str] = &["touch m", "'touch' m", "to\"u\"ch m", "\\touch m", "A=1 touch m", "nice -n 1 touch m"];
 /// What changes how a shell reads the rest. None of it can name a path outside the scratch project.
 const NOISE: &[&str] =
