@@ -3,20 +3,20 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use agentd_protocol::Time;
 use agentd_protocol::attempt::AttemptCancelling;
 use agentd_protocol::id::{PlanId, SessionId, TaskId};
 use agentd_protocol::plan::{Plan, PlanDraft};
 use agentd_protocol::task::{
     NewTasks, Task, TaskCreated, TaskDraft, TaskKind, TaskSpec, TaskStatus, TaskStatusChanged, TaskUpdate, TaskUpdated,
 };
-use agentd_protocol::{Time, code};
 
 use super::graph::{Graph, is_open, label};
 use super::order::order;
 use super::status;
 use crate::exec::MAX_COMMAND_BYTES;
 use crate::log::text::{head, headline};
-use crate::log::{Entry, Fault};
+use crate::log::{Entry, Fault, within};
 
 const MOST_AT_ONCE: usize = 50_000;
 const LONGEST_LINE: usize = 500;
@@ -268,13 +268,6 @@ fn saved(draft: PlanDraft, source: &Source) -> Result<Plan, Fault> {
 fn one_line(what: &str, text: &str) -> Result<(), Fault> {
     match text.is_empty() || text.len() > LONGEST_LINE || text.contains(['\n', '\r', '\0']) {
         true => Err(Fault::invalid(format!("the {what} must be one line of 1 to {LONGEST_LINE} bytes"))),
-        false => Ok(()),
-    }
-}
-
-fn within(what: &str, size: usize, most: usize, unit: &str) -> Result<(), Fault> {
-    match size > most {
-        true => Err(Fault::new(code::TOO_LARGE, format!("{what} has {size} {unit}, and the limit is {most}"))),
         false => Ok(()),
     }
 }

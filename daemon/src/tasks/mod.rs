@@ -178,8 +178,10 @@ impl Tasks {
 impl Board {
     /// Decides on the graph, appends, and waits for the disk.
     async fn commit(&self, decide: impl FnOnce(&Graph) -> Result<Vec<Entry>, Fault>) -> Result<(), Fault> {
-        let (commit, ()) = self.journal.transact(|graph| Ok::<_, Fault>((decide(graph)?.into(), ())))?;
-        Ok(commit.wait().await?)
+        match self.journal.transact(|graph| Ok((decide(graph)?.into(), ()))) {
+            Ok((commit, ())) => Ok(commit.wait().await?),
+            Err(refusal) => self.show(|_| Err(refusal)).await,
+        }
     }
 
     /// Waits until the graph is as wanted, which need not be on disk yet.
@@ -190,10 +192,10 @@ impl Board {
         }
     }
 
-    /// A view for a client, which is shown nothing that a crash could take back.
+    /// A view or a refusal for a client, which is told nothing that a crash or a full disk could take back.
     async fn show<T>(&self, view: impl FnOnce(&Graph) -> Result<T, Fault>) -> Result<T, Fault> {
-        let shown = self.journal.read(view)?;
+        let shown = self.journal.read(view);
         self.journal.sync().await?;
-        Ok(shown)
+        shown
     }
 }

@@ -41,11 +41,12 @@ impl Tasks {
         let (_, config) = self.project(&params.cwd).await?;
         let (id, project, mut spec) = (RunId::generate(), &config.project, spec(&params, &config)?);
         let board = self.board(&project.key).await?;
-        let (chosen, earlier) = board.journal.read(|graph| {
+        let choose = |graph: &Graph| {
             let chosen = select(graph, &params.task_ids)?.tasks;
             let earlier = unapplied_runs(graph, &chosen);
-            Ok::<_, Fault>((chosen, earlier))
-        })?;
+            Ok((chosen, earlier))
+        };
+        let (chosen, earlier) = board.show(choose).await?;
         if let Some(env) = params.env {
             self.0.envs.give(&id, env)?;
         }
@@ -73,7 +74,7 @@ impl Tasks {
         });
         let result = match started {
             Ok((commit, result)) => commit.wait().await.map(|()| result).map_err(Fault::from),
-            Err(fault) => Err(fault),
+            Err(refusal) => board.show(|_| Err(refusal)).await,
         };
         match result {
             Ok(_) => _ = board.tip(&id).await?,
@@ -179,7 +180,7 @@ pub(super) fn budget(dollars: Option<f64>) -> Result<Option<f64>, Fault> {
 /// All of a run's settings but its branch.
 pub(super) fn spec(params: &TaskRun, config: &ProjectConfig) -> Result<RunSpec, Fault> {
     config.usable()?;
-    policy::check_rules(&params.allow).map_err(Fault::invalid)?;
+    policy::check_rules(&params.allow)?;
     let (settings, project) = (&config.settings.tasks, &config.project);
     let parallel = params.parallel.unwrap_or(settings.parallel.get());
     if !(1..=MOST_PARALLEL).contains(&parallel) {
