@@ -114,3 +114,18 @@ fn a_job_that_a_full_disk_kept_out_of_the_log_is_ended() {
     eventually("the job's process has ended", || rig.processes("sleep 606").is_empty());
     assert!(session.stored().iter().all(|event| !string(&event["type"]).starts_with("job.")));
 }
+
+#[test]
+fn a_subagents_report_reaches_its_parent_although_git_fails_on_its_worktree() {
+    for background in [false, true] {
+        let errand = json!({"task": "CHILD", "worktree": true, "background": background});
+        let parent = vec![call("run_subagent", errand), say("waiting"), say("done")];
+        let child = vec![bash("git init -q inner"), say("THE REPORT")];
+        let rig = Rig::new(by_prompt([("PARENT", parent), ("CHILD", child)])).file("base", "").git();
+        let session = rig.session();
+        session.prompt("PARENT");
+        session.wait("agent.finished");
+        let told = session.wait_for("the report", |event| event.to_string().contains("THE REPORT"));
+        assert_has(told, "merge_subagent");
+    }
+}

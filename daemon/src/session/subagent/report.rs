@@ -35,8 +35,9 @@ impl Sessions {
         };
         let told = async {
             let Report { mut text, events } = self.write_report(&child, &scope.turn_id, &finished).await?;
+            // If it cannot be told whether there is work in the worktree, it stays, and the parent still hears.
             if let Some(worktree) = &child.worktree
-                && !worktree::remove_if_applied(worktree, &child.title).await?
+                && !worktree::remove_if_applied(worktree, &child.title).await.unwrap_or(false)
             {
                 text += &format!(
                     "\n\nIts changes wait on branch {}. Call merge_subagent to bring them into your folder.",
@@ -70,17 +71,22 @@ impl Sessions {
     ) -> Result<Output, Fault> {
         let Report { mut text, events } = self.write_report(child, turn, finished).await?;
         let completed = finished.status == TurnStatus::Completed;
-        match &child.worktree {
-            Some(_) if completed => text += &format!("\n\n{}", self.merge(child).await?.text),
-            Some(worktree) if !worktree::remove_if_applied(worktree, &child.title).await? => {
-                text += &format!(
-                    "\n\nIts unfinished changes are on branch {}; merge_subagent brings them in.",
-                    worktree.branch
-                );
-            }
-            _ => {}
-        }
-        Ok(Output { failed: !completed, events, ..Output::text(text) })
+        let Some(worktree) = &child.worktree else {
+            return Ok(Output { failed: !completed, events, ..Output::text(text) });
+        };
+        let waiting = format!("changes are on branch {}; merge_subagent brings them in.", worktree.branch);
+        let settled = match completed {
+            true => self.merge(child).await.map(|merged| Some(merged.text)),
+            false => match worktree::remove_if_applied(worktree, &child.title).await {
+                Ok(is_removed) => Ok((!is_removed).then(|| format!("Its unfinished {waiting}"))),
+                Err(error) => Err(error.into()),
+            },
+        };
+        // The report is worth having whatever became of the worktree.
+        let failed = !completed || settled.is_err();
+        let note = settled.unwrap_or_else(|fault| Some(format!("Its work is NOT merged: {fault}\nIts {waiting}")));
+        text.extend(note.map(|note| format!("\n\n{note}")));
+        Ok(Output { failed, events, ..Output::text(text) })
     }
 
     /// A turn that is cancelled across a crash hands no subagent back, so their spent worktrees are removed here.
