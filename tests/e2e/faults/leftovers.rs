@@ -129,3 +129,19 @@ fn a_subagents_report_reaches_its_parent_although_git_fails_on_its_worktree() {
         assert_has(told, "merge_subagent");
     }
 }
+
+#[test]
+fn a_key_leaves_the_disk_although_a_repeated_request_brought_another() {
+    let gate = Gate::new();
+    let rig = Rig::new([after(&gate).say("done")]);
+    let session = rig.session();
+    let prompt =
+        |key| session.call("session/prompt", json!({"text": "hi", "idempotencyKey": "1", "env": {"KEY": key}}));
+    let turn = string(&prompt("first")["turnId"]);
+    gate.reached();
+    prompt("second");
+    assert_eq!(files_under(&rig.data.join("env")).len(), 1);
+    gate.open();
+    session.finish(&turn).ok();
+    eventually("the key is off the disk", || files_under(&rig.data.join("env")).is_empty());
+}

@@ -176,7 +176,7 @@ pub(super) const PROBES: &[Probe] = &[
     ("a cron expression", "256 bytes", |rig, n| {
         schedule(rig, json!({"cron": format!("0 0 29 2{}*", " ".repeat(n - 9))}))
     }),
-    ("a schedule's prompt", "64 KiB", |rig, n| schedule(rig, json!({"prompt": text(n)}))),
+    ("a schedule's prompt or inputs", "64 KiB", |rig, n| schedule(rig, json!({"prompt": text(n)}))),
     ("MCP servers that a client brings to a session", "128 MCP servers", |rig, n| {
         let servers: serde_json::Map<_, _> = (0..n).map(|n| (format!("s{n}"), json!({"command": "true"}))).collect();
         in_session(&rig.session(), "session/update", json!({"mcpServers": servers}))
