@@ -23,6 +23,8 @@ use crate::workspace::Checkpoints;
 
 /// How long a cancelled tool has to return what it has.
 const CANCEL_GRACE: Duration = Duration::from_secs(3);
+/// A subagent has that grace for its own call, and then its worktree is to be removed.
+const DELEGATE_GRACE: Duration = Duration::from_secs(30);
 const MOST_AT_ONCE: usize = 16;
 
 pub(crate) struct Pipeline {
@@ -159,7 +161,11 @@ impl Pipeline {
 }
 
 async fn run_until_cancelled(tool: &Arc<dyn Tool>, arguments: &Value, call: &Call) -> Ending {
-    let grace = if tool.spec().effect == Effect::Reads { Duration::ZERO } else { CANCEL_GRACE };
+    let grace = match tool.spec().effect {
+        Effect::Reads => Duration::ZERO,
+        Effect::Delegates => DELEGATE_GRACE,
+        _ => CANCEL_GRACE,
+    };
     let given_up = async {
         call.cancel.cancelled().await;
         tokio::time::sleep(grace).await;

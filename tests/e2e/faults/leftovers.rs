@@ -145,3 +145,16 @@ fn a_key_leaves_the_disk_although_a_repeated_request_brought_another() {
     session.finish(&turn).ok();
     eventually("the key is off the disk", || files_under(&rig.data.join("env")).is_empty());
 }
+
+#[test]
+fn a_cancel_waits_for_a_slow_git_to_remove_the_subagents_worktree() {
+    let (gate, parent) = (Gate::new(), vec![call("run_subagent", json!({"task": "CHILD", "worktree": true}))]);
+    let rig = Rig::new(by_prompt([("PARENT", parent), ("CHILD", vec![after(&gate)])])).file("base", "").git();
+    start_with_a_git_that_hangs(&rig, "reset --quiet --mixed", "sleep 4; exec $GIT \"$@\"");
+    let session = rig.session();
+    let turn = session.prompt("PARENT");
+    gate.reached();
+    session.call("session/cancel", json!({}));
+    assert_eq!(session.finish(&turn).status(), "cancelled");
+    assert_no_worktree(&rig, &rig.data);
+}
