@@ -2,7 +2,7 @@
 
 use agent_client_protocol::Error;
 use agent_client_protocol::v1::schema as acp;
-use agentd_protocol::approval::{Approval, ApprovalKind, ApprovalRequested, Decision};
+use agentd_protocol::approval::{Approval, ApprovalKind, ApprovalList, ApprovalRequested, Decision};
 use agentd_protocol::id::{CallId, TurnId};
 use agentd_protocol::session::SessionGet;
 use anyhow::Result;
@@ -21,8 +21,8 @@ pub(super) struct Shown {
     turn: Option<TurnId>,
     /// A call that was announced only to carry it.
     stand_in: Option<CallId>,
-    /// The user of this editor said no.
-    is_refused: bool,
+    /// The user of this editor said no, or stopped the turn.
+    pub(super) is_refused: bool,
     pub(super) awaits_words: bool,
 }
 
@@ -58,6 +58,16 @@ impl Conversation {
         Ok(())
     }
 
+    /// Puts a request again that the user left open. A prompt behind it would otherwise wait with nothing to answer.
+    pub(super) async fn offer_again(&mut self) -> Result<()> {
+        if self.shown.is_none() || self.asking.is_some() {
+            return Ok(());
+        }
+        let pending = self.ctl.insist(&ApprovalList::new().session_id(self.id.clone())).await?.approvals;
+        self.withdraw();
+        self.offer(pending).await
+    }
+
     pub(super) async fn on_choice(&mut self, choice: Result<Choice, Error>) -> Result<()> {
         self.asking = None;
         let Some(shown) = &mut self.shown else { return Ok(()) };
@@ -76,7 +86,10 @@ impl Conversation {
                 };
                 self.hand_back(&prose(&invitation));
             }
-            Ok(Choice::Cancelled) if !self.waiting.is_empty() => self.cancel().await?,
+            Ok(Choice::Cancelled) if !self.waiting.is_empty() => {
+                self.cancel().await?;
+                self.is_stop_taken = true;
+            }
             Ok(Choice::Cancelled) => self.panel.remark(&elsewhere),
             Err(error) => {
                 self.hand_back(&format!("{} {elsewhere}", prose(&format!("The editor could not ask: {error}."))))

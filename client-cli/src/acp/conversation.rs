@@ -51,6 +51,8 @@ pub(super) struct Conversation {
     has_offered_commands: bool,
     loading: Vec<(PermissionMode, Reply)>,
     pub(super) waiting: Vec<Waiting>,
+    /// A stop comes twice while a request is open: as its answer, then by itself. The second must end no further turn.
+    pub(super) is_stop_taken: bool,
     pub(super) shown: Option<Shown>,
     pub(super) asking: Option<LocalBoxFuture<'static, Result<Choice, Error>>>,
 }
@@ -77,6 +79,7 @@ impl Conversation {
             has_offered_commands: false,
             loading: Vec::new(),
             waiting: Vec::new(),
+            is_stop_taken: false,
             shown: None,
             asking: None,
         })
@@ -98,20 +101,21 @@ impl Conversation {
     async fn attend(&mut self, orders: &mut mpsc::Receiver<Order>) -> Result<()> {
         loop {
             let outcome = tokio::select! {
-                biased;
-                order = orders.recv() => match order {
-                    Some(Order::Load(session, servers, reply)) => {
-                        self.loading.push((session.permission_mode, reply));
-                        self.servers = servers;
-                        Ok(self.replay().await?)
-                    }
-                    Some(Order::Prompt(blocks, reply)) => self.prompt(blocks, reply).await,
-                    Some(Order::Cancel) => self.cancel().await,
-                    None => return Ok(()),
-                },
-                Some(choice) = OptionFuture::from(self.asking.as_mut()) => self.on_choice(choice).await,
-                item = self.panel.room().then(|()| self.feed.next()) => self.on_item(item?).await,
-            };
+                            biased;
+                            order = orders.recv() => match order {
+                                Some(Order::Load(session, servers, reply)) => {
+                                    self.loading.push((session.permission_mode, reply));
+                                    self.servers = servers;
+                                    Ok(self.replay().await?)
+                                }
+                                Some(Order::Prompt(blocks, reply)) => self.prompt(blocks, reply).await,
+                                Some(Order::Cancel) if std::mem::take(&mut self.is_stop_taken) => Ok(()),
+            Some(Order::Cancel) => self.cancel().await,
+                                None => return Ok(()),
+                            },
+                            Some(choice) = OptionFuture::from(self.asking.as_mut()) => self.on_choice(choice).await,
+                            item = self.panel.room().then(|()| self.feed.next()) => self.on_item(item?).await,
+                        };
             if let Err(error) = outcome {
                 self.panel.remark(&prose(&format!("error: {error:#}")));
             }
@@ -127,8 +131,12 @@ impl Conversation {
     }
 
     async fn prompt(&mut self, blocks: Vec<acp::ContentBlock>, reply: Reply) -> Result<()> {
+        self.is_stop_taken = false;
         match self.begin(blocks).await {
-            Ok(Some(turn)) => self.waiting.push(Waiting { turn, reply, is_cancelled: false }),
+            Ok(Some(turn)) => {
+                self.waiting.push(Waiting { turn, reply, is_cancelled: false });
+                self.offer_again().await?;
+            }
             Ok(None) => self.conclude(reply).await?,
             Err(error) => reply.refuse(&error),
         }
@@ -181,7 +189,7 @@ impl Conversation {
         self.waiting.iter_mut().for_each(|prompt| prompt.is_cancelled = true);
         self.asking = None;
         if let Some(shown) = &mut self.shown {
-            shown.awaits_words = false;
+            (shown.awaits_words, shown.is_refused) = (false, true);
         }
         let session = self.session().await?;
         let is_ours = |turn: &&TurnId| self.waiting.iter().any(|prompt| prompt.turn == **turn);

@@ -11,7 +11,7 @@ pub(super) fn fenced(text: &str) -> String {
 
 /// A sentence in which only `code` has a meaning.
 pub(super) fn prose(text: &str) -> String {
-    let is_paired = text.matches('`').count().is_multiple_of(2) && !text.contains("``") && !text.contains('\n');
+    let is_paired = text.matches('`').count().is_multiple_of(2) && !text.contains("``") && !text.contains(['\n', '\r']);
     let (mut escaped, mut in_code) = (String::new(), false);
     for character in text.chars() {
         match character {
@@ -33,5 +33,6 @@ mod tests {
         assert_eq!(fenced("a\n````\n![x](y)\n"), "`````\na\n````\n![x](y)\n`````");
         assert_eq!(prose("see `ls *` ![x](y) <b>"), r"see `ls *` !\[x](y) \<b>");
         assert_eq!(prose("a ` ![x](y)"), r"a \` !\[x](y)");
+        assert_eq!(prose("`\r\r<b>`"), "\\`\r\r\\<b>\\`");
     }
 }

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{self as acp, CancelNotification, ClientRequest};
 use agent_client_protocol::{Agent, Error, on_receive_notification, on_receive_request};
+use agentd_protocol::history::SessionDelete;
 use agentd_protocol::id::SessionId;
 use agentd_protocol::index::IndexPrepare;
 use agentd_protocol::session::{
@@ -123,7 +124,11 @@ impl Bridge<'_> {
     async fn create(&mut self, new: acp::NewSessionRequest) -> Result<acp::NewSessionResponse> {
         let servers = setup::servers(new.mcp_servers)?;
         let id = self.choices.create_from(self.ctl, SessionCreate::new(new.cwd)).await?;
-        let session = self.ctl.insist(&SessionUpdate::new(&id).mcp_servers(servers.clone())).await?;
+        let session = self.ctl.insist(&SessionUpdate::new(&id).mcp_servers(servers.clone())).await;
+        if session.is_err() {
+            let _ = self.ctl.call(&SessionDelete::new(&id)).await;
+        }
+        let session = session?;
         self.follow(&session, servers).await?;
         Ok(acp::NewSessionResponse::new(id.to_string()).modes(setup::modes(session.permission_mode)))
     }
@@ -136,7 +141,9 @@ impl Bridge<'_> {
         if whole != id {
             return Err(usage(format!("give the session's whole id, which is {whole}")));
         }
-        let session = self.ctl.insist(&SessionUpdate::new(id).mcp_servers(servers.clone())).await?;
+        // An editor that brings none must not take away those of another.
+        let brought = Some(servers.clone()).filter(|servers| !servers.is_empty());
+        let session = self.ctl.insist(&SessionUpdate::new(id).mcp_servers(brought)).await?;
         if self.conversation(&load.session_id).is_err() {
             self.follow(&session, servers.clone()).await?;
         }

@@ -64,18 +64,23 @@ pub(super) enum Kind<'a> {
     Http { url: &'a str },
 }
 
+/// Gives a value of a definition as it is used.
+type Fill<'a> = &'a dyn Fn(&str) -> Result<String, String>;
+
 impl Launch {
     pub(super) fn new(definition: Definition, place: &Place) -> Result<Self, String> {
         let (own, all) = (&definition.settings, &place.config.settings.mcp);
         let mut env = Env::clone(&place.env);
         env.extend(definition.provenance.variables.clone());
+        // A client's values are final: it has filled in its own variables.
+        let fill = |text: &str| if definition.provenance.is_brought { Ok(text.to_owned()) } else { expand(text, &env) };
         let endpoint = match Kind::of(own)? {
             Kind::Stdio { command } => {
                 let keys = place.config.settings.key_variables();
                 let is_passed = |name: &str| !keys.contains(name) && !is_of_the_terminal(name);
-                Endpoint::Program(Program::new(command, own, &definition.provenance.folder, &env, &is_passed)?)
+                Endpoint::Program(Program::new(command, own, &definition.provenance.folder, &env, &fill, &is_passed)?)
             }
-            Kind::Http { url } => Endpoint::Remote(Box::new(Remote::new(url, own, &env)?)),
+            Kind::Http { url } => Endpoint::Remote(Box::new(Remote::new(url, own, &env, &fill)?)),
         };
         let seconds = |count: u32| Duration::from_secs(count.into());
         Ok(Self {
@@ -127,18 +132,19 @@ impl Program {
         settings: &ServerSettings,
         folder: &Path,
         env: &Env,
+        fill: Fill,
         is_passed: &dyn Fn(&str) -> bool,
     ) -> Result<Self, String> {
         let path = |text: &str| match text.strip_prefix("~/") {
-            Some(rest) => expand(&format!("${{HOME}}/{rest}"), env),
-            None => expand(text, env),
+            Some(rest) => Ok(format!("{}/{}", expand("${HOME}", env)?, fill(rest)?)),
+            None => fill(text),
         };
         let mut passed = env.clone();
         passed.retain(|name, _| is_passed(name));
-        passed.extend(expand_values(&settings.env, env)?);
+        passed.extend(fill_values(&settings.env, fill)?);
         Ok(Self {
             command: path(command)?,
-            args: settings.args.iter().map(|argument| expand(argument, env)).collect::<Result<_, _>>()?,
+            args: settings.args.iter().map(|argument| fill(argument)).collect::<Result<_, _>>()?,
             cwd: settings.cwd.as_deref().map(path).transpose()?.map_or(folder.into(), |cwd| folder.join(cwd)),
             env: passed,
         })
@@ -146,18 +152,18 @@ impl Program {
 }
 
 impl Remote {
-    fn new(written: &str, settings: &ServerSettings, env: &Env) -> Result<Self, String> {
+    fn new(written: &str, settings: &ServerSettings, env: &Env, fill: Fill) -> Result<Self, String> {
         let mut headers = HeaderMap::new();
-        for (name, value) in expand_values(&settings.headers, env)? {
+        for (name, value) in fill_values(&settings.headers, fill)? {
             let header = HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value.trim()).ok());
             let (name, value) = header.ok_or_else(|| format!("the header {name:?} holds what a header cannot"))?;
             headers.insert(name, value);
         }
         let mut oauth = settings.oauth.clone();
         for value in [&mut oauth.client_id, &mut oauth.client_secret].into_iter().flatten() {
-            *value = expand(value, env)?;
+            *value = fill(value)?;
         }
-        Ok(Self { url: parse_url(&expand(written, env)?)?, headers, oauth, proxies: Proxies::of(env) })
+        Ok(Self { url: parse_url(&fill(written)?)?, headers, oauth, proxies: Proxies::of(env) })
     }
 }
 
@@ -171,8 +177,8 @@ fn is_of_the_terminal(name: &str) -> bool {
     OF_THE_TERMINAL.split_whitespace().any(matches)
 }
 
-fn expand_values(values: &BTreeMap<String, String>, env: &Env) -> Result<Env, String> {
-    values.iter().map(|(name, value)| Ok((name.clone(), expand(value, env)?))).collect()
+fn fill_values(values: &BTreeMap<String, String>, fill: Fill) -> Result<Env, String> {
+    values.iter().map(|(name, value)| Ok((name.clone(), fill(value)?))).collect()
 }
 
 /// Fills in `${VAR}` and `${VAR:-default}`.

@@ -104,6 +104,8 @@ fn requests_are_answered_here_or_go_away_when_answered_elsewhere() {
     let neovim = Neovim::start(&rig, &[]);
     neovim.command("ask PARENT");
     neovim.shows("touch a");
+    neovim.command("answer no, do not run that");
+    neovim.complains("takes allow or deny");
     neovim.command("deny use b");
     neovim.shows("? Which colour?\n- red");
     assert_has(rig.model.request(1).news(), "denied this call: use b");
@@ -117,6 +119,24 @@ fn requests_are_answered_here_or_go_away_when_answered_elsewhere() {
     neovim.shows("[completed]");
     eventually("the request goes away", || !neovim.lines("agentd://").contains(":Agentd allow"));
     assert_eq!(["a", "b", "c"].map(|name| rig.exists(name)), [false, true, true]);
+}
+
+#[test]
+fn an_answer_goes_to_the_request_that_was_shown_when_typing_began() {
+    let rig = Rig::new([bash("touch a"), bash("touch b"), say("Done.")]);
+    let neovim = Neovim::start(&rig, &[]);
+    neovim.command("ask go");
+    neovim.shows(":Agentd allow");
+    neovim.keys(":Agentd allow");
+    eventually("the user is typing", || neovim.eval("getcmdline()") == "Agentd allow");
+    let waiting = || rig.client().call("approval/list", json!({}))["approvals"][0].take();
+    rig.ctl(["approval", "deny", &string(&waiting()["approvalId"])]).ok();
+    eventually("the next request shows", || {
+        neovim.lines("agentd://").split_once("touch b").is_some_and(|(_, rest)| rest.contains(":Agentd allow"))
+    });
+    neovim.keys("<CR>");
+    neovim.complains("answered");
+    assert_has(waiting().to_string(), "touch b");
 }
 
 #[test]

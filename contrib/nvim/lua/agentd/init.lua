@@ -19,6 +19,15 @@ local LEAVE_MS = 1000
 ---@type agentd.Session?
 local current
 
+---While the user types a command, the request that was shown when they began. Another may take its place meanwhile.
+---@type { approval?: agentd.Approval }?
+local typing
+
+---@return agentd.Approval?
+local function shown_approval()
+  return current and current.view:exists() and current.approval or nil
+end
+
 ---@return agentd.Session
 local function session()
   return current or error("there is no session yet: use :Agentd ask, or :Agentd attach", 0)
@@ -96,7 +105,12 @@ function subcommands.allow(input)
   decide(input, "allow")
 end
 
-subcommands.answer = subcommands.allow
+function subcommands.answer(input)
+  if input.approval and (input.approval.kind ~= "question" or not input.text) then
+    error("answer takes the text that a question asks for: anything else takes allow or deny", 0)
+  end
+  decide(input, "allow")
+end
 
 function subcommands.always(input)
   decide(input, "always")
@@ -133,7 +147,7 @@ function M.run(command)
   local input = {
     text = text ~= "" and text or nil,
     attachment = name == "ask" and buffers.attachment(range[1], range[2]) or nil,
-    approval = current and current.view:exists() and current.approval or nil,
+    approval = (typing or { approval = shown_approval() }).approval,
   }
   async.enqueue(function()
     local subcommand = subcommands[name == "" and "show" or name]
@@ -154,8 +168,30 @@ function M.complete(lead, line)
   end, candidates)
 end
 
+local group = vim.api.nvim_create_augroup("agentd", {})
+
+vim.api.nvim_create_autocmd("CmdlineEnter", {
+  group = group,
+  pattern = ":",
+  callback = function()
+    typing = { approval = shown_approval() }
+  end,
+})
+
+vim.api.nvim_create_autocmd("CmdlineLeave", {
+  group = group,
+  pattern = ":",
+  -- The command runs after this event.
+  callback = function()
+    local ended = typing
+    vim.schedule(function()
+      typing = typing ~= ended and typing or nil
+    end)
+  end,
+})
+
 vim.api.nvim_create_autocmd("VimLeavePre", {
-  group = vim.api.nvim_create_augroup("agentd", {}),
+  group = group,
   callback = function()
     local has_left = false
     async.enqueue(function()

@@ -94,7 +94,11 @@ end
 ---@param message table
 function Link:receive(message)
   if message.method then
-    self.on_event(message.params.result)
+    -- A failure here must not lose the answers that came in the same read.
+    local is_ok, problem = pcall(self.on_event, message.params.result)
+    if not is_ok then
+      vim.notify("agentd: " .. tostring(problem), vim.log.levels.ERROR)
+    end
   elseif message.id then
     -- Answers may overtake each other.
     self.waiting[message.id](message)

@@ -19,6 +19,8 @@ View.__index = View
 function View.new(session)
   local buffer = vim.api.nvim_create_buf(false, true)
   vim.api.nvim_buf_set_name(buffer, ("agentd://%s/%d"):format(session:sub(1, 8), buffer))
+  -- It holds what a model wrote.
+  vim.bo[buffer].modeline = false
   vim.bo[buffer].filetype = "agentd"
   vim.bo[buffer].modifiable = false
   vim.bo[buffer].undolevels = -1

@@ -100,6 +100,37 @@ fn a_request_that_is_cancelled_or_misanswered_runs_nothing() {
 }
 
 #[test]
+fn one_stop_ends_one_turn_although_the_editor_says_it_twice() {
+    let gate = Gate::new();
+    let rig = Rig::new([bash("touch a"), after(&gate).say("Theirs.")]);
+    let editor = Editor::open(&rig, "default");
+    let (prompt, request) = (editor.prompt("one"), editor.wait("permission"));
+    let other = rig.attach(&editor.session);
+    let theirs = other.prompt("another client's");
+    let outcome = json!({"outcome": "cancelled"});
+    editor.remote.call("editor/choose", json!({"requestId": request["requestId"], "outcome": outcome}));
+    assert_eq!(editor.answer(&prompt), "cancelled");
+    gate.reached();
+    editor.call("session/cancel", json!({}));
+    editor.run("/model");
+    gate.open();
+    assert_eq!(other.finish(&theirs).status(), "completed");
+}
+
+#[test]
+fn a_request_that_was_left_open_is_put_again_when_a_prompt_waits_behind_it() {
+    let rig = Rig::new([bash("touch a"), say("Done."), say("Next.")]);
+    let editor = Editor::open(&rig, "default");
+    let prompt = editor.prompt("one");
+    editor.choose("whatever");
+    assert_eq!(editor.answer(&prompt), "end_turn");
+    let prompt = editor.prompt("two");
+    editor.choose("allow");
+    assert_eq!(editor.answer(&prompt), "end_turn");
+    assert!(rig.exists("a") && editor.said().ends_with("Next."));
+}
+
+#[test]
 fn a_plan_is_revised_then_accepted_and_becomes_the_editors_plan() {
     let done = json!({"todos": [{"content": "Mend", "status": "completed", "activeForm": "Mending"}]});
     let rig = Rig::new([say("1. Rewrite"), say("1. Read\n2. Mend"), call("todo_write", done), say("Done.")]);

@@ -78,3 +78,21 @@ fn one_over_http_asks_like_any_other_and_a_broken_one_is_refused() {
     let update = json!({"sessionId": editor.session, "mcpServers": {"odd": {"args": []}}});
     assert_has(rig.client().refused("session/update", update), "MCP server odd: it needs a command or a url");
 }
+
+#[test]
+fn their_values_are_final_and_an_editor_without_servers_leaves_them_alone() {
+    let rig = Rig::new([variable("COLOUR"), say("Done.")]);
+    let first = Editor::with_servers(&rig, "bypassPermissions", servers("${HOME}"));
+    Editor::load(&rig, &first.session).run("go");
+    assert_eq!(rig.model.request(1).results(), ["${HOME}"]);
+}
+
+#[test]
+fn a_session_whose_servers_are_refused_is_not_left_behind() {
+    let rig = Rig::new([]);
+    rig.client();
+    let broken = json!([{"name": "x", "command": "", "args": [], "env": []}]);
+    let editor = Editor::start(&rig, &[]);
+    assert_has(editor.remote.refused("session/new", json!({"cwd": rig.project, "mcpServers": broken})), "MCP server x");
+    assert_eq!(rig.client().call("session/list", json!({}))["sessions"], json!([]));
+}
