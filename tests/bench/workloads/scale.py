@@ -15,7 +15,7 @@ from replies import Json, Reply
 from rig import Rig, deltas, median_ms, sampling_memory, words
 
 
-@workload("scale-streams", peers=("agentd",), peak_mib=AtMost(300), intact=Equal(1000))
+@workload("scale-streams", peers=("agentd",), peak_mib=AtMost(300), share_kept=AtMost(0.25), intact=Equal(1000))
 def many_streams(rig: Rig[Agentd]) -> Json:
     """1,000 sessions, each sent 20 deltas 100 ms apart once all of them have called the model."""
     rig.warm()
@@ -41,7 +41,8 @@ def many_streams(rig: Rig[Agentd]) -> Json:
         "intact": intact,
         "base_mib": memory[0],
         "peak_mib": max(memory),
-        "after_15_s_mib": rig.peer.memory_mib(),
+        "after_15_s_mib": (after := rig.peer.memory_mib()),
+        "share_kept": (after - memory[0]) / (max(memory) - memory[0]),
     }
 
 
