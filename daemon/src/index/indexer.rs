@@ -255,7 +255,8 @@ impl Indexer {
         });
         place.cache.write(&place.root, batch);
         if pending.len() > FILES_PER_COMMIT {
-            priority::release_memory();
+            // Parsing frees far more than the index keeps.
+            crate::exec::return_free_memory();
         }
         changed
     }

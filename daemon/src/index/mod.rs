@@ -211,7 +211,7 @@ impl Index {
         tokio::task::spawn_blocking(move || {
             std::fs::remove_dir(&tree.place.markers).ok();
             drop(tree);
-            priority::release_memory();
+            crate::exec::return_free_memory();
         });
     }
 

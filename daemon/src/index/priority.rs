@@ -10,12 +10,3 @@ pub(super) fn lower() {
         libc::nice(10);
     }
 }
-
-/// Hands freed memory back to the system. Parsing frees far more than the index keeps.
-pub(super) fn release_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes no pointer, and touches only free memory.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}

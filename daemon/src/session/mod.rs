@@ -203,19 +203,10 @@ impl Sessions {
             loaded.remove(&session.id);
             if loaded.is_empty() {
                 loaded.shrink_to_fit();
-                tokio::task::spawn_blocking(return_free_memory);
+                tokio::task::spawn_blocking(crate::exec::return_free_memory);
             }
         }
         unloads
-    }
-}
-
-/// glibc keeps what was freed in the middle of its heap until it is asked.
-fn return_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `malloc_trim` touches only memory that is free.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }
 
