@@ -10,6 +10,9 @@ use tempfile::TempDir;
 
 use crate::exec;
 
+/// Git gives up if a file that it has listed is gone when it comes to read it, as an editor's temporary file may be.
+const STAGING_TRIES: usize = 5;
+
 /// One checkout or worktree, by its top folder.
 #[derive(Clone, Debug)]
 pub(crate) struct Repository(pub PathBuf);
@@ -162,8 +165,15 @@ impl Repository {
         let index = tokio::task::spawn_blocking(move || ScratchIndex::copy_of(&real)).await??;
         let file = index.file();
         let env = [("GIT_INDEX_FILE", file.as_path())];
-        let added = self.output(["add", "--all"], &env).await?;
-        let is_nested = String::from_utf8_lossy(&added.stderr).contains("does not have a commit checked out");
+        let says = |output: &Output, words| String::from_utf8_lossy(&output.stderr).contains(words);
+        let mut added = self.output(["add", "--all"], &env).await?;
+        for _ in 1..STAGING_TRIES {
+            if added.status.success() || !says(&added, "No such file or directory") {
+                break;
+            }
+            added = self.output(["add", "--all"], &env).await?;
+        }
+        let is_nested = says(&added, "does not have a commit checked out");
         text(added).map_err(|error| match is_nested {
             true => error.context("a folder is a git repository with no commit; commit in it, or add it to .gitignore"),
             false => error,

@@ -28,6 +28,18 @@ fn a_run_starts_from_uncommitted_work_and_only_apply_touches_the_checkout() {
 }
 
 #[test]
+fn a_file_that_vanishes_while_the_snapshot_is_taken_does_not_stop_a_run() {
+    let rig = project();
+    // Git has listed both files by the time that it filters the first.
+    rig.sh("git config filter.sweep.clean 'rm -f z.tmp; cat'; echo 'draft filter=sweep' > .git/info/attributes");
+    rig.sh("echo draft > draft; echo soon-gone > z.tmp");
+    add(&rig, "a", "DO: cat draft > seen", json!({}));
+    rig.ctl(["task", "run", "--wait"]).ok();
+    rig.ctl(["task", "apply"]).ok();
+    assert_eq!((rig.read("seen"), rig.exists("z.tmp")), ("draft\n".into(), false));
+}
+
+#[test]
 fn a_run_starts_from_a_commit_or_from_a_repository_with_none() {
     let rig = project();
     rig.sh("git tag old; echo two > base; git commit -qam Later");
