@@ -107,7 +107,10 @@ impl Sessions {
 
     pub(crate) async fn open(&self, id: &SessionId) -> Result<Arc<Session>, Fault> {
         let slot = self.0.loaded.lock().entry(id.clone()).or_default().clone();
-        self.fill(id, &slot, || self.load(id)).await
+        let session = self.fill(id, &slot, || self.load(id)).await?;
+        // A request must not be refused for an earlier one's failure: there may be room on the disk by now.
+        _ = tokio::time::timeout(runner::STORE_RETRY, session.journal.mended()).await;
+        Ok(session)
     }
 
     async fn load(&self, id: &SessionId) -> Result<Arc<Session>, Fault> {

@@ -21,7 +21,7 @@ use crate::store::{Batch, Journal, Store, StoreError};
 
 /// How long a session with nothing to do stays loaded, for the next prompt of a conversation.
 const LINGER: Duration = Duration::from_secs(3);
-const STORE_RETRY: Duration = Duration::from_secs(2);
+pub(super) const STORE_RETRY: Duration = Duration::from_secs(2);
 /// Timers stand still while the machine sleeps, so a long wait looks at the clock again this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(300);
 

@@ -61,6 +61,7 @@ pub(crate) struct Journal<S> {
     feed: Arc<Feed>,
     head: Mutex<Head<S>>,
     changed: Arc<Notify>,
+    reloaded: Notify,
 }
 
 struct Head<S> {
@@ -100,7 +101,8 @@ impl<S: Fold> Journal<S> {
 
     fn with(store: &Store, stream: &StreamId, folded: Folded<S>) -> Arc<Self> {
         let (feed, changed) = (store.feed(stream), Arc::default());
-        Arc::new(Self { store: store.clone(), head: Mutex::new(Head::new(folded, &feed, &changed)), feed, changed })
+        let head = Mutex::new(Head::new(folded, &feed, &changed));
+        Arc::new(Self { store: store.clone(), head, feed, changed, reloaded: Notify::new() })
     }
 
     pub(crate) fn stream(&self) -> &StreamId {
@@ -178,7 +180,16 @@ impl<S: Fold> Journal<S> {
         let folded = fold(&self.store, self.stream(), u64::MAX).await?;
         self.feed.drop_live();
         *self.head.lock() = Head::new(folded, &self.feed, &self.changed);
+        self.reloaded.notify_waiters();
         Ok(())
+    }
+
+    /// After a failure, waits until the owner has reloaded.
+    pub(crate) async fn mended(&self) {
+        let reloaded = self.reloaded.notified();
+        if self.failure().is_some() {
+            reloaded.await;
+        }
     }
 
     /// Starts a text that followers watch grow, until the event that replaces it is appended.

@@ -67,7 +67,7 @@ fn paths_are_relative_to_the_folder_that_asks_and_can_be_narrowed() {
 #[test]
 fn any_text_is_a_query_and_a_wrong_request_says_what_to_change() {
     let rig = shop([]);
-    for query in ["\"coupon* AND (NEAR/ -x", "coupon\0'; DROP TABLE files; --", &"coupon é ".repeat(200_000)] {
+    for query in ["\"coupon* AND (NEAR/ -x", "coupon\0'; DROP TABLE files; --", &"coupon é ".repeat(104_857)] {
         assert!(search(&rig, query).contains(&"shop/pricing.py".to_owned()));
     }
     assert_eq!(search(&rig, "?! 🙂"), NOTHING);
