@@ -1,6 +1,6 @@
 //! An indexed file, and what its path says about it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::content::Content;
 use super::history;
@@ -15,7 +15,8 @@ pub(crate) struct File {
     /// From the project's root, with `/` between folders.
     pub(crate) path: String,
     pub(crate) size: u64,
-    pub(super) stamp: Option<Stamp>,
+    /// A file that was too new for a stamp gets one when it is next read whole.
+    pub(super) stamp: OnceLock<Stamp>,
     pub(crate) digest: Digest,
     pub(crate) content: Arc<Content>,
     pub(crate) language: Option<Language>,
@@ -88,7 +89,7 @@ impl File {
             subject: words::term(&subject),
             path: path.clone(),
             size: *size,
-            stamp: *stamp,
+            stamp: stamp.map(OnceLock::from).unwrap_or_default(),
             digest,
             content,
         }

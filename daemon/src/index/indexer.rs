@@ -291,7 +291,7 @@ fn load(place: &Place, found: &Found, stored: Option<Record>, policy: &Policy) -
             return Some(loaded);
         }
     }
-    let (bytes, digest) = scan::read(&place.root, path, size)?;
+    let (bytes, digest, _) = scan::read(&place.root, path, size)?;
     known(digest).or_else(|| {
         let Some(text) = Text::decode(&bytes).map(|text| text.content).filter(|text| !content::is_generated(text))
         else {

@@ -141,15 +141,18 @@ fn stamp(file: &Metadata) -> Option<Stamp> {
     (now.abs_diff(file.ctime()) > SETTLING_SECONDS).then(|| fnv(facts.into_iter().flat_map(i64::to_le_bytes)) as Stamp)
 }
 
-/// A file's bytes and their digest; `None` if it is gone, unreadable or no longer of the size that was seen.
-pub(super) fn read(root: &Path, path: &str, size: u64) -> Option<(Vec<u8>, Digest)> {
+/// A file's bytes, their digest and its stamp; `None` if it is gone, unreadable or no longer of the size that was seen.
+pub(super) fn read(root: &Path, path: &str, size: u64) -> Option<(Vec<u8>, Digest, Option<Stamp>)> {
+    let file = open(root, path)?;
+    // Taken first, so that a change during the read leaves the file with another.
+    let stamp = stamp(&file.metadata().ok()?);
     let mut bytes = Vec::with_capacity(size as usize + 1);
-    if open(root, path)?.take(size + 1).read_to_end(&mut bytes).ok()? as u64 != size {
+    if file.take(size + 1).read_to_end(&mut bytes).ok()? as u64 != size {
         return None;
     }
     let language = Language::of(path).map_or(u8::MAX, |language| language as u8);
     let hash = blake3::Hasher::new().update(&bytes).update(&[language]).finalize();
-    Some((bytes, *hash.as_bytes().first_chunk()?))
+    Some((bytes, *hash.as_bytes().first_chunk()?, stamp))
 }
 
 /// Some of a file's bytes; `None` unless it still has the stamp that was seen.

@@ -51,14 +51,18 @@ impl View {
 
     /// The text that was indexed, or `None` if the file no longer holds it. It blocks.
     pub(super) fn text(&self, file: &File) -> Option<String> {
-        let read = scan::read(&self.root, &file.path, file.size).filter(|(_, digest)| *digest == file.digest);
+        let read = scan::read(&self.root, &file.path, file.size).filter(|(_, digest, _)| *digest == file.digest);
         self.found_stale.set(self.found_stale.get() || read.is_none());
-        Some(Text::decode(&read?.0)?.content)
+        let (bytes, _, stamp) = read?;
+        if let Some(stamp) = stamp {
+            file.stamp.get_or_init(|| stamp);
+        }
+        Some(Text::decode(&bytes)?.content)
     }
 
     /// A range of that text, for which the rest is read only if the file may have changed. It blocks.
     pub(super) fn part(&self, file: &File, part: &Range<u32>) -> Option<String> {
-        let stamp = file.stamp.filter(|_| file.content.is_verbatim);
+        let stamp = file.stamp.get().copied().filter(|_| file.content.is_verbatim);
         let bytes = stamp.and_then(|stamp| scan::read_part(&self.root, &file.path, stamp, part));
         let of_whole = || Some(self.text(file)?.get(part.start as usize..part.end as usize)?.to_owned());
         bytes.and_then(|bytes| String::from_utf8(bytes).ok()).or_else(of_whole)

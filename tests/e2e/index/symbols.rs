@@ -74,6 +74,8 @@ fn files_are_read_as_people_save_them() {
     // Once a file's times can be trusted, only the signature is read of it.
     let saved = std::time::Instant::now();
     eventually("the files are three seconds old", || saved.elapsed().as_secs() >= 3);
+    has_all();
+    has_all();
     rig.restart();
     has_all();
     rig.write("unfinished.py", format!("{}def ((((", text.replace("cup", "mug")));
