@@ -79,15 +79,32 @@ fn a_request_may_be_as_large_as_on_the_socket_and_no_larger() {
 #[test]
 fn connections_are_bounded_and_silent_ones_lose_their_place() {
     let rig = Rig::new([]).settings(ON);
-    let web = Web::of(&rig);
-    let mut links: Vec<_> = (0..126).map(|_| web.websocket()).collect();
+    let (web, info) = (Web::of(&rig), request("daemon/info", json!({})));
+    let status = || web.send("POST /rpc", &web.headers(), &info.to_string()).0;
+    let mut links: Vec<_> = (0..127).map(|_| web.websocket()).collect();
     let (mut silent, mut stalled) = (web.connect(), web.connect());
-    write!(stalled, "POST /rpc HTTP/1.1\r\n{}Content-Length: 9\r\n\r\n{{", web.headers()).unwrap();
-    assert_eq!(web.send("GET /healthz", &web.headers(), "").0, 503);
+    write!(stalled, "POST /rpc HTTP/1.1\r\n{}Expect: 100-continue\r\nContent-Length: 9\r\n\r\n", web.headers())
+        .unwrap();
+    let mut invitation = [0; 12];
+    stalled.read_exact(&mut invitation).unwrap();
+    assert_eq!(&invitation, b"HTTP/1.1 100");
+    assert_eq!(status(), 503);
+    assert_eq!(web.send("GET /healthz", &web.headers(), "").0, 200);
     assert_eq!(rig.client().call("daemon/info", json!({}))["pid"], rig.pid());
     for stream in [&mut silent, &mut stalled] {
         stream.read_to_end(&mut Vec::new()).expect("the daemon closes it");
     }
-    eventually("there is room", || web.send("GET /healthz", &web.headers(), "").0 == 200);
-    assert_eq!(links[0].ask(request("daemon/info", json!({})))["result"]["pid"], rig.pid());
+    eventually("there is room", || status() == 200);
+    assert_eq!(links[0].ask(&info)["result"]["pid"], rig.pid());
+}
+
+#[test]
+fn peers_with_no_token_push_out_only_each_other() {
+    let rig = Rig::new([]).settings(ON);
+    let (web, info) = (Web::of(&rig), request("daemon/info", json!({})));
+    let (mut link, before) = (web.websocket(), rig.footprint().descriptors);
+    let _strangers: Vec<_> = (0..200).map(|_| web.connect()).collect();
+    assert_eq!(web.post(&info)["result"]["pid"], rig.pid());
+    assert_eq!(link.ask(&info)["result"]["pid"], rig.pid());
+    assert!(rig.footprint().descriptors < before + 160);
 }

@@ -2,12 +2,14 @@
 
 mod guard;
 mod listener;
+mod seats;
 mod websocket;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_protocol::{MAX_REQUEST_BYTES, code};
+use axum::Router;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, State};
@@ -15,13 +17,12 @@ use axum::http::StatusCode;
 use axum::http::header::{CONNECTION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Extension, Router};
 use jsonrpsee::core::server::Methods;
 use tokio::net::TcpListener;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::validate_request::ValidateRequestHeaderLayer;
 
-use self::listener::Seat;
+use self::seats::Seat;
 use super::dispatch::{self, Connection};
 use super::metrics::Metrics;
 
@@ -59,11 +60,7 @@ impl Server {
     }
 }
 
-async fn post(
-    State(methods): State<Methods>,
-    Extension(seat): Extension<Seat>,
-    body: Result<Bytes, BytesRejection>,
-) -> Response {
+async fn post(State(methods): State<Methods>, seat: Seat, body: Result<Bytes, BytesRejection>) -> Response {
     let body = match body {
         Ok(body) => body,
         Err(error) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use agentd_protocol::MAX_REQUEST_BYTES;
-use axum::Extension;
 use axum::extract::State;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::response::Response;
@@ -11,7 +10,7 @@ use futures_util::{SinkExt, StreamExt};
 use jsonrpsee::core::server::Methods;
 use tokio::time::timeout;
 
-use super::listener::Seat;
+use super::seats::Seat;
 use crate::log::text::head;
 use crate::rpc::intake::Intake;
 
@@ -20,11 +19,7 @@ const LONGEST_REASON: usize = 120;
 /// A peer that has stopped reading loses its connection after this.
 const LONGEST_WRITE: Duration = Duration::from_secs(60);
 
-pub(super) async fn upgrade(
-    State(methods): State<Methods>,
-    Extension(seat): Extension<Seat>,
-    request: WebSocketUpgrade,
-) -> Response {
+pub(super) async fn upgrade(State(methods): State<Methods>, seat: Seat, request: WebSocketUpgrade) -> Response {
     let request = request.protocols(["agentd"]).max_message_size(MAX_REQUEST_BYTES).max_frame_size(MAX_REQUEST_BYTES);
     request.on_upgrade(move |socket| async move {
         converse(socket, methods).await;
