@@ -88,7 +88,6 @@ wire! {
 
     /// How one turn is to run.
     #[derive(Default)]
-    #[serde(deny_unknown_fields)]
     pub struct TurnOptions {} optional {
         /// Begin with a plan for the user to accept.
         plan: bool,

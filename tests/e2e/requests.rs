@@ -84,6 +84,7 @@ fn wrong_params_are_refused_by_name_and_change_nothing() {
     let session = rig.session();
     let (id, before) = (&session.id, session.stored());
     let attach = |attachment: Value| json!({"sessionId": id, "text": "hi", "attachments": [attachment]});
+    let with_options = |options: Value| json!({"sessionId": id, "text": "hi", "options": options});
     for (method, params, named) in [
         ("session/create", json!({}), "cwd"),
         ("session/create", json!([rig.project]), "by name"),
@@ -101,6 +102,13 @@ fn wrong_params_are_refused_by_name_and_change_nothing() {
         ("session/prompt", attach(json!({"type": "hologram"})), "attachment"),
         ("session/prompt", attach(json!({"type": "file", "path": "missing.txt"})), "missing.txt"),
         ("session/prompt", attach(json!({"type": "image", "mediaType": "image/png", "data": "?!"})), "base64"),
+        ("session/prompt", json!({"sessionId": id, "text": "hi", "allow": ["Read", 7]}), "allow[1]: invalid type"),
+        ("session/prompt", with_options(json!({"plam": true})), "options: unknown field `plam`"),
+        ("session/prompt", with_options(json!({"maxSteps": "9"})), "options.maxSteps: invalid type"),
+        ("session/prompt", with_options(json!([true])), "options: invalid type: sequence, expected an object"),
+        ("plugin/validate", json!({"cwd": rig.project, "origin": {"source": ".", "rev": "a"}}), "field `rev`"),
+        ("session/prune", json!({"before": "yesterday"}), "before: "),
+        ("session/list", json!({"limit": "9".repeat(100_000)}), "expected u32"),
         ("session/events", json!({"sessionId": id, "after": -1}), "after"),
         ("session/subscribe", json!({"sessionId": id, "from": 1}), "from"),
         ("session/list", json!({"cursor": "nonsense"}), "cursor"),
@@ -109,7 +117,10 @@ fn wrong_params_are_refused_by_name_and_change_nothing() {
         let error = session.client.refused(method, params.clone());
         assert_eq!(error["code"], -32602, "{method} {params} gave {error}");
         assert_has(&error["message"], named);
+        assert!(string(&error["message"]).len() < 2000);
     }
+    let twice = r#"{"jsonrpc":"2.0","id":1,"method":"session/list","params":{"limit":1,"limit":2}}"#;
+    assert_has(rig.wire().ask(twice), "duplicate field `limit`");
     assert_eq!(session.stored(), before);
     assert_eq!(list(&session.client.call("session/list", json!({}))["sessions"]).len(), 1);
 }

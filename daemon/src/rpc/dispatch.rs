@@ -8,6 +8,7 @@ use jsonrpsee::core::server::{
     BoundedSubscriptions, ConnectionId, Extensions, MethodCallback, MethodResponse, MethodSink, Methods,
     SubscriptionState,
 };
+use jsonrpsee::types::error::OVERSIZED_RESPONSE_CODE;
 use jsonrpsee::types::{ErrorObject, Id, Params};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -145,6 +146,10 @@ impl Connection {
                 return (!response.is_subscription()).then(|| response.as_json().get().to_owned());
             }
         };
+        if response.as_error_code() == Some(OVERSIZED_RESPONSE_CODE) {
+            let limit = LARGEST_RESPONSE >> 20;
+            return refuse(code::TOO_LARGE, &format!("the response is larger than the limit of {limit} MiB"));
+        }
         Some(with_id(&response, call.id?.get()))
     }
 }

@@ -18,6 +18,7 @@ pub(crate) mod metrics;
 pub(crate) mod model;
 mod openrpc;
 mod page;
+mod params;
 pub(crate) mod permission;
 pub(crate) mod plugin;
 mod router;

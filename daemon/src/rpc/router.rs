@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use agentd_protocol::daemon::RpcDiscover;
-use agentd_protocol::{Method, Subscription, code};
+use agentd_protocol::{Method, Subscription};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jsonrpsee::core::server::{Methods, PendingSubscriptionSink, RpcModule, SubscriptionSink};
-use jsonrpsee::types::{ErrorObject, ErrorObjectOwned, Params};
-use serde::de::DeserializeOwned;
+use jsonrpsee::types::{ErrorObject, ErrorObjectOwned};
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::metrics::Metrics;
 use super::openrpc::Catalogue;
-use crate::log::{Fault, shallow};
+use super::params::parse;
+use crate::log::Fault;
 
 pub(crate) struct Router {
     module: RpcModule<()>,
@@ -31,7 +32,9 @@ pub(crate) struct Gone;
 /// The work of an accepted subscription.
 pub(crate) type Pump = Box<dyn FnOnce(Sink) -> BoxFuture<'static, Result<(), Gone>> + Send>;
 
-type Handler<T> = Arc<dyn Fn(&Params<'_>) -> Result<BoxFuture<'static, Result<T, Fault>>, Fault> + Send + Sync>;
+type Work<T> = BoxFuture<'static, Result<T, Fault>>;
+/// Takes a request's params.
+type Handler<T> = Arc<dyn Fn(Option<&str>) -> Result<Work<T>, Fault> + Send + Sync>;
 
 impl Router {
     pub(crate) fn new() -> Self {
@@ -53,13 +56,7 @@ impl Router {
     {
         self.catalogue.method::<M>();
         let handle = handle.clone();
-        self.register(
-            M::NAME,
-            Arc::new(move |params| {
-                let result = serve(handle.clone(), parse(params)?);
-                Ok(async move { serde_json::value::to_raw_value(&result.await?).map_err(Fault::failed) }.boxed())
-            }),
-        );
+        self.register(M::NAME, Arc::new(move |params| Ok(encoded(serve(handle.clone(), parse(params)?).boxed()))));
     }
 
     /// Like [`method`](Self::method), for a result that is JSON already.
@@ -99,7 +96,7 @@ impl Router {
         let metrics = self.metrics.clone();
         let registered = self.module.register_async_method(name, move |params, _, _| {
             let timing = metrics.clone().map(|metrics| (metrics, Instant::now()));
-            let work = handler(&params).map(tokio::spawn);
+            let work = handler(params.as_str()).map(tokio::spawn);
             async move {
                 let result = async { work?.await? }.await;
                 if let Some((metrics, start)) = timing {
@@ -114,13 +111,18 @@ impl Router {
     fn register_subscription(&mut self, [name, notification, unsubscribe]: [&'static str; 3], open: Handler<Pump>) {
         let registered =
             self.module.register_subscription(name, notification, unsubscribe, move |params, pending, _, _| {
-                pump(open(&params), pending)
+                pump(open(params.as_str()), pending)
             });
         assert!(registered.is_ok(), "{name} is registered twice");
     }
 }
 
-async fn pump(opening: Result<BoxFuture<'static, Result<Pump, Fault>>, Fault>, pending: PendingSubscriptionSink) {
+/// Apart from [`Router::method`], so that its code exists once for each type of result, and not for each method.
+fn encoded<T: Serialize + 'static>(work: Work<T>) -> Work<Box<RawValue>> {
+    Box::pin(async move { serde_json::value::to_raw_value(&work.await?).map_err(Fault::failed) })
+}
+
+async fn pump(opening: Result<Work<Pump>, Fault>, pending: PendingSubscriptionSink) {
     let pump = match async { opening?.await }.await {
         Ok(pump) => pump,
         Err(fault) => return pending.reject(fault).await,
@@ -138,17 +140,6 @@ impl Sink {
     pub(crate) async fn send(&self, item: Box<RawValue>) -> Result<(), Gone> {
         self.0.send(item).await.map_err(|_| Gone)
     }
-}
-
-fn parse<T: DeserializeOwned>(params: &Params<'_>) -> Result<T, Fault> {
-    let is_nothing = |json: &str| json == "null" || json.strip_prefix('[').is_some_and(|rest| rest.trim() == "]");
-    let json = params.as_str().filter(|json| !is_nothing(json)).unwrap_or("{}");
-    if !json.starts_with('{') {
-        return Err(Fault::invalid("params go by name: send an object"));
-    }
-    shallow(json)?;
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
-        .map_err(|error| Fault::new(code::INVALID_PARAMS, format!("wrong params: {error}")))
 }
 
 impl From<Fault> for ErrorObjectOwned {
