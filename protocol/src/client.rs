@@ -57,7 +57,7 @@ impl Client {
         }
     }
 
-    pub async fn connect_to(socket: &Path) -> io::Result<Self> {
+    async fn connect_to(socket: &Path) -> io::Result<Self> {
         let stream = UnixStream::connect(socket).await?;
         // Requests carry the user's keys.
         if stream.peer_cred()?.uid() != nix::unistd::geteuid().as_raw() {

@@ -10,7 +10,10 @@ use crate::id::CallId;
 
 method! {
     /// Lists the hooks that apply in a folder.
-    "hook/list" => pub struct HookList { cwd: PathBuf } -> Hooks;
+    "hook/list" => pub struct HookList { cwd: PathBuf } optional {
+        cursor: Option<String>,
+        limit: Option<u32>,
+    } -> Hooks;
 
     /// Runs the hooks of an event on a made-up input, outside any session. No tool runs.
     "hook/test" => pub struct HookTest {
@@ -29,7 +32,7 @@ method! {
 }
 
 wire! {
-    pub struct Hooks { hooks: Vec<Hook>, problems: Vec<Problem> }
+    pub struct Hooks { hooks: Vec<Hook>, problems: Vec<Problem> } optional { next_cursor: Option<String> }
 
     pub struct Hook {
         event: HookEvent,

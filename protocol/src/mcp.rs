@@ -13,6 +13,8 @@ method! {
         env: Option<Env>,
         /// Start each server first. Otherwise none is started.
         check: bool,
+        cursor: Option<String>,
+        limit: Option<u32>,
     } -> McpServers;
 
     /// Saves a server's definition.
@@ -40,7 +42,7 @@ method! {
         #[serde(deserialize_with = "crate::declare::known_if_given")]
         from: Option<OtherAgent>,
         /// Only say what would be copied.
-        dry_run: bool,
+        preview: bool,
     } -> McpImports;
 
     /// Lists the tools of one server, or of all.
@@ -110,7 +112,7 @@ method! {
 }
 
 wire! {
-    pub struct McpServers { servers: Vec<McpServer>, problems: Vec<Problem> }
+    pub struct McpServers { servers: Vec<McpServer>, problems: Vec<Problem> } optional { next_cursor: Option<String> }
 
     pub struct McpServer {
         name: String,

@@ -13,7 +13,11 @@ method! {
     } -> ModelInfo;
 
     /// Asks each provider that is configured or in `discover` for its models.
-    "model/list" => pub struct ModelList { cwd: PathBuf } optional { env: Option<Env> } -> Providers;
+    "model/list" => pub struct ModelList { cwd: PathBuf } optional {
+        env: Option<Env>,
+        cursor: Option<String>,
+        limit: Option<u32>,
+    } -> Providers;
 
     /// Sends a model one short request, which asks for a tool call.
     "model/test" => pub struct ModelTest { cwd: PathBuf } optional {
@@ -58,7 +62,7 @@ wire! {
         error: Option<String>,
     }
 
-    pub struct Providers { providers: Vec<ProviderModels> }
+    pub struct Providers { providers: Vec<ProviderModels> } optional { next_cursor: Option<String> }
 
     pub struct ProviderModels { provider: String, models: Vec<String> } optional {
         /// Why it has none.

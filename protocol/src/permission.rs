@@ -7,7 +7,10 @@ use crate::session::PermissionMode;
 
 method! {
     /// Lists the rules that apply in a folder: deny, then ask, then allow.
-    "permission/list" => pub struct PermissionList { cwd: PathBuf } -> Permissions;
+    "permission/list" => pub struct PermissionList { cwd: PathBuf } optional {
+        cursor: Option<String>,
+        limit: Option<u32>,
+    } -> Permissions;
 
     /// Says what would be decided for a call, and runs nothing.
     "permission/check" => pub struct PermissionCheck {
@@ -32,7 +35,7 @@ wire! {
         rules: Vec<PermissionRule>,
         additional_directories: Vec<PathBuf>,
         problems: Vec<Problem>,
-    }
+    } optional { next_cursor: Option<String> }
 
     pub struct PermissionRule {
         decision: Ruling,

@@ -8,7 +8,10 @@ use crate::{Done, Env};
 
 method! {
     /// Lists the installed plugins.
-    "plugin/list" => pub struct PluginList { cwd: PathBuf } -> Plugins;
+    "plugin/list" => pub struct PluginList { cwd: PathBuf } optional {
+        cursor: Option<String>,
+        limit: Option<u32>,
+    } -> Plugins;
 
     /// Gives one installed plugin.
     "plugin/show" => pub struct PluginShow { cwd: PathBuf, name: String } -> Plugin;
@@ -33,7 +36,7 @@ method! {
         /// As in `plugin/install`.
         digest: Option<String>,
         /// Only say what would be installed.
-        dry_run: bool,
+        preview: bool,
     } -> Plugin;
 
     /// Goes back to the files from before the last update.
@@ -50,10 +53,9 @@ method! {
 }
 
 wire! {
-    pub struct Plugins { plugins: Vec<Plugin> }
+    pub struct Plugins { plugins: Vec<Plugin> } optional { next_cursor: Option<String> }
 
     /// Where a plugin is copied from.
-    #[serde(deny_unknown_fields)]
     pub struct Origin {
         /// A folder, or the URL of a git repository.
         source: String,

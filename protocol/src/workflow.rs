@@ -18,7 +18,10 @@ pub type Inputs = BTreeMap<String, Value>;
 
 method! {
     /// Lists the workflows that a folder's project can run, the wrong ones too.
-    "workflow/list" => pub struct WorkflowList { cwd: PathBuf } -> Workflows;
+    "workflow/list" => pub struct WorkflowList { cwd: PathBuf } optional {
+        cursor: Option<String>,
+        limit: Option<u32>,
+    } -> Workflows;
 
     /// Describes a workflow with its text, or refuses it with the file, the line and the cause.
     "workflow/validate" => pub struct WorkflowValidate {
@@ -73,7 +76,7 @@ method! {
 }
 
 wire! {
-    pub struct Workflows { workflows: Vec<Workflow> }
+    pub struct Workflows { workflows: Vec<Workflow> } optional { next_cursor: Option<String> }
 
     pub struct Workflow { name: String } optional {
         description: String,

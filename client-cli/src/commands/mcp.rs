@@ -91,7 +91,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             ctl.report(&params, |edit| say!("Removed {name} from {}.", human::path(&edit.file))).await.map(drop)
         }
         Verb::Import { from, dry_run } => {
-            let params = McpImport::new(cwd).env(env()).from(from).dry_run(dry_run);
+            let params = McpImport::new(cwd).env(env()).from(from).preview(dry_run);
             ctl.report(&params, |imports| show_imports(imports, dry_run)).await.map(drop)
         }
         Verb::Tools { server } => list::tools(ctl, server).await,

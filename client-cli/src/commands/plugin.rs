@@ -90,7 +90,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         Verb::Update { name, rev, yes } => {
             let installed = ctl.call(&PluginShow::new(cwd, &name)).await?;
             let update = PluginUpdate::new(cwd, name).revision(rev).env(env());
-            let shown = ctl.call(&update.clone().dry_run(true)).await?;
+            let shown = ctl.call(&update.clone().preview(true)).await?;
             let is_new = shown.digest != installed.digest;
             if is_new {
                 approve(&shown, &format!("Update it from {}?", version(&installed)), yes).await?;

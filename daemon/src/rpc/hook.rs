@@ -2,7 +2,7 @@
 
 use agentd_protocol::hook::{HookList, HookTest, HookTested};
 
-use super::Router;
+use super::{Router, page};
 use crate::config::Config;
 use crate::extensions::hooks::{self, Hooks};
 use crate::log::Fault;
@@ -10,7 +10,9 @@ use crate::session::folder;
 
 pub(crate) fn register(router: &mut Router, config: &Config, hooks: &Hooks) {
     router.method(config, |config, params: HookList| async move {
-        Ok(hooks::list(&*config.project(folder(&params.cwd).await?).await))
+        let mut all = hooks::list(&*config.project(folder(&params.cwd).await?).await);
+        all.next_cursor = page::slice(&mut all.hooks, params.cursor, params.limit)?;
+        Ok(all)
     });
     router.method(&(config.clone(), hooks.clone()), test);
 }

@@ -52,7 +52,9 @@ fn register_upkeep(router: &mut Router, mcp: &Mcp) {
         if params.check {
             mcp.tools(&place, None).await?;
         }
-        Ok(mcp.list(&place))
+        let mut all = mcp.list(&place);
+        all.next_cursor = page::slice(&mut all.servers, params.cursor, params.limit)?;
+        Ok(all)
     });
     router.method(mcp, |mcp, params: McpAdd| async move {
         let scope = params.scope.unwrap_or(McpScope::User);
@@ -62,7 +64,7 @@ fn register_upkeep(router: &mut Router, mcp: &Mcp) {
         mcp.remove(&place(&mcp, &params.cwd, None).await?, params.scope, &params.name).await
     });
     router.method(mcp, |mcp, params: McpImport| async move {
-        mcp.import(&place(&mcp, &params.cwd, params.env).await?, params.from, params.dry_run).await
+        mcp.import(&place(&mcp, &params.cwd, params.env).await?, params.from, params.preview).await
     });
     router.method(mcp, |mcp, params: McpLogs| async move {
         mcp.logs(&place(&mcp, &params.cwd, params.env).await?, &params.server).map(McpLog::new)

@@ -6,8 +6,8 @@ use agentd_protocol::model::{
 use futures_util::FutureExt;
 use serde_json::value::to_raw_value;
 
-use super::Router;
 use super::router::{Gone, Pump, Sink};
+use super::{Router, page};
 use crate::config::Config;
 use crate::llm::{self, Llm, Provider};
 use crate::log::Fault;
@@ -32,7 +32,9 @@ pub(crate) fn register(
     router.method(&(sessions.clone(), llm.clone()), |(sessions, llm), params: ModelList| async move {
         let here = sessions.patient(&params.cwd, params.env).await?;
         here.config.usable()?;
-        Ok(Providers::new(llm.list(&here.config.settings, &here.env, here.config.is_local_only()).await))
+        let mut all = Providers::new(llm.list(&here.config.settings, &here.env, here.config.is_local_only()).await);
+        all.next_cursor = page::slice(&mut all.providers, params.cursor, params.limit)?;
+        Ok(all)
     });
     let handles = (sessions.clone(), routing.clone(), llm.clone());
     router.method(&handles, |(sessions, routing, llm), params: ModelTest| async move {

@@ -3,7 +3,7 @@
 use agentd_protocol::Paths;
 use agentd_protocol::permission::{PermissionCheck, PermissionChecked, PermissionList};
 
-use super::Router;
+use super::{Router, page};
 use crate::config::Config;
 use crate::exec::Exec;
 use crate::log::Fault;
@@ -12,7 +12,9 @@ use crate::session::folder;
 
 pub(crate) fn register(router: &mut Router, config: &Config, paths: &Paths, exec: &Exec) {
     router.method(config, |config, params: PermissionList| async move {
-        Ok(policy::list(&*config.project(folder(&params.cwd).await?).await))
+        let mut all = policy::list(&*config.project(folder(&params.cwd).await?).await);
+        all.next_cursor = page::slice(&mut all.rules, params.cursor, params.limit)?;
+        Ok(all)
     });
     router.method(&(config.clone(), paths.clone(), exec.clone()), check);
 }

@@ -6,7 +6,7 @@ use agentd_protocol::plugin::{
     PluginValidate, Plugins,
 };
 
-use super::Router;
+use super::{Router, page};
 use crate::session::Sessions;
 use crate::session::skills::Inventory;
 
@@ -14,7 +14,9 @@ pub(crate) fn register(router: &mut Router, sessions: &Sessions, inventory: &Inv
     let handles = &(sessions.clone(), inventory.clone());
     router.method(handles, |(sessions, inventory), params: PluginList| async move {
         let around = inventory.surroundings(&sessions.patient(&params.cwd, None).await?).await;
-        inventory.plugins.list(around).await.map(Plugins::new)
+        let mut all = Plugins::new(inventory.plugins.list(around).await?);
+        all.next_cursor = page::slice(&mut all.plugins, params.cursor, params.limit)?;
+        Ok(all)
     });
     router.method(handles, |(sessions, inventory), params: PluginShow| async move {
         let around = inventory.surroundings(&sessions.patient(&params.cwd, None).await?).await;
@@ -37,7 +39,7 @@ pub(crate) fn register(router: &mut Router, sessions: &Sessions, inventory: &Inv
         let mut origin = inventory.plugins.origin(params.name.clone()).await?;
         origin.revision = params.revision.or(origin.revision);
         let staged = inventory.plugins.stage(origin, &here.cwd, &here.env, around.clone()).await?;
-        if params.dry_run {
+        if params.preview {
             return Ok(staged.discard().await);
         }
         inventory.plugins.install(staged, Some(params.name), params.digest, around).await

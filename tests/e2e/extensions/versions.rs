@@ -56,7 +56,7 @@ fn an_update_that_is_broken_or_not_what_was_shown_changes_nothing() {
     let source = plugin(&rig, "kit", &[("commands/go.md", "ONE")]);
     rig.ctl(["plugin", "install", &source]).ok();
     plugin(&rig, "kit", &[("commands/go.md", "TWO")]);
-    let shown = rig.client().call("plugin/update", json!({"cwd": rig.project, "name": "kit", "dryRun": true}));
+    let shown = rig.client().call("plugin/update", json!({"cwd": rig.project, "name": "kit", "preview": true}));
     plugin(&rig, "kit", &[("commands/go.md", "THREE")]);
     let update = json!({"cwd": rig.project, "name": "kit", "digest": shown["digest"]});
     assert_has(rig.client().refused("plugin/update", update), "changed since it was shown");

@@ -55,6 +55,21 @@ fn every_listed_method_is_served_and_described_and_refuses_an_unknown_param() {
 }
 
 #[test]
+fn every_list_can_be_paged() {
+    let rig = Rig::new([]);
+    let client = rig.client();
+    let methods = list(&client.call("rpc.discover", json!({}))["methods"]);
+    for method in methods.iter().filter(|method| string(&method["name"]).ends_with("/list")) {
+        let takes = |name: &str| list(&method["params"]).iter().any(|param| param["name"] == name);
+        assert!(takes("cursor") && takes("limit"), "{}", method["name"]);
+    }
+    let page = |cursor: &Value| client.call("workflow/list", json!({"cwd": rig.project, "cursor": cursor, "limit": 1}));
+    let (first, all) = (page(&Value::Null), client.call("workflow/list", json!({"cwd": rig.project})));
+    assert_eq!(first["workflows"], json!([all["workflows"][0]]));
+    assert_eq!(page(&first["nextCursor"])["workflows"], json!([all["workflows"][1]]));
+}
+
+#[test]
 fn real_results_and_events_match_their_schemas() {
     let write = call("write_file", json!({"path": "made", "content": "x\n"}));
     let rig = Rig::new([write, think("hm").bash("cat made"), say("done")]);
