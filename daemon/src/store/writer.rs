@@ -14,6 +14,7 @@ use super::{Statement, StoreError};
 
 /// How long a write that nobody waits for stays in memory, in case one that somebody waits for follows.
 const LINGER: Duration = Duration::from_millis(4);
+const UNREAD_BULLETINS: usize = 1024;
 
 pub(super) struct Writer {
     /// Bounded by its producers: each waits for a commit before every side effect and acknowledgement.
@@ -55,7 +56,7 @@ pub(crate) struct Commit {
 
 impl Writer {
     pub(super) fn start(connection: SqliteConnection) -> Arc<Self> {
-        let bulletins = broadcast::Sender::new(1024);
+        let bulletins = broadcast::Sender::new(UNREAD_BULLETINS);
         let writer = Arc::new(Self { queue: Mutex::default(), wake: Notify::new(), task: Mutex::default(), bulletins });
         *writer.task.lock() = Some(tokio::spawn(writer.clone().run(connection)));
         writer
