@@ -57,7 +57,7 @@ fn trust_is_refused_for_something_other_than_what_was_shown() {
     let shown = client.call("workspace/status", cwd.clone());
     rig.write(".claude/settings.json", settings("changed"));
     let refusal = client.refused("workspace/trust", json!({"cwd": rig.project, "digest": shown["digest"]}));
-    assert_eq!(refusal["code"], agentd_protocol::code::CONFLICT);
+    assert_eq!(refusal["code"], 1002);
     assert_eq!(client.call("workspace/status", cwd.clone())["trusted"], false);
     assert_eq!(client.call("workspace/trust", cwd)["trusted"], true);
 }
