@@ -77,6 +77,63 @@ macro_rules! method {
     )*};
 }
 
+/// Declares [`RunOptions`](crate::run::RunOptions), or a method that takes its fields as params of its own.
+macro_rules! run_options {
+    ($($declaration:tt)*) => {
+        group! {
+            RunOptions {
+                /// What runs without asking. A workflow's gates ask in every mode.
+                permission_mode: Option<crate::session::PermissionMode> => "crate::declare::known_if_given",
+                /// A workflow's step may name its own.
+                model: Option<String>,
+                effort: Option<crate::session::Effort> => "crate::declare::known_if_given",
+                /// Send nothing to a model that is not on this machine.
+                local_only: bool,
+                /// A workflow's gates wait whatever this says.
+                on_ask: crate::run::OnAsk => "crate::declare::known",
+                /// Permission rules that hold for this work alone.
+                allow: Vec<String>,
+            }
+            $($declaration)*
+        }
+    };
+}
+
+/// Gives a group of optional fields to its own struct, or to a method, which reads each with the function after its
+/// `=>`. A method cannot flatten the struct: serde would no longer say which param is wrong.
+macro_rules! group {
+    (
+        $group:ident { $($(#[$doc:meta])* $field:ident: $type:ty $(=> $reader:literal)?,)* }
+        $(#[$meta:meta])* pub struct $name:ident;
+    ) => {
+        wire! { $(#[$meta])* pub struct $name {} optional { $($(#[$doc])* $field: $type,)* } }
+    };
+    (
+        $group:ident { $($(#[$doc:meta])* $field:ident: $type:ty $(=> $reader:literal)?,)* }
+        $(#[$meta:meta])* $method:literal => pub struct $name:ident $fields:tt optional { $($own:tt)* } -> $result:ty;
+    ) => {
+        method! {
+            $(#[$meta])*
+            $method => pub struct $name $fields optional {
+                $($own)*
+                $($(#[$doc])* $(#[serde(deserialize_with = $reader)])? $field: $type,)*
+            } -> $result;
+        }
+
+        impl $name {
+            /// The params that it shares with other methods.
+            pub fn options(&self) -> $group {
+                $group { $($field: Clone::clone(&self.$field),)* }
+            }
+
+            #[must_use]
+            pub fn with_options(self, options: $group) -> Self {
+                Self { $($field: options.$field,)* ..self }
+            }
+        }
+    };
+}
+
 /// Declares an enum of names, with an `Unknown` variant for those that a later release adds. A param of such a
 /// type takes `#[serde(deserialize_with = "crate::declare::known")]`, or `known_if_given` in an `Option`.
 macro_rules! wire_enum {

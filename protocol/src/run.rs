@@ -11,27 +11,20 @@ use crate::task::Task;
 use crate::workflow::WorkflowSource;
 use crate::{Env, Time};
 
-method! {
-    /// Starts a run, and answers once it is on disk.
+run_options! {
+    /// How work that goes on by itself is done: a run of tasks, a workflow, or what a schedule starts.
+    pub struct RunOptions;
+}
+
+run_options! {
+    /// Starts a run, and answers once it is on disk. Its mode is `auto` by default.
     "task/run" => pub struct TaskRun { cwd: PathBuf } optional {
         /// Ids or names; what they depend on runs too. Without any, every pending task that can run.
         task_ids: Vec<String>,
         /// How many tasks run at a time. This and the limits below default to the `[tasks]` settings.
         parallel: Option<u32>,
-        /// `auto` by default.
-        #[serde(deserialize_with = "crate::declare::known_if_given")]
-        permission_mode: Option<PermissionMode>,
-        model: Option<String>,
-        #[serde(deserialize_with = "crate::declare::known_if_given")]
-        effort: Option<Effort>,
-        /// Send nothing to a model that is not on this machine.
-        local_only: bool,
         /// A commit to start from, instead of the checkout as it is.
         from: Option<String>,
-        #[serde(deserialize_with = "crate::declare::known")]
-        on_ask: OnAsk,
-        /// Permission rules that hold for this run alone.
-        allow: Vec<String>,
         retries: Option<u32>,
         max_steps: Option<u32>,
         /// In seconds.
@@ -39,7 +32,9 @@ method! {
         env: Option<Env>,
         idempotency_key: Option<String>,
     } -> NewRun;
+}
 
+method! {
     /// Says which tasks `task/run` would take and what it would warn of, and starts nothing.
     "run/preview" => pub struct RunPreview { cwd: PathBuf } optional {
         task_ids: Vec<String>,

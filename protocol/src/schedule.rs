@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use crate::id::{RunId, ScheduleId, SessionId};
-use crate::run::OnAsk;
-use crate::session::{Effort, PermissionMode};
+use crate::run::RunOptions;
 use crate::workflow::Inputs;
 use crate::{Done, Env, Time};
 
-method! {
+run_options! {
     /// Adds a schedule, and answers once it is on disk. Give `cron` or `at`, and `prompt` or `workflow`.
     "schedule/add" => pub struct ScheduleAdd { cwd: PathBuf } optional {
         /// Stands for its id from then on.
@@ -24,19 +23,8 @@ method! {
         /// Each firing starts a run of the workflow of this name, as its template is then.
         workflow: Option<String>,
         inputs: Inputs,
-        #[serde(deserialize_with = "crate::declare::known_if_given")]
-        permission_mode: Option<PermissionMode>,
-        model: Option<String>,
-        #[serde(deserialize_with = "crate::declare::known_if_given")]
-        effort: Option<Effort>,
-        /// Send nothing to a model that is not on this machine.
-        local_only: bool,
         /// A prompt's session works in a git worktree of its own.
         worktree: bool,
-        #[serde(deserialize_with = "crate::declare::known")]
-        on_ask: OnAsk,
-        /// Permission rules that hold for its work alone.
-        allow: Vec<String>,
         /// The most model calls in a prompt's turn; `tasks.max_steps` by default.
         max_steps: Option<u32>,
         /// The budget of each firing, in US dollars.
@@ -46,7 +34,9 @@ method! {
         env: Option<Env>,
         idempotency_key: Option<String>,
     } -> Schedule;
+}
 
+method! {
     /// Lists the schedules of all folders, the oldest first.
     "schedule/list" => pub struct ScheduleList {} optional { cursor: Option<String>, limit: Option<u32> } -> Schedules;
 
@@ -83,6 +73,8 @@ wire! {
         status: ScheduleStatus,
         time_zone: String,
         created_at: Time,
+        #[serde(flatten)]
+        options: RunOptions,
     } optional {
         name: Option<String>,
         cron: Option<String>,
@@ -90,13 +82,7 @@ wire! {
         prompt: Option<String>,
         workflow: Option<String>,
         inputs: Inputs,
-        permission_mode: Option<PermissionMode>,
-        model: Option<String>,
-        effort: Option<Effort>,
-        local_only: bool,
         worktree: bool,
-        on_ask: OnAsk,
-        allow: Vec<String>,
         max_steps: Option<u32>,
         max_cost: Option<f64>,
         total_cost: Option<f64>,

@@ -9,12 +9,27 @@ use crate::Env;
 use crate::attempt::Attempt;
 use crate::id::{RunId, TaskId};
 use crate::message::Usage;
-use crate::run::{NewRun, OnAsk, Run};
-use crate::session::{Effort, PermissionMode};
+use crate::run::{NewRun, Run, RunOptions};
+use crate::session::PermissionMode;
 use crate::task::{Task, TaskKind};
 
 /// A workflow's inputs by name. Text is read as the type that the input has.
 pub type Inputs = BTreeMap<String, Value>;
+
+run_options! {
+    /// Starts a workflow by its name, and answers once the run is on disk. Its mode is `auto` by default.
+    "workflow/run" => pub struct WorkflowRun { cwd: PathBuf, workflow: String } optional {
+        inputs: Inputs,
+        /// How many steps of one run work at a time.
+        parallel: Option<u32>,
+        /// A commit to start from, instead of the one that the template names.
+        from: Option<String>,
+        /// In US dollars, for the run with those nested in it. It stands in for `budget.run`.
+        max_cost: Option<f64>,
+        env: Option<Env>,
+        idempotency_key: Option<String>,
+    } -> NewRun;
+}
 
 method! {
     /// Lists the workflows that a folder's project can run, the wrong ones too.
@@ -37,33 +52,6 @@ method! {
         permission_mode: Option<PermissionMode>,
         from: Option<String>,
     } -> WorkflowProspect;
-
-    /// Starts a workflow by its name, and answers once the run is on disk.
-    "workflow/run" => pub struct WorkflowRun { cwd: PathBuf, workflow: String } optional {
-        inputs: Inputs,
-        /// How many steps of one run work at a time.
-        parallel: Option<u32>,
-        /// `auto` by default. Gates ask in every mode.
-        #[serde(deserialize_with = "crate::declare::known_if_given")]
-        permission_mode: Option<PermissionMode>,
-        /// For the steps that name none.
-        model: Option<String>,
-        #[serde(deserialize_with = "crate::declare::known_if_given")]
-        effort: Option<Effort>,
-        /// Send nothing to a model that is not on this machine.
-        local_only: bool,
-        /// A commit to start from, instead of the one that the template names.
-        from: Option<String>,
-        /// Gates wait whatever this says.
-        #[serde(deserialize_with = "crate::declare::known")]
-        on_ask: OnAsk,
-        /// Permission rules that hold for this run alone.
-        allow: Vec<String>,
-        /// In US dollars, for the run with those nested in it. It stands in for `budget.run`.
-        max_cost: Option<f64>,
-        env: Option<Env>,
-        idempotency_key: Option<String>,
-    } -> NewRun;
 
     /// Says where each step stands. `runId` may be the start of an id; `cwd` alone means its latest workflow.
     "workflow/status" => pub struct WorkflowStatus {} optional {

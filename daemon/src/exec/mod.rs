@@ -38,7 +38,7 @@ pub(crate) use self::launch::NoFolder;
 use self::mark::Mark;
 pub(crate) use self::process::{Exit, Process};
 use self::sandbox::Sandboxes;
-pub(crate) use self::shell::{MAX_COMMAND_BYTES, Shell};
+pub(crate) use self::shell::{MAX_COMMAND_BYTES, Shell, Streams};
 pub(crate) use self::spawn::{Finished, Piped, Spawn};
 pub(crate) use self::text::TextPipe;
 
@@ -95,13 +95,14 @@ impl Exec {
         cwd: PathBuf,
         mut env: Env,
         sandbox: Option<Sandbox>,
+        streams: Streams,
     ) -> io::Result<Shell> {
         let (exec, command) = (self.clone(), command.to_owned());
         let start = move || {
             let prepare =
                 |sandbox: Sandbox| exec.0.sandboxes.prepare(&sandbox, &exec.output_folder(&sandbox.session), &mut env);
             let prepared = sandbox.map(prepare).transpose()?;
-            Shell::start(command, cwd, env, prepared)
+            Shell::start(command, cwd, env, prepared, streams)
         };
         tokio::task::spawn_blocking(start).await?
     }

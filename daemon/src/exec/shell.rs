@@ -44,9 +44,19 @@ const UNATTENDED: [(&str, &str); 12] = [
 /// These open a dialog for a password.
 const PROMPTERS: [&str; 2] = ["GIT_ASKPASS", "SSH_ASKPASS"];
 
+/// Whether a command's standard output shares a pipe with its standard error, which keeps their order exact.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Streams {
+    Together,
+    Apart,
+}
+
 pub(crate) struct Shell {
     pub(crate) process: Process,
+    /// All that it prints, but for what goes to `stdout`.
     pub(crate) output: TextPipe,
+    /// Present with [`Streams::Apart`].
+    pub(crate) stdout: Option<TextPipe>,
     report: PipeReader,
 }
 
@@ -56,6 +66,7 @@ impl Shell {
         cwd: PathBuf,
         mut env: Env,
         sandbox: Option<Prepared<'_>>,
+        streams: Streams,
     ) -> io::Result<Self> {
         env.retain(|name, _| !PROMPTERS.contains(&name.as_str()));
         env.extend(UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned())));
@@ -63,9 +74,12 @@ impl Shell {
         let spawn = Spawn { env, ..Spawn::shell(&SCRIPT.replace('\n', "; "), &cwd, &Env::new()) };
         let (nothing, (output, writer), (report, reporter)) = (File::open("/dev/null")?, io::pipe()?, io::pipe()?);
         fcntl(&report, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let descriptors = [(nothing.as_fd(), 0), (writer.as_fd(), 1), (writer.as_fd(), 2), (reporter.as_fd(), REPORT)];
+        let apart = (streams == Streams::Apart).then(io::pipe).transpose()?;
+        let first = apart.as_ref().map_or(&writer, |(_, own)| own);
+        let descriptors = [(nothing.as_fd(), 0), (first.as_fd(), 1), (writer.as_fd(), 2), (reporter.as_fd(), REPORT)];
         let process = launch(spawn, &descriptors, sandbox)?;
-        Ok(Self { process, output: TextPipe::new(pipe::Receiver::from_owned_fd(output.into())?), report })
+        let text = |reader: PipeReader| pipe::Receiver::from_owned_fd(reader.into()).map(TextPipe::new);
+        Ok(Self { process, output: text(output)?, stdout: apart.map(|(reader, _)| text(reader)).transpose()?, report })
     }
 
     /// The folder in which the shell exited. One that was killed, or replaced by `exec`, does not say.

@@ -44,6 +44,9 @@ pub(crate) struct Detail {
     /// The blob that holds the whole of a result that was cut.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) whole_output: Option<String>,
+    /// The standard output alone of a workflow's command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) stdout: Option<String>,
     /// Instruction files that the model has now been given.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) instructions: Vec<PathBuf>,

@@ -209,21 +209,16 @@ async fn draft(params: ScheduleAdd) -> Result<Schedule, Fault> {
     if params.max_steps == Some(0) {
         return Err(Fault::invalid("maxSteps must be 1 or more"));
     }
+    let options = params.options();
     let (cwd, zone) = (folder(&params.cwd).await?, params.time_zone.unwrap_or_else(|| "UTC".to_owned()));
-    Ok(Schedule::new(ScheduleId::generate(), cwd, ScheduleStatus::Active, zone, Time::now())
+    Ok(Schedule::new(ScheduleId::generate(), cwd, ScheduleStatus::Active, zone, Time::now(), options)
         .name(params.name)
         .cron(params.cron)
         .at(params.at.map(|at| Time::from_unix_millis(at.unix_millis())))
         .prompt(params.prompt)
         .workflow(params.workflow)
         .inputs(params.inputs)
-        .permission_mode(params.permission_mode)
-        .model(params.model)
-        .effort(params.effort)
-        .local_only(params.local_only)
         .worktree(params.worktree)
-        .on_ask(params.on_ask)
-        .allow(params.allow)
         .max_steps(params.max_steps)
         .max_cost(params.max_cost)
         .total_cost(params.total_cost))

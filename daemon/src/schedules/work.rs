@@ -23,11 +23,11 @@ impl Schedules {
     pub(super) async fn check_work(&self, schedule: &Schedule) -> Result<(), Fault> {
         let config = self.0.config.project(&schedule.cwd).await;
         config.usable()?;
-        Router::check(schedule.model.as_deref(), &config.settings)?;
-        policy::check_rules(&schedule.allow)?;
+        Router::check(schedule.options.model.as_deref(), &config.settings)?;
+        policy::check_rules(&schedule.options.allow)?;
         if schedule.max_cost.or(schedule.total_cost).is_some() {
             let env = self.0.envs.of(&schedule.schedule_id).await;
-            let model = self.0.routing.resolve(schedule.model.as_deref(), &config.settings, &env).await;
+            let model = self.0.routing.resolve(schedule.options.model.as_deref(), &config.settings, &env).await;
             if let Some(name) = model.ok().filter(|model| model.price.is_none()).map(|model| model.name.clone()) {
                 return Err(Fault::invalid(format!("a budget needs the model's price: set models.\"{name}\".price")));
             }
@@ -52,7 +52,14 @@ impl Schedules {
         }
         check_size(serde_json::to_string(&schedule.inputs).map_err(Fault::failed)?.len())?;
         let preview = WorkflowPreview::new(&schedule.cwd, name).inputs(schedule.inputs.clone());
-        if self.0.tasks.preview_workflow(preview.permission_mode(schedule.permission_mode)).await?.workflow.untrusted {
+        if self
+            .0
+            .tasks
+            .preview_workflow(preview.permission_mode(schedule.options.permission_mode))
+            .await?
+            .workflow
+            .untrusted
+        {
             return Err(Fault::new(
                 code::UNTRUSTED,
                 format!("the workflow {name} is not trusted; `agentctl trust` shows it"),
@@ -74,12 +81,7 @@ impl Schedules {
         }
         let run = WorkflowRun::new(&schedule.cwd, schedule.workflow.clone().unwrap_or_default())
             .inputs(schedule.inputs.clone())
-            .permission_mode(schedule.permission_mode)
-            .model(schedule.model.clone())
-            .effort(schedule.effort)
-            .local_only(schedule.local_only)
-            .on_ask(schedule.on_ask)
-            .allow(schedule.allow.clone())
+            .with_options(schedule.options.clone())
             .max_cost(allowance)
             .env(env)
             .idempotency_key(format!("schedule {} {}", schedule.schedule_id, firing.number));
@@ -98,15 +100,17 @@ impl Schedules {
         config.usable()?;
         let options = TurnOptions::new().max_cost(allowance);
         let options = options.max_steps(schedule.max_steps.unwrap_or(config.settings.tasks.max_steps.get()));
-        let created = SessionCreated::new(cwd, schedule.permission_mode.unwrap_or(config.settings.permissions.mode))
-            .model(schedule.model.clone())
-            .effort(schedule.effort)
-            .local_only(schedule.local_only)
-            .title(format!("Scheduled: {}", headline(schedule.name.as_ref().unwrap_or(&prompt.text), 60)));
-        let profile = (schedule.on_ask == OnAsk::Deny).then(|| Profile { unattended: true, ..Profile::default() });
+        let created =
+            SessionCreated::new(cwd, schedule.options.permission_mode.unwrap_or(config.settings.permissions.mode))
+                .model(schedule.options.model.clone())
+                .effort(schedule.options.effort)
+                .local_only(schedule.options.local_only)
+                .title(format!("Scheduled: {}", headline(schedule.name.as_ref().unwrap_or(&prompt.text), 60)));
+        let profile =
+            (schedule.options.on_ask == OnAsk::Deny).then(|| Profile { unattended: true, ..Profile::default() });
         let seed = Seed { profile, worktree: schedule.worktree, ..Seed::new(prompt.session_id.clone()) };
         self.0.sessions.found(created, seed, Vec::new()).await?;
-        let prompt = prompt.allow(schedule.allow.clone()).options(options);
+        let prompt = prompt.allow(schedule.options.allow.clone()).options(options);
         self.0.sessions.prompt(prompt.idempotency_key("schedule".to_owned())).await.map(drop)
     }
 

@@ -29,7 +29,7 @@ pub(crate) use self::copy::{backups_beside, copy_database};
 pub(crate) use self::events::StreamId;
 pub(crate) use self::feed::{LiveSource, LiveText};
 pub(crate) use self::journal::{Batch, Fold, Journal, Projection};
-pub(crate) use self::receipts::Arrival;
+pub(crate) use self::receipts::{Arrival, Receipt};
 pub(crate) use self::sessions::SessionFilter;
 pub(crate) use self::spending::{Payer, Spent};
 pub(crate) use self::statement::Statement;

@@ -206,7 +206,7 @@ impl Graph {
         let id = Progress::subject(&entry.kind)?;
         let progress = self.live.get_mut(id)?;
         let index = progress.task;
-        progress.apply(&entry.kind, self.nodes[index].task.spec.verify.is_some());
+        progress.apply(&entry.kind, &self.nodes[index].task.spec);
         self.change(index, entry, touched, |node| {
             let Some(attempt) = node.attempts.iter_mut().rfind(|attempt| attempt.attempt_id == *id) else { return };
             match &entry.kind {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use agentd_protocol::EventKind;
 use agentd_protocol::attempt::{AttemptStarted, AttemptWaiting};
 use agentd_protocol::id::{AttemptId, RunId, SessionId};
+use agentd_protocol::task::TaskSpec;
 use agentd_protocol::turn::{Check, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -98,8 +99,8 @@ impl Progress {
         })
     }
 
-    pub(super) fn apply(&mut self, kind: &EventKind, has_check: bool) {
-        let after_a_change = if has_check { Stage::Check } else { Stage::Land };
+    pub(super) fn apply(&mut self, kind: &EventKind, task: &TaskSpec) {
+        let after_a_change = if task.verify.is_some() { Stage::Check } else { Stage::Land };
         self.stage = match kind {
             EventKind::AttemptBased(based) => {
                 let own = std::mem::replace(&mut self.commit, based.commit.clone()).unwrap_or_default();

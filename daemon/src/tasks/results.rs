@@ -115,6 +115,18 @@ impl Board {
         let (Some(base), Some(known)) = (&run.spec.base, known) else { return Ok(None) };
         Ok(Some(branch(&run)?.ensure(base, &known).await?))
     }
+
+    /// Deletes the refs that are left of ended runs whose branches the user has deleted, in the repository of `id`.
+    pub(super) async fn prune(&self, id: &RunId) -> anyhow::Result<()> {
+        let (own, ended) = self.journal.read(|graph| {
+            let ended = graph.runs.values().filter(|state| state.run.status.has_ended());
+            (branch(&graph.runs[id].run), ended.filter_map(|state| state.run.spec.branch.clone()).collect::<Vec<_>>())
+        });
+        match own {
+            Ok(own) if !ended.is_empty() => Branch::forget_deleted(&own.repository, &ended).await,
+            _ => Ok(()),
+        }
+    }
 }
 
 pub(super) fn branch(run: &Run) -> Result<Branch, Fault> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use agentd_protocol::Method;
 use agentd_protocol::id::RunId;
-use agentd_protocol::run::{NewRun, Prospect, Run, RunPreview, RunSpec, RunStarted, TaskRun};
+use agentd_protocol::run::{NewRun, Prospect, Run, RunOptions, RunPreview, RunSpec, RunStarted, TaskRun};
 use agentd_protocol::session::PermissionMode;
 
 use super::graph::Graph;
@@ -18,7 +18,7 @@ use crate::log::text::head;
 use crate::log::{Entry, Fault};
 use crate::policy;
 use crate::routing::Router;
-use crate::store::{Arrival, Batch};
+use crate::store::{Arrival, Batch, Receipt};
 
 const MOST_PARALLEL: u32 = 64;
 
@@ -39,7 +39,12 @@ impl Tasks {
             Arrival::First(receipt) => receipt,
         };
         let (_, config) = self.project(&params.cwd).await?;
-        let (id, project, mut spec) = (RunId::generate(), &config.project, spec(&params, &config)?);
+        let (id, project) = (RunId::generate(), &config.project);
+        let mut spec = with_limits(spec(params.options(), params.parallel, &config)?, &params)?;
+        if params.from.is_some() && !project.is_git {
+            let folder = project.root.display();
+            return Err(Fault::invalid(format!("a run cannot start from a commit: {folder} is in no git repository")));
+        }
         let board = self.board(&project.key).await?;
         let choose = |graph: &Graph| {
             let chosen = select(graph, &params.task_ids)?.tasks;
@@ -57,8 +62,7 @@ impl Tasks {
             (spec.branch, spec.base) = (Some(format!("agentd/run-{}", head(id.as_str(), 8))), Some(beginning.base));
             (commit, carried) = (Some(beginning.commit), beginning.notes);
         }
-        self.0.envs.save(&id).await?;
-        let started = board.journal.transact(|graph| {
+        let begin = |graph: &Graph| {
             let selection = select(graph, &params.task_ids)?;
             if !chosen.is_subset(&selection.tasks) {
                 return Err(Fault::conflict("the tasks changed while the run was being started; try again"));
@@ -68,17 +72,33 @@ impl Tasks {
             warnings.extend(carried);
             let result = NewRun::new(&id).branch(spec.branch.clone()).warnings(warnings);
             let tasks: Vec<_> = chosen.iter().map(|index| graph.task(*index).task_id.clone()).collect();
-            let entries = vec![Entry::new(RunStarted::new(&id, tasks, spec).commit(commit))];
+            Ok((vec![Entry::new(RunStarted::new(&id, tasks, spec).commit(commit))], result))
+        };
+        let result = self.record_start(&board, &id, &receipt, begin).await?;
+        board.tip(&id).await?;
+        Ok(result)
+    }
+
+    /// Puts a new run on disk with its environment and the answer for a repeated request, or leaves none of them.
+    pub(super) async fn record_start(
+        &self,
+        board: &Board,
+        id: &RunId,
+        receipt: &Receipt<'_>,
+        begin: impl FnOnce(&Graph) -> Result<(Vec<Entry>, NewRun), Fault>,
+    ) -> Result<NewRun, Fault> {
+        self.0.envs.save(id).await?;
+        let started = board.journal.transact(|graph| {
+            let (entries, result) = begin(graph)?;
             let statements = receipt.statement(board.journal.stream(), &result)?.into_iter().collect();
-            Ok((Batch { entries, statements }, result))
+            Ok::<_, Fault>((Batch { entries, statements }, result))
         });
         let result = match started {
             Ok((commit, result)) => commit.wait().await.map(|()| result).map_err(Fault::from),
             Err(refusal) => board.show(|_| Err(refusal)).await,
         };
-        match result {
-            Ok(_) => _ = board.tip(&id).await?,
-            Err(_) => self.0.envs.release(&id).await,
+        if result.is_err() {
+            self.0.envs.release(id).await;
         }
         result
     }
@@ -177,34 +197,36 @@ pub(super) fn budget(dollars: Option<f64>) -> Result<Option<f64>, Fault> {
     }
 }
 
-/// All of a run's settings but its branch.
-pub(super) fn spec(params: &TaskRun, config: &ProjectConfig) -> Result<RunSpec, Fault> {
+/// All of a run's settings but its branch, with the project's limits on tries, steps and time.
+pub(super) fn spec(options: RunOptions, parallel: Option<u32>, config: &ProjectConfig) -> Result<RunSpec, Fault> {
     config.usable()?;
-    policy::check_rules(&params.allow)?;
+    policy::check_rules(&options.allow)?;
     let (settings, project) = (&config.settings.tasks, &config.project);
-    let parallel = params.parallel.unwrap_or(settings.parallel.get());
+    let parallel = parallel.unwrap_or(settings.parallel.get());
     if !(1..=MOST_PARALLEL).contains(&parallel) {
         return Err(Fault::invalid(format!("parallel must be from 1 to {MOST_PARALLEL}")));
     }
+    let spec = RunSpec::new(
+        &project.root,
+        options.permission_mode.unwrap_or(PermissionMode::Auto),
+        options.on_ask,
+        if project.is_git { parallel } else { 1 },
+        settings.retries,
+        settings.max_steps.get(),
+        settings.timeout.get(),
+    );
+    Ok(spec.model(options.model).effort(options.effort).local_only(options.local_only).allow(options.allow))
+}
+
+/// With the limits that a run of tasks was given.
+fn with_limits(mut spec: RunSpec, params: &TaskRun) -> Result<RunSpec, Fault> {
     if params.max_steps == Some(0) || params.timeout == Some(0) {
         return Err(Fault::invalid("the limits on steps and time must be 1 or more"));
     }
-    if params.from.is_some() && !project.is_git {
-        return Err(Fault::invalid(format!(
-            "a run cannot start from a commit: {} is in no git repository",
-            project.root.display()
-        )));
-    }
-    let spec = RunSpec::new(
-        &project.root,
-        params.permission_mode.unwrap_or(PermissionMode::Auto),
-        params.on_ask,
-        if project.is_git { parallel } else { 1 },
-        params.retries.unwrap_or(settings.retries),
-        params.max_steps.unwrap_or(settings.max_steps.get()),
-        params.timeout.unwrap_or(settings.timeout.get()),
-    );
-    Ok(spec.model(params.model.clone()).effort(params.effort).local_only(params.local_only).allow(params.allow.clone()))
+    spec.retries = params.retries.unwrap_or(spec.retries);
+    spec.max_steps = params.max_steps.unwrap_or(spec.max_steps);
+    spec.timeout = params.timeout.unwrap_or(spec.timeout);
+    Ok(spec)
 }
 
 /// The earlier runs that hold work which these tasks depend on, and which the checkout has not been given.

@@ -50,6 +50,9 @@ pub(super) async fn run(tasks: Tasks, board: Arc<Board>) {
             if let Err(error) = tasks.sweep(&board, run).await {
                 tracing::error!(%run, error = format!("{error:#}"), "cannot remove a run's worktrees");
             }
+            if let Err(error) = board.prune(run).await {
+                tracing::error!(%run, error = format!("{error:#}"), "cannot remove the refs of deleted branches");
+            }
         }
         let decided = journal.transact(|graph| match next_steps(graph) {
             // A run that has come to its end meanwhile is swept first. That change wakes this loop again.

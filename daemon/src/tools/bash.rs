@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::jobs::{Jobs, Transcript};
 use super::tool::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
-use crate::exec::{Exec, Exit, MAX_COMMAND_BYTES, NoFolder, Shell};
+use crate::exec::{Exec, Exit, MAX_COMMAND_BYTES, NoFolder, Shell, Streams};
 use crate::log::text::headline;
 use crate::policy::{self, Access};
 
@@ -63,7 +63,8 @@ impl Bash {
     async fn follow(&self, mut shell: Shell, arguments: &Arguments, call: &Call) -> Result<Output, ToolError> {
         let scope = &call.scope;
         let limit = time_limit(arguments.timeout, scope);
-        let mut transcript = Transcript::of_call(&self.exec, scope, call.live.clone());
+        let mut transcript =
+            Transcript::of_call(&self.exec, scope, call.live.clone()).with_stdout(shell.stdout.take(), scope);
         let end = transcript
             .record_until(&mut shell.output, async {
                 tokio::select! {
@@ -84,6 +85,7 @@ impl Bash {
         } else {
             transcript.stop(shell).await;
         }
+        output.stdout = transcript.take_stdout().await;
         notes.extend(transcript.close().await);
         output.text = transcript.excerpt();
         if output.failed && !call.sandbox.unconfined {
@@ -128,7 +130,8 @@ impl Tool for Bash {
             self.jobs.check_room(scope)?;
         }
         let (cwd, sandbox) = (shell_folder(scope), access::sandbox(call, &self.paths).await?);
-        let shell = match self.exec.shell(&arguments.command, cwd.clone(), environment(call), sandbox).await {
+        let streams = if is_job { Streams::Together } else { call.streams };
+        let shell = match self.exec.shell(&arguments.command, cwd.clone(), environment(call), sandbox, streams).await {
             Ok(shell) => shell,
             Err(error) if cwd != scope.cwd && error.get_ref().is_some_and(|cause| cause.is::<NoFolder>()) => {
                 let text = format!("The command did not run: {error}. The shell is back in {}.", scope.cwd.display());

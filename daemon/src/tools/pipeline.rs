@@ -15,8 +15,9 @@ use super::record::{self, Ending};
 use super::registry::{Registered, may_call};
 use super::{Call, Effect, Registry, Scope, Tool, ToolError, find_tools};
 use crate::config::Config;
+use crate::exec::Streams;
 use crate::extensions::hooks::{HookInput, Hooks};
-use crate::log::{CallFault, Entry, OpenCall, Stage};
+use crate::log::{CallFault, Clearance, Entry, OpenCall, Stage};
 use crate::policy::Access;
 use crate::store::{LiveSource, StoreError};
 use crate::workspace::Checkpoints;
@@ -135,11 +136,14 @@ impl Pipeline {
                 intent.wait().await?;
             }
         }
+        let clearance = found.open.direct.as_ref().and_then(|direct| direct.clearance.as_ref());
+        let is_step = matches!(clearance, Some(Clearance::Step { .. }));
         let running = Call {
             scope: scope.clone(),
             id: call.id.clone(),
             sandbox: cleared.grant,
             variables: cleared.variables,
+            streams: if is_step { Streams::Apart } else { Streams::Together },
             cancel: cancel.clone(),
             live: scope.journal.live(&scope.turn_id, LiveSource::Call(call.id.clone())),
             answer: cleared.answer,
@@ -155,6 +159,10 @@ impl Pipeline {
             ending.notes.extend(outcome.blocked.into_iter().chain(outcome.context));
         }
         ending.notes.extend(cleared.notes);
+        // Notes are for a model, and would pass for a part of a step's output.
+        if is_step {
+            ending.notes.clear();
+        }
         ending.touched = cleared.accesses;
         Ok(ending)
     }

@@ -34,6 +34,7 @@ pub(super) async fn finish(open: &OpenCall, ending: Ending, scope: &Scope) -> Re
     let whole = secrets.redact(&output.text).into_owned();
     let mut detail =
         Detail { images: output.images, seen: output.seen, shell_cwd: output.shell_cwd, ..Detail::default() };
+    detail.stdout = output.stdout;
     let mut batch = Batch { entries: Vec::new(), statements: output.statements };
     let check = check(open, status, output.exit_code, &whole);
     let mut text = fit(whole, scope.budget, scope.journal.stream(), &mut detail, &mut batch.statements);

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::ProjectConfig;
-use crate::exec::Grant;
+use crate::exec::{Grant, Streams};
 use crate::log::{Image, State, ToolDecl};
 use crate::policy::{Access, Origin, Policy};
 use crate::store::{Journal, LiveText, Statement};
@@ -106,6 +106,8 @@ pub(crate) struct Call {
     pub(crate) sandbox: Grant,
     /// What a workflow's step adds to its command's environment.
     pub(crate) variables: Env,
+    /// Apart for a workflow's step, whose result is its command's standard output.
+    pub(crate) streams: Streams,
     /// Fires on a cancel. The tool then has three seconds to return what it has.
     pub(crate) cancel: CancellationToken,
     /// Output for clients to watch; it is not stored.
@@ -132,6 +134,8 @@ pub(crate) struct Output {
     /// It ran and went wrong, like a command that exits with 1.
     pub(crate) failed: bool,
     pub(crate) exit_code: Option<i32>,
+    /// A command's standard output alone, if its streams were apart.
+    pub(crate) stdout: Option<String>,
     pub(crate) images: Vec<Image>,
     pub(crate) changes: Vec<Change>,
     /// Files whose content the model now knows: canonical path to content hash. They add up in `State::seen`.

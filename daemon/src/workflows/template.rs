@@ -24,9 +24,9 @@ pub(crate) struct Template {
     /// The commit to start from. Without one it is the checkout as it is.
     pub(crate) from: Option<String>,
     pub(crate) output: Option<Value>,
-    /// At least one of these inputs must be given.
+    /// At least one of these inputs must be given. They say what a run is about.
     #[serde(default)]
-    pub(super) one_of: Vec<String>,
+    pub(crate) one_of: Vec<String>,
     #[serde(default)]
     pub(super) inputs: BTreeMap<String, Input>,
     pub(crate) steps: Vec<Step>,

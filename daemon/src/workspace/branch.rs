@@ -1,5 +1,7 @@
 //! A branch of the daemon's, with a ref that marks how much of it has been applied to the user's checkout.
 
+use std::collections::HashSet;
+
 use agentd_protocol::agent::Applied;
 use anyhow::Result;
 use tokio::sync::Mutex;
@@ -97,6 +99,19 @@ impl Branch {
             self.repository.git(["update-ref", "-d", &self.tip_ref()]).await?;
         }
         self.repository.git(["update-ref", "-d", &self.base_ref()]).await.map(drop)
+    }
+
+    /// Deletes the marks of those among these branches that no longer exist, so that git can drop their commits.
+    pub(crate) async fn forget_deleted(repository: &Repository, names: &[String]) -> Result<()> {
+        let refs = repository.git(["for-each-ref", "--format=%(refname)", "refs/heads", "refs/agentd/base"]).await?;
+        let refs: HashSet<&str> = refs.lines().collect();
+        for name in names {
+            let branch = Self { repository: repository.clone(), name: name.clone() };
+            if refs.contains(branch.base_ref().as_str()) && !refs.contains(branch.tip_ref().as_str()) {
+                repository.git(["update-ref", "-d", &branch.base_ref()]).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn is_checked_out(&self) -> Result<bool> {

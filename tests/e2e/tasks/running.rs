@@ -208,3 +208,23 @@ fn a_tasks_own_check_stands_in_for_the_projects() {
     rig.ctl(["task", "run", "--wait"]).ok();
     assert_eq!(merged(&rig, "a"), "A\n");
 }
+
+#[test]
+fn a_detached_run_prints_only_its_id() {
+    let rig = project();
+    add(&rig, "a", "DO: touch a", json!({}));
+    rig.ctl(["task", "run", "--detach", "--wait"]).exits(2);
+    let id = rig.ctl(["task", "run", "--detach"]).ok().stdout;
+    assert_has(rig.ctl(["task", "watch", id.trim()]).ok().stdout, "1 completed");
+}
+
+#[test]
+fn each_method_that_starts_work_names_a_wrong_option() {
+    let rig = project();
+    for method in ["task/run", "workflow/run", "schedule/add"] {
+        for option in ["permissionMode", "effort", "onAsk", "localOnly", "allow"] {
+            let error = rig.client().refused(method, json!({"cwd": rig.project, option: "wrong"}));
+            assert_has(error, &format!("wrong params: {option}: "));
+        }
+    }
+}

@@ -38,6 +38,21 @@ fn a_ticket_becomes_a_pull_request_and_a_report() {
 }
 
 #[test]
+fn a_ticket_that_is_run_again_warns_at_its_start_and_names_its_pull_request_at_the_gate() {
+    let (rig, start) = (hosted(), ["implement", "--ticket", "1", "--detach"]);
+    let first = rig.ctl(start).ok();
+    assert_lacks(&first.stderr, "had the same");
+    (0..2).for_each(|_| answer(&rig, &gate(&rig), "allow"));
+    let (id, url) = (first.stdout.trim(), rig.ctl(["workflow", "watch"]).ok().stdout);
+
+    assert_lacks(&rig.ctl(["implement", "--ticket", "2", "--dry-run"]).ok().stderr, "had the same");
+    assert_has(&rig.ctl(start).ok().stderr, &format!("run {id} (completed) had the same text or id"));
+    answer(&rig, &gate(&rig), "allow");
+    let warning = format!("Run {id} has done this already for the same text or id. {url}");
+    assert_has(string(&gate(&rig)["preview"]), &warning);
+}
+
+#[test]
 fn what_the_verifier_finds_is_fixed_and_tested_again() {
     let rig = hosted();
     rig.model.play(script(|request| match request.contains("# Step: Verify") && !request.contains("+better") {

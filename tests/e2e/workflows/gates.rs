@@ -179,3 +179,27 @@ fn a_call_to_an_mcp_server_waits_unless_the_template_says_that_it_need_not() {
     rig.ctl(["workflow", "watch"]).ok();
     assert_eq!(step(&rig, "update")["output"], "count 2");
 }
+
+#[test]
+fn a_gate_names_the_steps_beside_it_and_asks_again_if_one_has_changed_the_branch() {
+    for step in ["gate = 'Good?'", "run = ['git', 'push', 'origin', '{{ run.branch }}']"] {
+        let (rig, held) = (hosted(), Gate::new());
+        rig.model.play([after(&held).bash("echo late > late"), say("Done.")]);
+        let steps = format!("{{ id = 'side', agent = 'Work.' }}, {{ id = 'look', needs = [], {step} }}");
+        define(&rig, "w", &format!("steps = [{steps}, {{ id = 'next', run = 'true' }}]"));
+        let feed = rig.client().subscribe("task/subscribe", json!({"cwd": rig.project}));
+        rig.ctl(["workflow", "run", "w", "--detach"]).ok();
+        let first = gate(&rig);
+        assert_has(string(&first["preview"]), "may change more files: side.");
+        held.open();
+        feed.wait_for("the other step's end", |event| event["type"] == "task.status" && event["status"] == "completed");
+        answer(&rig, &first, "allow");
+
+        let second = gate(&rig);
+        assert_has(string(&second["preview"]), "+late");
+        assert_lacks(string(&second["preview"]), "may ");
+        assert_eq!(pushed(&rig), [""; 0]);
+        answer(&rig, &second, "allow");
+        rig.ctl(["workflow", "watch"]).ok();
+    }
+}

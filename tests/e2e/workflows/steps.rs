@@ -204,3 +204,43 @@ fn outside_git_steps_work_in_place() {
     assert_eq!((rig.read("a").as_str(), rig.processes("sleep 613")), ("a\n", vec![]));
     assert_has(&rig.ctl(["implement", "anything"]).exits(2).stderr, "needs a git repository");
 }
+
+#[test]
+fn a_commands_output_is_its_standard_output_and_a_failure_has_both_streams() {
+    let template = r#"
+        steps = [
+            { id = "json", run = "echo '[\"warning\"]' >&2; echo '[1, 2]'", schema.type = "array" },
+            { id = "quiet", run = "mkdir deep; cd deep; echo only a warning >&2" },
+            { id = "literal", run = "echo '[no output]'" },
+            { id = "floods", run = "seq 200000 >&2; seq 30000; seq 200000 >&2" },
+            { id = "tool", tool = "read_file", arguments.path = "base" },
+            { id = "fails", run = "echo result; echo cause >&2; exit 3" },
+        ]"#;
+    let rig = project(template, no_model());
+    let remark = json!({"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": "a remark"}});
+    rig.write("../hub/remark", remark.to_string());
+    rig.configure("hooks.PostToolUse = [{ hooks = [{ command = 'cat $HUB/remark' }] }]");
+    assert_has(&rig.ctl(["workflow", "run", "w"]).exits(1).stderr, "cause");
+    let output = |path| step(&rig, path)["output"].clone();
+    assert_eq!(["json", "quiet", "literal"].map(output), [json!([1, 2]), json!(""), json!("[no output]")]);
+    assert!(output("floods") == (1..=30000).map(|number: u32| number.to_string()).collect::<Vec<_>>().join("\n"));
+    assert_has(output("tool"), "one");
+    assert_lacks(output("tool"), "a remark");
+    for part in ["result", "cause"] {
+        assert_has(output("fails"), part);
+    }
+}
+
+#[test]
+fn no_ref_outlives_a_runs_branch() {
+    let rig = project("steps = [{ id = 'a', run = 'touch a' }, { id = 'b', commit = 'Add a' }]", no_model());
+    let run = || {
+        rig.ctl(["workflow", "run", "w"]).ok();
+        string(&state(&rig)["run"]["branch"])
+    };
+    let (deleted, kept) = (run(), run());
+    rig.sh(&format!("git branch -D {deleted}"));
+    let mut left = [kept, run()].map(|branch| format!("refs/agentd/base/{branch}\n"));
+    left.sort();
+    assert_eq!(rig.sh("git for-each-ref --format='%(refname)' refs/agentd"), left.concat());
+}

@@ -1,7 +1,6 @@
 //! `agentctl schedule add`.
 
 use agentd_protocol::Time;
-use agentd_protocol::run::OnAsk;
 use agentd_protocol::schedule::ScheduleAdd;
 use agentd_protocol::workflow::Inputs;
 use anyhow::Result;
@@ -9,9 +8,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
 
 use super::words;
-use crate::choices::{Choices, one_of};
-use crate::commands::task::pair;
-use crate::commands::trust;
+use crate::commands::task::{WorkFlags, pair};
 use crate::ctl::{Ctl, env, key};
 use crate::exit::usage;
 use crate::{input, output};
@@ -55,16 +52,10 @@ pub(super) struct Args {
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
-    choices: Choices,
+    flags: WorkFlags,
     /// Work in a new git worktree each time, and leave your checkout alone
     #[arg(short, long)]
     worktree: bool,
-    /// What becomes of a call that needs you
-    #[arg(long, default_value = "wait", value_parser = one_of::<OnAsk>(OnAsk::NAMES))]
-    on_ask: OnAsk,
-    /// Allow what a rule matches, for this schedule's work alone
-    #[arg(long, value_name = "RULE")]
-    allow: Vec<String>,
     /// Fail a turn after this many model calls [default: tasks.max_steps]
     #[arg(long, value_name = "COUNT")]
     max_steps: Option<u32>,
@@ -74,9 +65,6 @@ pub(super) struct Args {
     /// Pause the schedule when all its firings have spent this many US dollars
     #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
     total_cost: Option<f64>,
-    /// Trust the project's own settings, hooks and MCP servers without asking
-    #[arg(long)]
-    trust: bool,
 }
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
@@ -86,12 +74,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let at = args.at.map(|text| moment(&text, &zone, Timestamp::now()));
     let at = at.or(args.delay.map(|text| after(&text, &zone))).transpose()?;
     let prompt = if args.workflow.is_none() { Some(input::prompt(&args.prompt).await?) } else { None };
-    if args.trust {
-        trust::grant(ctl, &ctl.cwd).await?;
-    } else {
-        trust::offer(ctl, &ctl.cwd).await?;
-    }
-    let Choices { mode, model, effort, local_only } = args.choices;
+    args.flags.settle_trust(ctl).await?;
     let params = ScheduleAdd::new(&ctl.cwd)
         .name(args.name)
         .cron(args.cron)
@@ -100,13 +83,8 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         .prompt(prompt)
         .workflow(args.workflow)
         .inputs(args.input.into_iter().map(|(name, value)| (name, value.into())).collect::<Inputs>())
-        .permission_mode(mode)
-        .model(model)
-        .effort(effort)
-        .local_only(local_only)
+        .with_options(args.flags.options())
         .worktree(args.worktree)
-        .on_ask(args.on_ask)
-        .allow(args.allow)
         .max_steps(args.max_steps)
         .max_cost(args.max_cost)
         .total_cost(args.total_cost);

@@ -13,7 +13,7 @@ pub(super) struct Args {
     #[arg(required = true)]
     title: Vec<String>,
     /// A word to call it by
-    #[arg(short, long)]
+    #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
     fields: Fields,

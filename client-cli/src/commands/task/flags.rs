@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use agentd_protocol::run::OnAsk;
+use agentd_protocol::run::{OnAsk, RunOptions};
 use anyhow::Result;
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ pub(super) struct Fields {
     #[arg(short, long, visible_alias = "depends-on", value_name = "TASK", value_delimiter = ',')]
     after: Option<Vec<String>>,
     /// A command that must exit with 0 for the task to be complete; '' for none
-    #[arg(short, long, value_name = "COMMAND")]
+    #[arg(long, value_name = "COMMAND")]
     pub(super) verify: Option<String>,
     /// Who answers for it; '' for nobody
     #[arg(long)]
@@ -35,19 +35,26 @@ pub(super) struct Fields {
 #[derive(clap::Args)]
 pub(crate) struct RunFlags {
     /// How many tasks or steps to work on at a time
-    #[arg(short = 'j', long, value_name = "N")]
+    #[arg(short = 'j', long, value_name = "COUNT")]
     pub(crate) parallel: Option<u32>,
     /// Start from this commit
     #[arg(long, value_name = "REF")]
     pub(crate) from: Option<String>,
     #[command(flatten)]
-    pub(crate) choices: Choices,
+    pub(crate) work: WorkFlags,
+}
+
+/// How work that goes on by itself is done: a run's, or a schedule's.
+#[derive(clap::Args)]
+pub(crate) struct WorkFlags {
+    #[command(flatten)]
+    choices: Choices,
     /// What becomes of an agent's call that needs you
     #[arg(long, default_value = "wait", value_parser = one_of::<OnAsk>(OnAsk::NAMES))]
-    pub(crate) on_ask: OnAsk,
-    /// Allow what a rule matches, for this run alone
+    on_ask: OnAsk,
+    /// Allow what a rule matches, for this work alone
     #[arg(long, value_name = "RULE")]
-    pub(crate) allow: Vec<String>,
+    allow: Vec<String>,
     /// Trust the project's own settings, hooks, workflows and MCP servers without asking
     #[arg(long)]
     trust: bool,
@@ -71,7 +78,13 @@ impl Fields {
     }
 }
 
-impl RunFlags {
+impl WorkFlags {
+    pub(crate) fn options(&self) -> RunOptions {
+        let Choices { mode, model, effort, local_only } = self.choices.clone();
+        let options = RunOptions::new().permission_mode(mode).model(model).effort(effort).local_only(local_only);
+        options.on_ask(self.on_ask).allow(self.allow.clone())
+    }
+
     pub(crate) async fn settle_trust(&self, ctl: &Ctl) -> Result<()> {
         if self.trust { trust::grant(ctl, &ctl.cwd).await } else { trust::offer(ctl, &ctl.cwd).await.map(drop) }
     }

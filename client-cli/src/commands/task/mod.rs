@@ -25,7 +25,7 @@ use agentd_protocol::id::RunId;
 use anyhow::Result;
 
 pub(super) use self::feed::Feed;
-pub(super) use self::flags::{RunFlags, pair};
+pub(super) use self::flags::{RunFlags, WorkFlags, pair};
 pub(super) use self::watch::because;
 use crate::ctl::Ctl;
 

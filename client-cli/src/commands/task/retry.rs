@@ -13,7 +13,7 @@ pub(super) struct Args {
     /// Its name or id
     task: String,
     /// Follow the run, and exit with its result
-    #[arg(short, long)]
+    #[arg(long)]
     wait: bool,
 }
 

@@ -8,7 +8,6 @@ use anyhow::{Result, ensure};
 use jiff::SignedDuration;
 
 use super::{RunFlags, watch, words};
-use crate::choices::Choices;
 use crate::ctl::{Ctl, env, key};
 use crate::output::{self, human};
 
@@ -24,18 +23,21 @@ pub(super) struct Args {
     #[arg(long, value_name = "ID", conflicts_with = "tasks")]
     plan: Option<String>,
     /// Follow the run, and exit with its result
-    #[arg(short, long)]
+    #[arg(long, group = "manner")]
     wait: bool,
+    /// Print only the run's id, and return at once
+    #[arg(short, long, group = "manner")]
+    detach: bool,
     /// List what would run, and start nothing
-    #[arg(long, conflicts_with = "wait")]
+    #[arg(short = 'n', long, group = "manner")]
     dry_run: bool,
     #[command(flatten)]
     flags: RunFlags,
     /// How often a failed check goes back to its task's agent
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "COUNT")]
     retries: Option<u32>,
     /// The most model calls in one turn of a task
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "COUNT")]
     max_steps: Option<u32>,
     /// The longest that a task may work, such as 90s, 30m or 2h
     #[arg(long, value_name = "TIME", value_parser = seconds)]
@@ -50,7 +52,9 @@ pub(super) async fn run(mut args: Args, ctl: &Ctl) -> Result<()> {
         );
         ensure!(!args.tasks.is_empty(), "that plan has no pending task");
     }
-    let preview = RunPreview::new(&ctl.cwd).task_ids(args.tasks.clone()).permission_mode(args.flags.choices.mode);
+    let RunFlags { parallel, from, work } = args.flags;
+    let options = work.options();
+    let preview = RunPreview::new(&ctl.cwd).task_ids(args.tasks.clone()).permission_mode(options.permission_mode);
     let prospect = match args.dry_run {
         true => ctl.report(&preview, |prospect| words::table(&prospect.tasks)).await?,
         false => ctl.call(&preview).await?,
@@ -59,13 +63,9 @@ pub(super) async fn run(mut args: Args, ctl: &Ctl) -> Result<()> {
     if args.dry_run {
         return Ok(());
     }
-    args.flags.settle_trust(ctl).await?;
+    work.settle_trust(ctl).await?;
 
-    let RunFlags { parallel, from, choices: Choices { mode, model, effort, local_only }, on_ask, allow, .. } =
-        args.flags;
-    let params = TaskRun::new(&ctl.cwd).task_ids(args.tasks).parallel(parallel).from(from);
-    let params =
-        params.permission_mode(mode).model(model).effort(effort).local_only(local_only).on_ask(on_ask).allow(allow);
+    let params = TaskRun::new(&ctl.cwd).task_ids(args.tasks).parallel(parallel).from(from).with_options(options);
     let params = params.retries(args.retries).max_steps(args.max_steps).timeout(args.timeout);
     let started = ctl.insist(&params.env(env()).idempotency_key(key())).await?;
     started
@@ -73,15 +73,14 @@ pub(super) async fn run(mut args: Args, ctl: &Ctl) -> Result<()> {
         .iter()
         .filter(|warning| !prospect.warnings.contains(warning))
         .for_each(|warning| warn!("{warning}"));
+    let id = human::id(started.run_id.as_str());
     if ctl.json {
         output::json(&serde_json::to_value(&started)?);
+    } else if args.detach {
+        say!("{id}");
     } else {
         let place = started.branch.as_ref().map_or("in place".to_owned(), |branch| format!("on branch {branch}"));
-        say!(
-            "Run {} has begun {} {place}.",
-            human::id(started.run_id.as_str()),
-            human::count(prospect.tasks.len(), "task")
-        );
+        say!("Run {id} has begun {} {place}.", human::count(prospect.tasks.len(), "task"));
     }
     if args.wait {
         return watch::follow(ctl, Some(started.run_id), watch::Since::Start).await;

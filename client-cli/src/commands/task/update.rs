@@ -15,7 +15,7 @@ pub(super) struct Args {
     /// Its name or id
     task: String,
     /// Its new status; a task that you complete yourself is unverified
-    #[arg(short, long, value_parser = one_of::<TaskStatus>(TaskStatus::NAMES))]
+    #[arg(long, value_parser = one_of::<TaskStatus>(TaskStatus::NAMES))]
     status: Option<TaskStatus>,
     /// Why it has this status
     #[arg(long, requires = "status")]

@@ -51,7 +51,7 @@ pub(super) async fn follow(ctl: &Ctl, id: Option<RunId>, since: Since) -> Result
         let (event, raw) = tokio::select! {
             next = feed.next() => next?,
             _ = interrupts.recv() => {
-                note!("The run goes on. `agentctl task cancel --run` stops it.");
+                note!("The run goes on. `agentctl task cancel --run {}` stops it.", human::id(run.run_id.as_str()));
                 return Err(Exit::Interrupted.into());
             }
         };

@@ -19,7 +19,7 @@ pub(crate) struct Launch {
     #[arg(short, long)]
     detach: bool,
     /// Show the inputs, the steps and the gates, and start nothing
-    #[arg(long, conflicts_with = "detach")]
+    #[arg(short = 'n', long, conflicts_with = "detach")]
     dry_run: bool,
     /// Pause once the run has spent this many US dollars
     #[arg(long, value_name = "DOLLARS", value_parser = crate::input::dollars)]
@@ -53,20 +53,20 @@ pub(crate) struct TicketFlags {
 
 impl Launch {
     pub(crate) async fn start(self, ctl: &Ctl, workflow: &str, inputs: Inputs) -> Result<()> {
-        if !self.dry_run {
-            self.flags.settle_trust(ctl).await?;
-        }
-        let RunFlags { parallel, from, choices, on_ask, allow, .. } = self.flags;
+        let RunFlags { parallel, from, work } = self.flags;
+        let options = work.options();
         if self.dry_run {
-            let preview =
-                WorkflowPreview::new(&ctl.cwd, workflow).inputs(inputs).permission_mode(choices.mode).from(from);
+            let preview = WorkflowPreview::new(&ctl.cwd, workflow)
+                .inputs(inputs)
+                .permission_mode(options.permission_mode)
+                .from(from);
             let prospect = ctl.report(&preview, |it| words::outline(&it.workflow, Some(&it.inputs))).await?;
             prospect.warnings.iter().for_each(|warning| warn!("{warning}"));
             return Ok(());
         }
+        work.settle_trust(ctl).await?;
         let params = WorkflowRun::new(&ctl.cwd, workflow).inputs(inputs).parallel(parallel).from(from);
-        let params = params.permission_mode(choices.mode).model(choices.model).effort(choices.effort);
-        let params = params.local_only(choices.local_only).on_ask(on_ask).allow(allow).max_cost(self.max_cost);
+        let params = params.with_options(options).max_cost(self.max_cost);
         let started = ctl.insist(&params.env(env()).idempotency_key(key())).await?;
         started.warnings.iter().for_each(|warning| warn!("{warning}"));
         let id = human::id(started.run_id.as_str());

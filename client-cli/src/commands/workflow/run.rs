@@ -16,7 +16,7 @@ pub(super) struct Args {
     #[arg(value_name = "NAME=VALUE", value_parser = pair)]
     inputs: Vec<(String, String)>,
     /// An input whose value is a file's text
-    #[arg(long, value_name = "NAME=PATH", value_parser = pair)]
+    #[arg(short, long, value_name = "NAME=PATH", value_parser = pair)]
     file: Vec<(String, String)>,
     #[command(flatten)]
     launch: Launch,

@@ -76,7 +76,7 @@ pub(super) async fn follow(ctl: &Ctl, id: RunId) -> Result<()> {
             () = tokio::time::sleep(TICK), if ticks => None,
             _ = interrupts.recv() => {
                 drop(ticker);
-                note!("The run goes on. `agentctl workflow cancel` stops it.");
+                note!("The run goes on. `agentctl workflow cancel {}` stops it.", human::id(state.run.run_id.as_str()));
                 return Err(Exit::Interrupted.into());
             }
         };

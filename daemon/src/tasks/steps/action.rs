@@ -1,10 +1,10 @@
-//! Steps that need no model: a command, a tool call, and the gate that may come before either.
+//! Steps that need no model: a command or a tool call.
 //!
 //! A call that a restart cut short ends its attempt. The next one asks `done_if` whether it took effect, and acts
 //! only if it did not. Without `done_if`, each try of a gated call goes back to the human.
 
-use agentd_protocol::approval::{ApprovalKind, Decision};
-use agentd_protocol::attempt::{Attempt, AttemptGated, GateAnswer};
+use agentd_protocol::approval::Decision;
+use agentd_protocol::attempt::Attempt;
 use agentd_protocol::id::TurnId;
 use agentd_protocol::task::TaskStatus;
 use agentd_protocol::tool::{SessionCall, ToolStatus};
@@ -13,16 +13,15 @@ use agentd_protocol::{Env, EventKind, Time};
 use serde_json::{Value, json};
 
 use super::{INTERRUPTED, Try};
-use crate::log::text::{ends, headline, tail};
-use crate::log::{Clearance, Entry, blob_name};
+use crate::log::text::{headline, tail};
+use crate::log::{Clearance, Entry};
 use crate::store::StreamId;
+use crate::tasks::attempt;
 use crate::tasks::job::Stop;
-use crate::tasks::{attempt, results};
 use crate::workflows::{Command, Rights};
 
 /// Restarts in a row, after which the step itself may be their cause.
 const MOST_INTERRUPTIONS: usize = 20;
-const DIFF_BYTES: usize = 100 << 10;
 const REASON_BYTES: usize = 1500;
 const MAY_BE_DONE: &str = "An earlier try did not end well, but it may have happened already. Check that first.";
 
@@ -37,12 +36,14 @@ struct Call {
     shown: String,
 }
 
-struct Reply {
+pub(super) struct Reply {
     status: ToolStatus,
     exit_code: Option<i32>,
-    text: String,
+    /// A command's has both of its streams, and how it ended.
+    pub(super) text: String,
+    stdout: Option<String>,
     /// What a human said, if it asked.
-    answer: Option<(Decision, Option<String>, Time)>,
+    pub(super) answer: Option<(Decision, Option<String>, Time)>,
 }
 
 impl Try<'_> {
@@ -65,16 +66,6 @@ impl Try<'_> {
         self.carry_out(Call { tool, arguments, variables, rights, shown }).await
     }
 
-    /// The output is what the human wrote with their answer.
-    pub(super) async fn wait_at_gate(&self, question: &str) -> Result<Value, Stop> {
-        self.open().await?;
-        let question = self.variables.text(question)?;
-        let rest = question.trim().split_once('\n').map_or("", |(_, rest)| rest.trim());
-        let answer = self.gate(&headline(&question, 200), self.preview(rest).await?, "").await?;
-        let message = Value::from(answer.message.clone().unwrap_or_default());
-        if answer.allowed { Ok(message) } else { Err(Stop::Fails(refusal(&answer), message)) }
-    }
-
     async fn carry_out(&self, call: Call) -> Result<Value, Stop> {
         self.open().await?;
         let (earlier, fresh) = self.job.board.journal.read(|graph| {
@@ -92,12 +83,13 @@ impl Try<'_> {
             return Ok(output);
         }
         if is_gated {
-            self.have_approved(&call, tries, may_have_acted).await?;
+            let doubt = (may_have_acted && self.step.done_if.is_none()).then_some(MAY_BE_DONE);
+            self.have_approved(&call.shown, tries, doubt).await?;
         }
         let check = self.step.is_check().then(|| headline(call.arguments["command"].as_str().unwrap_or_default(), 200));
         let reply = self.send("act", &call.tool, call.arguments.clone(), check, self.clearance(&call)).await?;
         match reply.status {
-            ToolStatus::Ok => Ok(reply.text.into()),
+            ToolStatus::Ok => Ok(reply.output()),
             ToolStatus::Denied => Err(Stop::Ends(TaskStatus::Blocked, format!("it may not run: {}", reply.text))),
             _ => Err(Stop::Fails(failure(&reply), reply.text.into())),
         }
@@ -108,7 +100,7 @@ impl Try<'_> {
         let Some(probe) = &self.step.done_if else { return Ok(None) };
         let reply = self.send("done_if", "bash", self.shell(probe.trim()), None, self.clearance(call)).await?;
         match reply.exit_code {
-            Some(0) => Ok(Some(reply.text.into())),
+            Some(0) => Ok(Some(reply.output())),
             Some(1) => Ok(None),
             _ => {
                 Err(Stop::failed(format!("it cannot be told whether an earlier try took effect: {}", failure(&reply))))
@@ -116,84 +108,8 @@ impl Try<'_> {
         }
     }
 
-    /// An approval holds for the later `tries` of the very same action, as long as they are known to be needed.
-    async fn have_approved(&self, call: &Call, tries: &[Attempt], may_have_acted: bool) -> Result<(), Stop> {
-        let preview = self.preview(&call.shown).await?;
-        let goes_on = |attempt: &&Attempt| {
-            self.step.done_if.is_some() && (attempt.outcome == Some(TaskStatus::Failed) || was_interrupted(attempt))
-        };
-        let given = tries.iter().rev().take_while(goes_on).find_map(|attempt| attempt.gate.as_ref());
-        if given.is_some_and(|gate| gate.allowed && gate.digest == blob_name(preview.as_bytes())) {
-            return Ok(());
-        }
-        let is_in_doubt = self.step.done_if.is_none() && may_have_acted;
-        let answer = self.gate(&self.job.task.spec.title, preview, if is_in_doubt { MAY_BE_DONE } else { "" }).await?;
-        if answer.allowed { Ok(()) } else { Err(Stop::Ends(TaskStatus::Blocked, refusal(&answer))) }
-    }
-
-    async fn gate(&self, title: &str, preview: String, warning: &str) -> Result<GateAnswer, Stop> {
-        let job = self.job;
-        let recorded = job.board.journal.read(|graph| graph.attempt(self.progress.task)?.gate.clone());
-        if let Some(answer) = recorded {
-            return Ok(answer);
-        }
-        let of_run = job.run.spec.title.as_ref().map(|run| format!(" ({run})")).unwrap_or_default();
-        let (title, digest) = (format!("{title}{of_run}"), blob_name(preview.as_bytes()));
-        let preview = format!("{warning}\n\n{preview}").trim_start_matches('\n').to_owned();
-        let asking = Clearance::Gate { kind: ApprovalKind::Gate, title: title.clone(), preview };
-        let reply = self.send("gate", "confirm", json!({}), None, asking).await?;
-        let unasked = || Stop::Ends(TaskStatus::Blocked, format!("its gate could not ask: {}", reply.text));
-        let (decision, message, at) = reply.answer.clone().ok_or_else(unasked)?;
-        let answer =
-            GateAnswer::new(title, matches!(decision, Decision::Allow | Decision::Always), at, digest).message(message);
-        job.record(AttemptGated::new(&job.task.task_id, &job.id, answer.clone())).await?;
-        Ok(answer)
-    }
-
-    /// The action, its consequence, and all that the run has changed.
-    async fn preview(&self, action: &str) -> Result<String, Stop> {
-        let consequence = self.variables.text(self.step.consequence.as_deref().unwrap_or_default())?;
-        let mut parts = vec![consequence.trim().to_owned(), action.to_owned()];
-        if let Some((base, tip)) = self.range() {
-            let repository = results::branch(&self.job.run)?.repository;
-            // A push takes along all that lies below the run: the snapshot of the checkout, and unpushed commits.
-            let is_snapshot = repository.git(["log", "--no-show-signature", "-1", "--format=%s", base, "--"]).await?
-                == results::SNAPSHOT;
-            let below = repository.commit_of(&format!("{base}^")).await?.filter(|_| is_snapshot);
-            let (base, whose) = below
-                .as_deref()
-                .map_or((base, "The run's changes"), |head| (head, "Your uncommitted work and the run's changes"));
-            if !repository.git(["remote"]).await?.is_empty() {
-                let unpushed = [
-                    "log",
-                    "--no-show-signature",
-                    "--max-count=20",
-                    "--format=%h %s",
-                    base,
-                    "--not",
-                    "--remotes",
-                    "--",
-                ];
-                let unpushed = repository.git(unpushed).await?;
-                parts.extend(
-                    (!unpushed.is_empty()).then(|| {
-                        format!("The latest commits below the run that no remote has:\n{}", indented(&unpushed))
-                    }),
-                );
-            }
-            let diff = repository.patch(base, tip).await?;
-            parts.push(match diff.len() {
-                0 => "The run has changed no file.".to_owned(),
-                1..=DIFF_BYTES => format!("{whose}:\n{diff}"),
-                _ => format!("{whose}, in part (`git diff {base} {tip}` has all):\n{}", ends(&diff, DIFF_BYTES)),
-            });
-        }
-        parts.retain(|part| !part.is_empty());
-        Ok(parts.join("\n\n"))
-    }
-
     /// Makes a call as a turn of its own, or finds the turn that this attempt made before a restart.
-    async fn send(
+    pub(super) async fn send(
         &self,
         key: &str,
         tool: &str,
@@ -232,8 +148,8 @@ impl Try<'_> {
                         None => None,
                     };
                     let text = whole.map_or(finished.output, |bytes| String::from_utf8_lossy(&bytes).into_owned());
-                    let (status, exit_code) = (finished.status, finished.exit_code);
-                    return Ok(Some(Reply { status, exit_code, text: without_notes(&text).to_owned(), answer }));
+                    let (status, exit_code, stdout) = (finished.status, finished.exit_code, detail.stdout);
+                    return Ok(Some(Reply { status, exit_code, text: text.trim_end().to_owned(), stdout, answer }));
                 }
                 _ => {}
             }
@@ -251,12 +167,15 @@ impl Try<'_> {
     }
 }
 
-fn was_interrupted(attempt: &Attempt) -> bool {
-    attempt.outcome == Some(TaskStatus::Pending) && attempt.reason.as_deref() == Some(INTERRUPTED)
+impl Reply {
+    /// What a step that succeeded gives.
+    fn output(&self) -> Value {
+        self.stdout.as_deref().unwrap_or(&self.text).trim_end().into()
+    }
 }
 
-fn refusal(answer: &GateAnswer) -> String {
-    format!("it was not approved{}", answer.message.as_ref().map(|why| format!(": {why}")).unwrap_or_default())
+pub(super) fn was_interrupted(attempt: &Attempt) -> bool {
+    attempt.outcome == Some(TaskStatus::Pending) && attempt.reason.as_deref() == Some(INTERRUPTED)
 }
 
 fn failure(reply: &Reply) -> String {
@@ -264,13 +183,7 @@ fn failure(reply: &Reply) -> String {
     format!("{how}:\n{}", tail(&reply.text, REASON_BYTES))
 }
 
-/// What a command printed, without the remarks that the tool adds for a model.
-fn without_notes(text: &str) -> &str {
-    let (before, last) = text.trim_end().rsplit_once('\n').unwrap_or(("", text.trim_end()));
-    if last == "[no output]" || last.starts_with("[the shell is now in ") { before } else { text }.trim_end()
-}
-
 /// So that no line of a value can pass for a part of the gate's own text.
-fn indented(text: &str) -> String {
+pub(super) fn indented(text: &str) -> String {
     text.lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
 }

@@ -4,7 +4,9 @@ mod action;
 mod agent;
 mod bundle;
 pub(super) mod expansion;
+mod gate;
 mod nested;
+mod repeats;
 mod report;
 mod start;
 mod state;
@@ -74,7 +76,7 @@ impl Try<'_> {
     /// Holds the output to what the step expects, and commits the files that it left.
     async fn conclude(&self, mut output: Value) -> Result<(), Stop> {
         if let Some(schema) = &self.step.schema {
-            let Some(json) = json_among(&as_text(&output)) else {
+            let Some(json) = json_in(&as_text(&output)) else {
                 return Err(Stop::Fails(
                     format!("its output is not JSON: {}", headline(&as_text(&output), 200)),
                     output,
@@ -127,8 +129,6 @@ impl Try<'_> {
         if repository.changed(base, tip).await?.is_empty() {
             return Err(Stop::failed("the run has changed nothing, so there is nothing to commit"));
         }
-        // The report shows each step's own commit, which no branch will hold.
-        repository.git(["update-ref", &format!("refs/agentd/steps/{}", self.job.task.task_id), tip]).await?;
         let message = self.variables.text(message)?.replace('\0', "");
         Ok(Some(message.trim()).filter(|message| !message.is_empty()).unwrap_or(&self.job.task.spec.title).into())
     }
@@ -154,11 +154,4 @@ impl Try<'_> {
     fn seconds(&self) -> u64 {
         self.step.timeout.unwrap_or(self.job.run.spec.timeout)
     }
-}
-
-/// The JSON in an output, which may also have the lines of a command's warnings.
-fn json_among(text: &str) -> Option<Value> {
-    let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1));
-    let mut rests = starts.map(|at| &text[at..]).filter(|rest| rest.starts_with(['[', '{'])).take(20);
-    json_in(text).or_else(|| rests.find_map(|rest| serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()))
 }

@@ -7,7 +7,7 @@ use agentd_protocol::approval::ApprovalKind;
 use agentd_protocol::attempt::Attempt;
 use agentd_protocol::id::RunId;
 use agentd_protocol::message::Usage;
-use agentd_protocol::task::TaskStatus;
+use agentd_protocol::task::{Task, TaskStatus};
 use agentd_protocol::workflow::StepState;
 use agentd_protocol::{EventKind, Time};
 use jiff::SignedDuration;
@@ -51,20 +51,23 @@ impl Tasks {
             );
         }
         for step in state.steps.iter().filter(|step| !step.attempts.is_empty()) {
-            text += &self.section(step, text.len() < LARGEST).await?;
+            let (task, has_room) = (&step.task, text.len() < LARGEST);
+            text += &format!("\n## `{}`: {}\n\n", step.path, plain(&task.spec.title));
+            text += &format!("- Status: {}{}\n", task.status, because(task.reason.as_deref()));
+            if step.attempts.iter().all(|attempt| attempt.outcome == Some(TaskStatus::Skipped)) {
+                continue;
+            }
+            text += &self.tries(step).await?;
+            if has_room {
+                text += &self.results(task).await?;
+            }
         }
         Ok(text)
     }
 
-    async fn section(&self, step: &StepState, has_room: bool) -> Result<String, Fault> {
-        let task = &step.task;
-        let mut text = format!("\n## `{}`: {}\n\n", step.path, plain(&task.spec.title));
-        text += &format!("- Status: {}{}\n", task.status, because(task.reason.as_deref()));
-        if step.attempts.iter().all(|attempt| attempt.outcome == Some(TaskStatus::Skipped)) {
-            return Ok(text);
-        }
-        text += &format!("- Cost: {}\n", cost(&step.usage));
-        text.extend(task.commit.as_ref().map(|commit| format!("- Commit: `{commit}`\n")));
+    async fn tries(&self, step: &StepState) -> Result<String, Fault> {
+        let mut text = format!("- Cost: {}\n", cost(&step.usage));
+        text.extend(step.task.commit.as_ref().map(|commit| format!("- Commit: `{commit}`\n")));
         for (number, attempt) in (1..).zip(&step.attempts) {
             let outcome = attempt.outcome.unwrap_or(TaskStatus::InProgress);
             let why = because(attempt.reason.as_deref());
@@ -72,11 +75,12 @@ impl Tasks {
                 &format!("- Attempt {number} (`{}`), {}: {outcome}{why}\n", attempt.session_id, took(length(attempt)));
             text.extend(self.findings(attempt).await?.iter().map(|finding| format!("  - {finding}\n")));
         }
-        if !has_room {
-            return Ok(text);
-        }
+        Ok(text)
+    }
+
+    async fn results(&self, task: &Task) -> Result<String, Fault> {
         let output = self.get(&task.task_id, None).await?.task.output.filter(|output| !as_text(output).is_empty());
-        text.extend(output.map(|output| format!("\nOutput:\n\n{}", block(&output))));
+        let mut text = output.map(|output| format!("\nOutput:\n\n{}", block(&output))).unwrap_or_default();
         if task.commit.is_some() {
             text += &match self.task_diff(&task.task_id, None).await {
                 Ok(patch) => format!("\nDiff:\n\n{}", fenced("diff", &ends(&patch.diff, DIFF_BYTES))),

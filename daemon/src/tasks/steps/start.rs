@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agentd_protocol::id::RunId;
-use agentd_protocol::run::{NewRun, TaskRun};
+use agentd_protocol::run::NewRun;
 use agentd_protocol::session::PermissionMode;
 use agentd_protocol::task::TaskKind;
 use agentd_protocol::workflow::{
@@ -12,11 +12,12 @@ use agentd_protocol::workflow::{
 };
 use agentd_protocol::{Method, code};
 
-use super::expansion;
+use super::{expansion, repeats};
 use crate::config::ProjectConfig;
 use crate::log::Fault;
 use crate::log::text::head;
-use crate::store::{Arrival, Batch};
+use crate::store::Arrival;
+use crate::tasks::graph::Graph;
 use crate::tasks::{Tasks, results, runs};
 use crate::workflows::{Catalogue, Loaded};
 use crate::workspace::Repository;
@@ -57,17 +58,15 @@ impl Tasks {
             Arrival::Repeat(earlier) => return Ok(earlier),
             Arrival::First(receipt) => receipt,
         };
-        let (cwd, name, permission_mode) = (&params.cwd, &params.workflow, params.permission_mode);
-        let wanted = WorkflowPreview::new(cwd, name).inputs(params.inputs).from(params.from);
+        let (name, options) = (&params.workflow, params.options());
+        let wanted = WorkflowPreview::new(&params.cwd, name).inputs(params.inputs).from(params.from);
         let Prepared { config, loaded, inputs, from, warnings } =
-            self.prepare(wanted.permission_mode(permission_mode)).await?;
+            self.prepare(wanted.permission_mode(options.permission_mode)).await?;
         if loaded.outline.untrusted {
             return Err(untrusted(name));
         }
-        let limits = TaskRun::new(cwd).parallel(params.parallel).permission_mode(permission_mode).model(params.model);
-        let limits =
-            limits.effort(params.effort).local_only(params.local_only).on_ask(params.on_ask).allow(params.allow);
-        let mut spec = runs::spec(&limits, &config)?.workflow(name.clone()).max_cost(runs::budget(params.max_cost)?);
+        let spec = runs::spec(options, params.parallel, &config)?;
+        let mut spec = spec.workflow(name.clone()).max_cost(runs::budget(params.max_cost)?);
         let (id, project) = (RunId::generate(), &config.project);
         if let Some(env) = params.env {
             self.0.envs.give(&id, env)?;
@@ -83,20 +82,8 @@ impl Tasks {
         let result = NewRun::new(&id).branch(spec.branch.clone()).warnings(warnings);
         let entries = expansion::begin(&id, spec.clone(), source, &loaded.template, &project.main_root);
         let (entries, board) = (entries.map_err(Fault::invalid)?, self.board(&project.key).await?);
-        self.0.envs.save(&id).await?;
-        let start = async {
-            let (commit, ()) = board.journal.transact(|graph| {
-                runs::only_one_in_place(graph, &spec)?;
-                let statements = receipt.statement(board.journal.stream(), &result)?.into_iter().collect();
-                Ok::<_, Fault>((Batch { entries, statements }, ()))
-            })?;
-            Ok::<_, Fault>(commit.wait().await?)
-        };
-        if let Err(fault) = start.await {
-            self.0.envs.release(&id).await;
-            return Err(fault);
-        }
-        Ok(result)
+        let begin = |graph: &Graph| runs::only_one_in_place(graph, &spec).map(|()| (entries, result));
+        self.record_start(&board, &id, &receipt, begin).await
     }
 
     async fn prepare(&self, params: WorkflowPreview) -> Result<Prepared, Fault> {
@@ -123,6 +110,8 @@ impl Tasks {
         if params.permission_mode == Some(PermissionMode::Plan) {
             warnings.push("plan mode changes nothing, so each step that could is refused".to_owned());
         }
+        let board = self.board(&project.key).await?;
+        warnings.extend(board.journal.read(|graph| repeats::of_run(graph, name, template, &inputs)));
         if let Some(from) = &from {
             starting_point(&project.root, Some(from)).await?;
             let status = Repository(project.root.clone()).git(["status", "--porcelain"]).await?;

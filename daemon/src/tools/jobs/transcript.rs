@@ -35,6 +35,8 @@ pub(crate) struct Transcript {
     /// There is no file for an output of up to this many bytes.
     file_threshold: u64,
     file: Option<io::Result<LogFile>>,
+    /// A standard output with a pipe of its own, and what has come through that alone.
+    stdout: Option<(TextPipe, Box<Transcript>)>,
 }
 
 struct LogFile {
@@ -65,7 +67,25 @@ impl Transcript {
             file_name: String::new(),
             file_threshold: 0,
             file: None,
+            stdout: None,
         }
+    }
+
+    /// Records this pipe too, and keeps what comes through it for [`take_stdout`](Self::take_stdout).
+    pub(crate) fn with_stdout(self, pipe: Option<TextPipe>, scope: &Scope) -> Self {
+        let alone = || Box::new(Self { file_threshold: u64::MAX, ..Self::new(&self.exec, scope) });
+        let stdout = pipe.map(|pipe| (pipe, alone()));
+        Self { stdout, ..self }
+    }
+
+    /// Once the command has ended: its standard output alone, if that had a pipe of its own.
+    pub(crate) async fn take_stdout(&mut self) -> Option<String> {
+        let (mut pipe, mut alone) = self.stdout.take()?;
+        let rest = pipe.written();
+        self.record(&rest).await;
+        alone.record(&rest).await;
+        alone.close().await;
+        Some(alone.excerpt())
     }
 
     /// Shows the output as it grows.
@@ -85,6 +105,12 @@ impl Transcript {
                 biased;
                 outcome = &mut event => return outcome,
                 Some(text) = output.next() => self.record(&text).await,
+                Some(text) = async { self.stdout.as_mut()?.0.next().await } => {
+                    self.record(&text).await;
+                    if let Some((_, alone)) = &mut self.stdout {
+                        alone.record(&text).await;
+                    }
+                }
             }
         }
     }
