@@ -184,7 +184,7 @@ mod tests {
             ("mcp__db__count", json!({"table": 1}), r#"mcp__db__count {"table":1}"#),
             ("odd", json!("not an object"), "odd"),
         ] {
-            assert_eq!(super::call(name, &arguments).render(false), line);
+            assert_eq!(super::call(name, &arguments).text(), line);
         }
     }
 }

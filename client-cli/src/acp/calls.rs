@@ -14,9 +14,9 @@ use crate::output::Line;
 const TITLE_COLUMNS: usize = 160;
 
 pub(super) fn announce(id: &CallId, name: &str, arguments: &Value, cwd: &Path) -> acp::ToolCall {
-    let title = describe::call(name, arguments).render(false).replace('\n', " ");
+    let title = describe::call(name, arguments).text().replace('\n', " ");
     let path = arguments["path"].as_str().filter(|_| matches!(kind(name), ToolKind::Read | ToolKind::Edit));
-    acp::ToolCall::new(id.to_string(), Line::from(title).fit(TITLE_COLUMNS).render(false))
+    acp::ToolCall::new(id.to_string(), Line::from(title).fit(TITLE_COLUMNS).text())
         .kind(kind(name))
         .locations(path.map(|path| acp::ToolCallLocation::new(cwd.join(path))).into_iter().collect())
         .raw_input(arguments.clone())

@@ -16,6 +16,7 @@ use super::prompt::Prompt;
 use crate::commands::trust;
 use crate::ctl::{env, key};
 use crate::exit::usage;
+use crate::output::Line;
 
 /// Each has a name, a description and a hint of its arguments.
 const COMMANDS: [(&str, &str, Option<&str>); 7] = [
@@ -117,7 +118,7 @@ impl Conversation {
         if workspace.trusted || self.untrusted.as_ref() == Some(&workspace.digest) {
             return false;
         }
-        let items: Vec<String> = trust::items(&workspace).iter().map(|line| line.render(false)).collect();
+        let items: Vec<String> = trust::items(&workspace).iter().map(Line::text).collect();
         let (state, items) = (prose(&trust::state(&workspace)), fenced(&items.join("\n")));
         self.panel.remark(&format!("{state}\n{items}\nSend `/trust` to trust these."));
         self.untrusted = Some(workspace.digest);

@@ -6,7 +6,7 @@ use crate::output::Line;
 pub(super) fn fenced(text: &str) -> String {
     let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat((longest + 1).max(3));
-    format!("{fence}\n{}\n{fence}", Line::from(text.trim_end()).render(false))
+    format!("{fence}\n{}\n{fence}", Line::from(text.trim_end()).text())
 }
 
 /// A sentence in which only `code` has a meaning.

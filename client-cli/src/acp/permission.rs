@@ -35,7 +35,7 @@ pub(super) async fn put(
         return Ok(Choice::InWords);
     }
     let fields = acp::ToolCallUpdateFields::new()
-        .title(Line::from(&request.title).render(false))
+        .title(Line::from(&request.title).text())
         .kind(calls::kind(&request.name))
         .raw_input(request.arguments.clone())
         .content(details(panel, request, cwd).await);

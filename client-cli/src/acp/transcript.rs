@@ -92,7 +92,7 @@ impl Transcript {
             }
             // The calls say as much.
             EventKind::AgentStarted(_) | EventKind::SkillLoaded(_) | EventKind::PhaseChanged(_) => None,
-            kind => describe::remark(kind).map(|line| remark(&prose(&line.render(false)))),
+            kind => describe::remark(kind).map(|line| remark(&prose(&line.text()))),
         };
         update.into_iter().collect()
     }

@@ -37,18 +37,21 @@ enum Verb {
     /// Stop the daemon and start it again; open turns go on
     Restart,
     /// Print the end of the daemon's log
-    Logs {
-        /// How many lines
-        #[arg(short = 'n', long, default_value_t = 100)]
-        lines: usize,
-        /// Keep printing what is added
-        #[arg(short, long)]
-        follow: bool,
-    },
+    Logs(Logs),
     /// Print the path of the daemon's socket
     Socket,
     /// Print the daemon's HTTP address, starting it if need be; `http.enabled` turns HTTP on
     Http(Tokens),
+}
+
+#[derive(clap::Args)]
+struct Logs {
+    /// How many lines
+    #[arg(short = 'n', long, default_value_t = 100)]
+    lines: usize,
+    /// Keep printing what is added
+    #[arg(short, long)]
+    follow: bool,
 }
 
 #[derive(clap::Args)]
@@ -78,9 +81,9 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             stop(ctl, DaemonStop::new()).await?;
             show(ctl, Some(&launch::start(paths).await?.1))
         }
-        Verb::Logs { lines, follow } => {
+        Verb::Logs(wanted) => {
             let path = paths.log_file();
-            logs(ctl, &path, lines, follow).await.with_context(|| format!("cannot read {}", path.display()))
+            logs(ctl, &path, wanted).await.with_context(|| format!("cannot read {}", path.display()))
         }
         Verb::Socket => {
             let socket = launch::find(paths).await?.and_then(|(_, info)| info.socket);
@@ -150,7 +153,7 @@ fn show(ctl: &Ctl, info: Option<&Info>) -> Result<()> {
     Ok(())
 }
 
-async fn logs(ctl: &Ctl, path: &Path, count: usize, follow: bool) -> Result<()> {
+async fn logs(ctl: &Ctl, path: &Path, wanted: Logs) -> Result<()> {
     let mut file = match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             note!("The daemon has written no log yet.");
@@ -158,7 +161,7 @@ async fn logs(ctl: &Ctl, path: &Path, count: usize, follow: bool) -> Result<()> 
         }
         opened => opened?,
     };
-    let (mut unprinted, mut count) = (Vec::new(), count);
+    let (mut unprinted, mut count) = (Vec::new(), wanted.lines);
     loop {
         let rotated = std::fs::metadata(path).is_ok_and(|now| file.metadata().is_ok_and(|old| old.ino() != now.ino()));
         file.read_to_end(&mut unprinted)?;
@@ -167,7 +170,7 @@ async fn logs(ctl: &Ctl, path: &Path, count: usize, follow: bool) -> Result<()> 
         for line in text.lines().skip(text.lines().count().saturating_sub(count)) {
             if ctl.json { output::json(&json!({ "line": line })) } else { say!("{line}") }
         }
-        if !follow {
+        if !wanted.follow {
             return Ok(());
         }
         count = usize::MAX;

@@ -99,7 +99,7 @@ impl Page {
             }
             TagEnd::CodeBlock => self.code = None,
             TagEnd::List(_) => self.lists -= 1,
-            TagEnd::Link | TagEnd::Image if !self.text.render(false).ends_with(&self.link) => {
+            TagEnd::Link | TagEnd::Image if !self.text.text().ends_with(&self.link) => {
                 self.text.push(DIM, &format!(" ({})", self.link));
             }
             TagEnd::TableCell => {
@@ -193,7 +193,7 @@ mod tests {
                 "a   b\n──  ────────────────\n1   one two three\n    four five",
             ),
         ] {
-            let rows: Vec<String> = super::render(source, 20).iter().map(|row| row.render(false)).collect();
+            let rows: Vec<String> = super::render(source, 20).iter().map(super::Line::text).collect();
             assert_eq!(rows.join("\n"), shown);
         }
     }

@@ -110,7 +110,7 @@ mod tests {
                 rows.extend(reply.push(&String::from_iter(piece), 30));
             }
             rows.extend(reply.unsettled(30));
-            let text = |rows: &[Line]| rows.iter().map(|row| row.render(true)).collect::<Vec<_>>();
+            let text = |rows: &[Line]| rows.iter().map(Line::painted).collect::<Vec<_>>();
             assert_eq!(text(&rows), text(&whole), "in pieces of {size}");
         }
     }

@@ -239,8 +239,7 @@ impl App<'_> {
         let entries = sessions.iter().map(|session| {
             let place =
                 if session.cwd == self.cwd { String::new() } else { format!(" · {}", human::path(&session.cwd)) };
-            let detail =
-                format!("{} · {}{place}", describe::status(session).render(false), human::ago(session.updated_at));
+            let detail = format!("{} · {}{place}", describe::status(session).text(), human::ago(session.updated_at));
             let label = format!("{}  {}", human::id(session.session_id.as_str()), session.title);
             Entry::new(label, detail, format!("/resume {}", session.session_id))
         });

@@ -136,7 +136,7 @@ mod tests {
     fn a_diff_has_line_numbers() {
         let rows =
             super::numbered("--- a/f\n+++ b/f\n@@ -9,2 +9,3 @@\n a\n-b\n+c\n+d\n@@ -40 +41 @@\n-e\n\\ No newline\n");
-        let rows: Vec<String> = rows.iter().map(|row| row.render(false).trim_start().to_owned()).collect();
+        let rows: Vec<String> = rows.iter().map(|row| row.text().trim_start().to_owned()).collect();
         assert_eq!(rows, ["9  a", "10 -b", "10 +c", "11 +d", "⋮", "40 -e"]);
     }
 }

@@ -116,12 +116,14 @@ impl Line {
         self.pieces().flat_map(|(style, text)| text.graphemes(true).map(move |glyph| (style, glyph)))
     }
 
-    pub(crate) fn render(&self, in_color: bool) -> String {
-        let paint = |(style, text): &(Style, String)| match in_color {
-            true => format!("{style}{text}{style:#}"),
-            false => text.clone(),
-        };
-        self.0.iter().map(paint).collect()
+    /// Without its styles.
+    pub(crate) fn text(&self) -> String {
+        self.pieces().map(|(_, text)| text).collect()
+    }
+
+    /// With the escape sequences of its styles.
+    pub(crate) fn painted(&self) -> String {
+        self.pieces().map(|(style, text)| format!("{style}{text}{style:#}")).collect()
     }
 }
 
@@ -159,7 +161,7 @@ mod tests {
             ("rm -rf x\rls", "rm -rf x␍ls"),
             ("\u{9b}2J \u{202e}txt.exe\x7f", "�2J �txt.exe␡"),
         ] {
-            assert_eq!(Line::from(text).render(true), shown);
+            assert_eq!(Line::from(text).painted(), shown);
         }
     }
 
@@ -171,7 +173,7 @@ mod tests {
             ("日本語の文章", vec!["- 日本語", "  の文章"]),
             ("a\n\n\tb", vec!["- a", "  ", "      b"]),
         ] {
-            assert_eq!(Line::from(text).after("- ", 9).iter().map(|row| row.render(false)).collect::<Vec<_>>(), rows);
+            assert_eq!(Line::from(text).after("- ", 9).iter().map(Line::text).collect::<Vec<_>>(), rows);
         }
     }
 
@@ -179,7 +181,7 @@ mod tests {
     fn a_line_is_cut_by_columns() {
         for (text, width, shown) in [("abc", 3, "abc"), ("a\nbcd", 4, "a b…"), ("日本語", 4, "日…"), ("ab", 0, "")]
         {
-            assert_eq!(Line::from(text).fit(width).render(false), shown);
+            assert_eq!(Line::from(text).fit(width).text(), shown);
         }
     }
 }

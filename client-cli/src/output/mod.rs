@@ -79,9 +79,14 @@ fn keep(line: Line) {
 }
 
 impl Line {
+    /// With its styles, if standard output takes them.
+    pub(crate) fn for_stdout(&self) -> String {
+        if *STDOUT_IN_COLOR { self.painted() } else { self.text() }
+    }
+
     /// Prints it on standard output.
     pub(crate) fn say(&self) {
-        if is_captured() { keep(self.clone()) } else { write(&(self.render(*STDOUT_IN_COLOR) + "\n")) }
+        if is_captured() { keep(self.clone()) } else { write(&(self.for_stdout() + "\n")) }
     }
 
     /// Prints it on standard error.
@@ -92,7 +97,8 @@ impl Line {
 
 /// Prints on standard error, adding no newline.
 pub(crate) fn prompt(line: &Line) {
-    let _ = io::stderr().write_all(line.render(*STDERR_IN_COLOR).as_bytes());
+    let text = if *STDERR_IN_COLOR { line.painted() } else { line.text() };
+    let _ = io::stderr().write_all(text.as_bytes());
 }
 
 /// Prints a value as one line of JSON.

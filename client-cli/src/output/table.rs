@@ -61,7 +61,7 @@ mod tests {
         let mut table = Table::new(["id", "title", "state"]);
         table.row(["日本".into(), "a title that is\nmuch too long".into(), "idle".into()]);
         table.row(["b".into(), "short".into(), "".into()]);
-        let lines: Vec<String> = table.lines(31).iter().map(|line| line.render(false)).collect();
+        let lines: Vec<String> = table.lines(31).iter().map(Line::text).collect();
         assert_eq!(lines, ["ID    TITLE               STATE", "日本  a title that is m…  idle", "b     short"]);
     }
 }

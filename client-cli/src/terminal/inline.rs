@@ -11,7 +11,7 @@ use crossterm::cursor::{Hide, MoveTo, MoveToColumn, MoveUp, Show};
 use crossterm::queue;
 use crossterm::terminal::{BeginSynchronizedUpdate, Clear, ClearType, EndSynchronizedUpdate};
 
-use crate::output::{Line, STDOUT_IN_COLOR};
+use crate::output::Line;
 
 /// The rows of the live region, and the row and column of the cursor if it shows.
 #[derive(Default, PartialEq)]
@@ -44,7 +44,7 @@ impl Inline {
             self.shown.rows.clear();
         }
         for line in finished {
-            write!(out, "{}\r\n", line.render(*STDOUT_IN_COLOR).replace('\n', "\r\n"))?;
+            write!(out, "{}\r\n", line.for_stdout().replace('\n', "\r\n"))?;
         }
         for (index, row) in frame.rows.iter().enumerate() {
             let is_last = index + 1 == frame.rows.len();
@@ -55,7 +55,7 @@ impl Inline {
                 } else {
                     queue!(out, Clear(ClearType::CurrentLine))?
                 }
-                out.write_all(row.render(*STDOUT_IN_COLOR).as_bytes())?;
+                out.write_all(row.for_stdout().as_bytes())?;
             }
             out.write_all(if is_last { b"\r" } else { b"\r\n" })?;
         }

@@ -70,7 +70,7 @@ fn block(event: &EventKind) -> Option<String> {
         EventKind::TurnFinished(turn) if turn.status != TurnStatus::Completed => {
             format!("> The turn ended as {}. {}", turn.status, turn.error.as_deref().unwrap_or_default())
         }
-        other => format!("> {}", describe::remark(other)?.render(false)),
+        other => format!("> {}", describe::remark(other)?.text()),
     })
 }
 

@@ -80,6 +80,12 @@ struct Top<'a> {
     cancelling: Option<Work>,
 }
 
+#[derive(PartialEq)]
+enum Daemon {
+    Up,
+    Away,
+}
+
 impl Top<'_> {
     /// Returns what to look into, or `None` to leave.
     async fn watch(&mut self) -> Result<Option<Work>> {
@@ -96,8 +102,8 @@ impl Top<'_> {
                     Event::Key(key) => Key::from(&key),
                     _ => continue,
                 },
-                Some(is_up) = changes.recv() => {
-                    input.during(self.refresh(is_up)).await?;
+                Some(daemon) = changes.recv() => {
+                    input.during(self.refresh(daemon)).await?;
                     continue;
                 }
                 () = sleep(Duration::from_millis(100)), if is_arming => continue,
@@ -160,8 +166,8 @@ impl Top<'_> {
     }
 
     /// The selection stays with its row, wherever that moves.
-    async fn refresh(&mut self, is_up: bool) {
-        let loaded = if is_up { Board::load(self.ctl).await.ok() } else { None };
+    async fn refresh(&mut self, daemon: Daemon) {
+        let loaded = if daemon == Daemon::Up { Board::load(self.ctl).await.ok() } else { None };
         let Some(board) = loaded else {
             self.board.is_stale = true;
             return;
@@ -204,19 +210,19 @@ impl Top<'_> {
 }
 
 /// Says whenever the board may have changed, and whether the daemon is there.
-async fn watch_daemon(paths: Paths, changed: mpsc::Sender<bool>) -> Result<()> {
+async fn watch_daemon(paths: Paths, changed: mpsc::Sender<Daemon>) -> Result<()> {
     loop {
         let client = launch::reconnect(&paths, Duration::MAX).await?;
         if let Ok(mut events) = client.subscribe(&DaemonSubscribe::new()).await {
             loop {
-                changed.send(true).await?;
+                changed.send(Daemon::Up).await?;
                 if let Ok(None) = tokio::time::timeout(REFRESH, events.next()).await {
                     break;
                 }
                 while let Some(Some(_)) = events.next().now_or_never() {}
             }
         }
-        changed.send(false).await?;
+        changed.send(Daemon::Away).await?;
     }
 }
 
