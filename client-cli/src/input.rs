@@ -15,13 +15,17 @@ use crate::exit::usage;
 /// The prompt: the words, then whatever is piped in.
 pub(crate) async fn prompt(words: &[String]) -> Result<String> {
     let words = typed(words);
-    let piped = if std::io::stdin().is_terminal() { String::new() } else { piped(!words.is_empty()).await? };
+    let piped = if std::io::stdin().is_terminal() { String::new() } else { piped_after(&words).await? };
     Ok([words.as_str(), piped.trim_end()].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
 }
 
-/// The part of the prompt that was given as arguments.
+/// The part of the prompt that was given as arguments. A `-` at either end stands for standard input.
 pub(crate) fn typed(words: &[String]) -> String {
-    words.iter().map(String::as_str).filter(|word| *word != "-").collect::<Vec<_>>().join(" ").trim().to_owned()
+    let words = match words {
+        [rest @ .., dash] | [dash, rest @ ..] if dash == "-" => rest,
+        all => all,
+    };
+    words.join(" ").trim().to_owned()
 }
 
 /// A budget. JSON would carry `nan` and `inf` as no budget at all.
@@ -30,12 +34,18 @@ pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
     dollars.ok_or("expected US dollars as a number of 0 or more, such as 2.5")
 }
 
-async fn piped(may_surprise: bool) -> Result<String> {
+/// What follows `/continue`: a new budget, or nothing.
+pub(crate) fn new_budget(text: &str) -> Result<Option<f64>> {
+    let budget = (!text.is_empty()).then(|| dollars(text.trim_start_matches('$')));
+    budget.transpose().map_err(|_| usage("the budget is a number of dollars, as in /continue 5"))
+}
+
+async fn piped_after(typed: &str) -> Result<String> {
     let mut reading = tokio::task::spawn_blocking(|| read_bounded(std::io::stdin(), "the piped input"));
     let bytes = match tokio::time::timeout(Duration::from_secs(2), &mut reading).await {
         Ok(read) => read??,
         Err(_) => {
-            if may_surprise {
+            if !typed.is_empty() {
                 note!("Waiting for the end of standard input, which joins the prompt. `</dev/null` leaves it out.");
             }
             reading.await??
@@ -77,8 +87,7 @@ pub(crate) fn file(cwd: &Path, name: &str) -> Result<Attachment> {
 
 pub(crate) fn image(path: &Path) -> Result<Attachment> {
     let name = path.display().to_string();
-    let bytes = std::fs::File::open(path).map_err(anyhow::Error::from).and_then(|file| read_bounded(file, "it"));
-    let bytes = bytes.map_err(|error| usage(format!("cannot attach {name}: {error:#}")))?;
+    let bytes = read_file(path).map_err(|error| usage(format!("cannot attach {name}: {error:#}")))?;
     let media_type = match bytes.as_slice() {
         [0x89, b'P', b'N', b'G', ..] => "image/png",
         [0xff, 0xd8, 0xff, ..] => "image/jpeg",
@@ -89,6 +98,15 @@ pub(crate) fn image(path: &Path) -> Result<Attachment> {
     Ok(Attachment::Image(ImageAttachment::new(media_type, base64::engine::general_purpose::STANDARD.encode(bytes))))
 }
 
+pub(crate) fn json(path: &Path) -> Result<serde_json::Value> {
+    let value = read_file(path).and_then(|bytes| Ok(serde_json::from_str(&decode(&bytes))?));
+    value.map_err(|error| usage(format!("cannot read {}: {error:#}", path.display())))
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    read_bounded(std::fs::File::open(path)?, "it")
+}
+
 fn read_bounded(source: impl Read, name: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
@@ -96,11 +114,6 @@ fn read_bounded(source: impl Read, name: &str) -> Result<Vec<u8>> {
         return Err(usage(format!("{name} is larger than the limit of {} MiB", MAX_REQUEST_BYTES >> 20)));
     }
     Ok(bytes)
-}
-
-pub(crate) fn json(path: &Path) -> Result<serde_json::Value> {
-    let wrong = |why: &dyn std::fmt::Display| usage(format!("cannot read {}: {why}", path.display()));
-    serde_json::from_str(&decode(&std::fs::read(path).map_err(|error| wrong(&error))?)).map_err(|error| wrong(&error))
 }
 
 #[cfg(test)]

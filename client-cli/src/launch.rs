@@ -164,7 +164,7 @@ fn spawn(paths: &Paths) -> Result<Child> {
     // SAFETY: setsid is async-signal-safe.
     unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
     command.spawn().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => usage("agentd is neither beside agentctl nor on PATH: install both with `make install`"),
+        ErrorKind::NotFound => usage("agentd is neither beside agentctl nor on PATH: keep the two in one folder"),
         _ => anyhow!("cannot start {}: {error}", program().display()),
     })
 }

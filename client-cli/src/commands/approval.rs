@@ -24,9 +24,13 @@ enum Verb {
         session: Option<String>,
     },
     /// Show the whole command, diff or question
-    Show { id: String },
+    Show {
+        /// From `approval list`
+        id: String,
+    },
     /// Let the call run
     Allow {
+        /// From `approval list`
         id: String,
         /// Also save a rule, so that calls like it no longer ask
         #[arg(long)]
@@ -37,6 +41,7 @@ enum Verb {
     },
     /// Refuse the call, or decline the question
     Deny {
+        /// From `approval list`
         id: String,
         /// Tell the model why, or what to do instead
         #[arg(short, long)]
@@ -44,6 +49,7 @@ enum Verb {
     },
     /// Answer a question
     Answer {
+        /// From `approval list`
         id: String,
         /// Your words, or the number of a choice
         #[arg(required = true)]

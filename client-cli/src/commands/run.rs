@@ -1,19 +1,21 @@
 //! `agentctl run`: one turn, from the prompt to the answer.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use agentd_protocol::context::SessionBrief;
+use agentd_protocol::history::SessionDelete;
+use agentd_protocol::id::{SessionId, TurnId};
 use agentd_protocol::session::{Session, SessionCreate, SessionEnd, SessionStatus};
-use agentd_protocol::turn::{Delivery, SessionPrompt, TurnOptions};
+use agentd_protocol::turn::{Attachment, Delivery, SessionPrompt, TurnFinished, TurnOptions};
 use anyhow::Result;
 use serde_json::json;
 
 use crate::choices::Choices;
 use crate::commands::{diff, setup, trust};
 use crate::ctl::{Ctl, env, key};
-use crate::exit::usage;
+use crate::exit::{refusal, usage};
 use crate::follow::printer::Form;
 use crate::follow::{Follower, verdict};
 use crate::output::{self, Line, human};
@@ -66,7 +68,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
     max_cost: Option<f64>,
     /// Fail after this many model calls
-    #[arg(long, value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     max_steps: Option<u32>,
     /// Hold the answer to the JSON schema in this file
     #[arg(long, value_name = "FILE")]
@@ -80,21 +82,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
-    let files = args.file.iter().map(|name| input::file(&ctl.cwd, name));
-    let attachments = files.chain(args.image.iter().map(|path| input::image(path))).collect::<Result<Vec<_>>>()?;
-    let text = input::prompt(&args.prompt).await?;
-    if text.is_empty() && attachments.is_empty() {
-        return Err(usage(
-            "the prompt is empty: give it as an argument, or pipe it in. `agentctl` alone is interactive.",
-        ));
-    }
-    if text.trim_start().starts_with('!') && text != input::typed(&args.prompt) {
-        return Err(usage(
-            "a prompt that begins with ! is a command, and piped text is never run as one: give `</dev/null` to run \
-             the command, or begin with words that say what to do with the text",
-        ));
-    }
-
+    let (text, attachments) = args.input(ctl).await?;
     let schema = args.output_schema.as_deref().map(input::json).transpose()?;
     let options = TurnOptions::new().plan(args.plan).no_validate(args.no_validate).max_cost(args.max_cost);
     let options = options.max_steps(args.max_steps).output_schema(schema);
@@ -103,76 +91,47 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         true => Some(ctl.session(args.session.as_deref()).await?),
         false => None,
     };
-    let cwd = existing.as_ref().map_or(&ctl.cwd, |session| &session.cwd);
-    if args.trust {
-        trust::grant(ctl, cwd).await?
-    } else {
-        let inert = trust::offer(ctl, cwd).await?;
-        if !args.no_validate
-            && (ctl.json || !ask::is_possible())
-            && inert.iter().any(|key| key.starts_with("validate.c"))
-        {
-            return Err(usage(
-                "this project's check is not trusted yet: give --trust to run it, or --no-validate to go without",
-            ));
-        }
-    }
-    if existing.is_none() {
-        setup::offer(ctl, &args.choices).await?;
-    }
+    args.settle_trust(ctl, existing.as_ref().map_or(&ctl.cwd, |session| &session.cwd)).await?;
     let (session, after) = match &existing {
         Some(Session { session_id, last_seq, .. }) => {
             args.choices.apply(ctl, session_id).await?;
             (session_id.clone(), *last_seq)
         }
-        None => (args.choices.create_from(ctl, SessionCreate::new(&ctl.cwd).worktree(args.worktree)).await?, 0),
+        None => {
+            setup::offer(ctl, &args.choices).await?;
+            (args.choices.create_from(ctl, SessionCreate::new(&ctl.cwd).worktree(args.worktree)).await?, 0)
+        }
     };
     let delivery = if args.steer { Delivery::Steer } else { Delivery::Queue };
     let prompt = SessionPrompt::new(&session, text).attachments(attachments).delivery(delivery).allow(args.allow);
     let prompt = prompt.options(options).env(env()).idempotency_key(key());
 
-    if args.detach {
-        let turn = ctl.insist(&prompt).await?.turn_id;
+    let follower = if args.detach { None } else { Some(Follower::open(ctl, &session, after, Form::Answer).await?) };
+    let began = Instant::now();
+    let queued = ctl.insist(&prompt).await;
+    // An empty session would be the folder's latest, which the next `--continue` takes.
+    if existing.is_none() && queued.as_ref().is_err_and(|error| refusal(error).is_some()) {
+        let _ = ctl.call(&SessionDelete::new(&session)).await;
+    }
+    let turn = queued?.turn_id;
+    let Some(mut follower) = follower else {
         if ctl.json {
             output::json(&json!({ "sessionId": session, "turnId": turn }))
         } else {
             say!("{session}")
         }
         return Ok(());
-    }
-    let mut follower = Follower::open(ctl, &session, after, Form::Answer).await?;
-    let began = Instant::now();
-    let turn = ctl.insist(&prompt).await?.turn_id;
+    };
     if !args.steer && existing.is_some_and(|session| session.status != SessionStatus::Idle) {
         note!("Queued behind the turn that is under way.");
     }
     let finished = follower.turn(&turn).await?;
     if !ctl.json {
-        if !finished.files.is_empty()
-            && std::io::stderr().is_terminal()
-            && let Err(error) = diff::present(ctl, &session, &turn).await
-        {
-            warn!("could not show the changes: {error:#}");
+        sum_up(ctl, &session, &turn, &finished, began).await;
+        if args.worktree {
+            let id = human::id(session.as_str());
+            note!("The changes are in a worktree. `agentctl session apply {id}` brings them here.");
         }
-        describe::result(&finished).iter().for_each(Line::note);
-        let (id, took) = (human::id(session.as_str()), human::duration(began.elapsed().as_millis() as u64));
-        Line::default()
-            .dim(format!("Session {id}: {took}, {}", describe::usage(&finished.tree_usage.unwrap_or(finished.usage))))
-            .note();
-    }
-    if !ctl.json
-        && ctl
-            .call(&SessionBrief::new(&session))
-            .await
-            .is_ok_and(|brief| !brief.agents.is_empty() || !brief.jobs.is_empty())
-    {
-        note!("Work goes on in the background. `agentctl attach --follow {}` follows it.", human::id(session.as_str()));
-    }
-    if args.worktree && !ctl.json {
-        note!(
-            "The changes are in a worktree. `agentctl session apply {}` brings them here.",
-            human::id(session.as_str())
-        );
     }
     if !args.steer
         && let Err(error) = ctl.call(&SessionEnd::new(&session)).await
@@ -180,4 +139,58 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         warn!("could not end the session: {error:#}");
     }
     verdict(&finished)
+}
+
+impl Args {
+    /// The prompt's text, and what goes with it.
+    async fn input(&self, ctl: &Ctl) -> Result<(String, Vec<Attachment>)> {
+        let files = self.file.iter().map(|name| input::file(&ctl.cwd, name));
+        let attachments = files.chain(self.image.iter().map(|path| input::image(path))).collect::<Result<Vec<_>>>()?;
+        let text = input::prompt(&self.prompt).await?;
+        if text.is_empty() && attachments.is_empty() {
+            return Err(usage(
+                "the prompt is empty: give it as an argument, or pipe it in. `agentctl` alone is interactive.",
+            ));
+        }
+        if text.trim_start().starts_with('!') && text != input::typed(&self.prompt) {
+            return Err(usage(
+                "a prompt that begins with ! is a command, and piped text is never run as one: give `</dev/null` to \
+                 run the command, or begin with words that say what to do with the text",
+            ));
+        }
+        Ok((text, attachments))
+    }
+
+    /// A script must not pass for checked when the project's check was left out for want of trust.
+    async fn settle_trust(&self, ctl: &Ctl, cwd: &Path) -> Result<()> {
+        if self.trust {
+            return trust::grant(ctl, cwd).await;
+        }
+        let inert = trust::offer(ctl, cwd).await?;
+        let is_script = ctl.json || !ask::is_possible();
+        if is_script && !self.no_validate && inert.iter().any(|key| key.starts_with("validate.c")) {
+            return Err(usage(
+                "this project's check is not trusted yet: give --trust to run it, or --no-validate to go without",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Says what the turn changed and cost, and what it left running.
+async fn sum_up(ctl: &Ctl, session: &SessionId, turn: &TurnId, finished: &TurnFinished, began: Instant) {
+    if !finished.files.is_empty()
+        && std::io::stderr().is_terminal()
+        && let Err(error) = diff::present(ctl, session, turn).await
+    {
+        warn!("could not show the changes: {error:#}");
+    }
+    describe::result(finished).iter().for_each(Line::note);
+    let (id, took) = (human::id(session.as_str()), human::duration(began.elapsed().as_millis() as u64));
+    let usage = describe::usage(&finished.tree_usage.unwrap_or(finished.usage));
+    Line::default().dim(format!("Session {id}: {took}, {usage}")).note();
+    let brief = ctl.call(&SessionBrief::new(session)).await;
+    if brief.is_ok_and(|brief| !brief.agents.is_empty() || !brief.jobs.is_empty()) {
+        note!("Work goes on in the background. `agentctl attach --follow {id}` follows it.");
+    }
 }

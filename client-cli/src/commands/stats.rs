@@ -13,6 +13,7 @@ const DAY_MS: i64 = 86_400_000;
 /// Show the tokens and the money spent, the local share and the cache hit rate
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// What each row stands for
     #[arg(long, default_value = "day", value_parser = one_of::<Grouping>(Grouping::NAMES))]
     by: Grouping,
     /// How far back to count

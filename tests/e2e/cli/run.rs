@@ -38,6 +38,8 @@ fn piped_text_joins_the_prompt_in_any_encoding() {
     assert_has(rig.model.last_request().news(), "explain\n\ncafé");
     rig.agentctl(["run"]).pipe("only piped").ok();
     assert_has(rig.model.last_request().news(), "only piped");
+    rig.agentctl(["run", "is", "5", "-", "3", "-"]).pipe("two?").ok();
+    assert_has(rig.model.last_request().news(), "is 5 - 3\n\ntwo?");
 }
 
 #[test]
@@ -53,8 +55,8 @@ fn files_and_images_are_attached() {
 }
 
 #[test]
-fn bad_input_is_refused_before_a_session_exists() {
-    let rig = Rig::new([]).file("a.txt", "text");
+fn bad_input_is_refused_and_leaves_no_session() {
+    let rig = Rig::new([]).file("a.txt", "text").git();
     for (ran, cause) in [
         (rig.ctl(["run"]), "the prompt is empty"),
         (rig.ctl(["run", "--mode", "yolo", "hi"]), "acceptEdits"),
@@ -65,6 +67,10 @@ fn bad_input_is_refused_before_a_session_exists() {
         (rig.ctl(["run", "--continue", "hi"]), "there is no session in"),
         (rig.ctl(["run", "--session", "beef", "hi"]), "beef"),
         (rig.ctl(["run", "--model", "nobody/nothing", "hi"]), "nobody"),
+        (rig.ctl(["run", "--allow", "Bash((", "hi"]), "is not valid"),
+        (rig.ctl(["run", "--allow", "Bash((", "--detach", "--worktree", "hi"]), "is not valid"),
+        (rig.ctl(["run", "--max-steps", "0", "hi"]), "--max-steps"),
+        (rig.ctl(["run", "--output-schema", "/dev/zero", "hi"]), "larger than the limit"),
         (rig.ctl(["--mode", "plan", "run", "hi"]), "after the command"),
         (rig.agentctl(["run"]).pipe(b"\x7fELF\0\0"), "not text"),
         (rig.ctl([]), "needs a terminal"),
@@ -72,6 +78,7 @@ fn bad_input_is_refused_before_a_session_exists() {
         assert_has(ran.exits(2).stderr, cause);
     }
     assert_eq!(rig.ctl(["session", "list", "--json"]).ok().json()["sessions"], json!([]));
+    assert_eq!(rig.sh("git worktree list").lines().count(), 1);
 }
 
 #[test]
