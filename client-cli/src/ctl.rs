@@ -98,9 +98,7 @@ impl Ctl {
         let mut params = SessionList::new().cwd(self.cwd.clone());
         loop {
             let page = self.call(&params).await?;
-            if let Some(session) =
-                page.sessions.into_iter().find(|session| session.parent_id.is_none() && session.agent.is_none())
-            {
+            if let Some(session) = page.sessions.into_iter().find(is_users_own) {
                 return Ok(session);
             }
             params.cursor = Some(page.next_cursor.ok_or_else(|| {
@@ -137,6 +135,11 @@ impl Ctl {
         }
         Ok(whole)
     }
+}
+
+/// Whether a session is neither a subagent nor an attempt at a task or a step.
+pub(crate) fn is_users_own(session: &Session) -> bool {
+    session.parent_id.is_none() && session.agent.is_none()
 }
 
 /// This client's environment, for the daemon to run commands in. Variables that are not Unicode cannot be sent.

@@ -16,6 +16,7 @@ use super::prompt::Prompt;
 use crate::commands::trust;
 use crate::ctl::{env, key};
 use crate::exit::usage;
+use crate::input;
 use crate::output::Line;
 
 /// Each has a name, a description and a hint of its arguments.
@@ -89,13 +90,9 @@ impl Conversation {
     }
 
     async fn resume(&self, budget: &str) -> Result<Option<TurnId>> {
-        let dollars = Some(budget.trim_start_matches('$')).filter(|_| !budget.is_empty()).map(|text| {
-            let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
-            number.ok_or_else(|| usage("the budget is a number of dollars, as in /continue 5"))
-        });
         // The turn that is resumed may be a subagent's.
         let turn = self.ctl.insist(&SessionGet::new(&self.id)).await?.turn_id;
-        let resume = SessionResume::new(&self.id).max_cost(dollars.transpose()?).env(env());
+        let resume = SessionResume::new(&self.id).max_cost(input::new_budget(budget)?).env(env());
         if self.ctl.insist(&resume).await?.turn_id.is_none() && turn.is_none() {
             self.panel.remark("No turn is paused.");
         }

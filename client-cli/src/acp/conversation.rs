@@ -31,7 +31,8 @@ const PATIENCE: Duration = Duration::MAX;
 const HOW_TO_GO_ON: &str = "Send `/continue` to go on, `/continue DOLLARS` for a new budget, or `/cancel`.";
 
 pub(super) enum Order {
-    Load(Box<Session>, Servers, Reply),
+    Load(PermissionMode, Servers, Reply),
+    SetMode(PermissionMode, Reply),
     Prompt(Vec<acp::ContentBlock>, Reply),
     Cancel,
 }
@@ -92,7 +93,7 @@ impl Conversation {
         loads.chain(self.waiting.into_iter().map(|prompt| prompt.reply)).for_each(|reply| reply.refuse(&error));
         orders.close();
         while let Some(order) = orders.recv().await {
-            if let Order::Load(.., reply) | Order::Prompt(_, reply) = order {
+            if let Order::Load(.., reply) | Order::SetMode(_, reply) | Order::Prompt(_, reply) = order {
                 reply.refuse(&error);
             }
         }
@@ -101,21 +102,25 @@ impl Conversation {
     async fn attend(&mut self, orders: &mut mpsc::Receiver<Order>) -> Result<()> {
         loop {
             let outcome = tokio::select! {
-                            biased;
-                            order = orders.recv() => match order {
-                                Some(Order::Load(session, servers, reply)) => {
-                                    self.loading.push((session.permission_mode, reply));
-                                    self.servers = servers;
-                                    Ok(self.replay().await?)
-                                }
-                                Some(Order::Prompt(blocks, reply)) => self.prompt(blocks, reply).await,
-                                Some(Order::Cancel) if std::mem::take(&mut self.is_stop_taken) => Ok(()),
-            Some(Order::Cancel) => self.cancel().await,
-                                None => return Ok(()),
-                            },
-                            Some(choice) = OptionFuture::from(self.asking.as_mut()) => self.on_choice(choice).await,
-                            item = self.panel.room().then(|()| self.feed.next()) => self.on_item(item?).await,
-                        };
+                biased;
+                order = orders.recv() => match order {
+                    Some(Order::Load(mode, servers, reply)) => {
+                        self.loading.push((mode, reply));
+                        self.servers = servers;
+                        Ok(self.replay().await?)
+                    }
+                    Some(Order::SetMode(mode, reply)) => {
+                        reply.send(self.set_mode(mode).await);
+                        Ok(())
+                    }
+                    Some(Order::Prompt(blocks, reply)) => self.prompt(blocks, reply).await,
+                    Some(Order::Cancel) if std::mem::take(&mut self.is_stop_taken) => Ok(()),
+                    Some(Order::Cancel) => self.cancel().await,
+                    None => return Ok(()),
+                },
+                Some(choice) = OptionFuture::from(self.asking.as_mut()) => self.on_choice(choice).await,
+                item = self.panel.room().then(|()| self.feed.next()) => self.on_item(item?).await,
+            };
             if let Err(error) = outcome {
                 self.panel.remark(&prose(&format!("error: {error:#}")));
             }
@@ -128,6 +133,11 @@ impl Conversation {
         self.feed = Feed::open(&self.ctl, &self.id, 0, PATIENCE).await?;
         (self.transcript, self.has_offered_commands) = (Transcript::new(&self.ctl.cwd), false);
         Ok(())
+    }
+
+    async fn set_mode(&self, mode: PermissionMode) -> Result<acp::SetSessionModeResponse> {
+        self.ctl.insist(&SessionUpdate::new(&self.id).permission_mode(Some(mode))).await?;
+        Ok(acp::SetSessionModeResponse::new())
     }
 
     async fn prompt(&mut self, blocks: Vec<acp::ContentBlock>, reply: Reply) -> Result<()> {

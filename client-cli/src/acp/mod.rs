@@ -12,7 +12,9 @@ mod prompt;
 mod setup;
 mod transcript;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{self as acp, CancelNotification, ClientRequest};
@@ -29,10 +31,10 @@ use editor::{Editor, Reply};
 use futures_util::future::join_all;
 use setup::Servers;
 use tokio::sync::mpsc;
-use tokio::task::LocalSet;
+use tokio::task::{JoinSet, LocalSet};
 
 use crate::choices::Choices;
-use crate::ctl::Ctl;
+use crate::ctl::{Ctl, is_users_own};
 use crate::exit::usage;
 use crate::launch;
 
@@ -47,11 +49,12 @@ enum Incoming {
     Cancel(CancelNotification),
 }
 
-struct Bridge<'a> {
-    ctl: &'a Ctl,
+#[derive(Clone)]
+struct Bridge {
+    ctl: Rc<Ctl>,
     choices: Choices,
     editor: Editor,
-    conversations: HashMap<SessionId, mpsc::Sender<Order>>,
+    conversations: Rc<RefCell<HashMap<SessionId, mpsc::Sender<Order>>>>,
 }
 
 /// Serves until the editor closes standard input. Work under way goes on.
@@ -76,12 +79,17 @@ pub(crate) async fn serve(ctl: &Ctl, choices: Choices) -> Result<()> {
         )
         .connect_with(transport, async |link| {
             let editor = Editor::new(link.clone(), unsent);
-            let mut bridge = Bridge { ctl, choices, editor, conversations: HashMap::new() };
+            let mut bridge =
+                Bridge { ctl: ctl.within(&ctl.cwd, None).into(), choices, editor, conversations: Rc::default() };
+            let mut answering = JoinSet::new();
             loop {
                 tokio::select! {
                     biased;
-                    Some(message) = incoming.recv() => bridge.take(message).await,
-                    () = link.incoming_closed() => break,
+                    Some(_) = answering.join_next() => {}
+                    Some(message) = incoming.recv(), if answering.len() < BACKLOG => {
+                        bridge.take(message, &mut answering).await
+                    }
+                    () = link.incoming_closed(), if answering.is_empty() => break,
                 }
             }
             let _ = tokio::time::timeout(FAREWELL, bridge.leave()).await;
@@ -90,8 +98,10 @@ pub(crate) async fn serve(ctl: &Ctl, choices: Choices) -> Result<()> {
     LocalSet::new().run_until(connection).await.map_err(|error| anyhow!("lost the editor: {error}"))
 }
 
-impl Bridge<'_> {
-    async fn take(&mut self, message: Incoming) {
+impl Bridge {
+    /// It never waits for the daemon, which would hold up every session's cancel. What concerns an open session goes
+    /// to its conversation, in order; the rest is answered by a task in `answering`.
+    async fn take(&mut self, message: Incoming, answering: &mut JoinSet<()>) {
         let (request, reply) = match message {
             Incoming::Request(request, reply) => (*request, reply),
             Incoming::Cancel(cancel) => {
@@ -101,29 +111,49 @@ impl Bridge<'_> {
                 return;
             }
         };
+        let bridge = self.clone();
         match request {
             ClientRequest::InitializeRequest(hello) => {
                 self.editor.has_buffers = hello.client_capabilities.fs.read_text_file;
                 reply.send(Ok(setup::introduction()));
             }
-            ClientRequest::NewSessionRequest(new) => reply.send(self.create(new).await),
-            ClientRequest::LoadSessionRequest(load) => match self.load(load).await {
-                Ok((orders, session, servers)) => drop(orders.send(Order::Load(session.into(), servers, reply)).await),
-                Err(error) => reply.refuse(&error),
+            ClientRequest::NewSessionRequest(new) => {
+                answering.spawn_local(async move { reply.send(bridge.create(new).await) });
+            }
+            ClientRequest::ListSessionsRequest(list) => {
+                answering.spawn_local(async move { reply.send(bridge.list(list).await) });
+            }
+            ClientRequest::LoadSessionRequest(load) => {
+                answering.spawn_local(async move {
+                    let id = load.session_id.clone();
+                    match bridge.load(load).await {
+                        Ok((mode, servers)) => bridge.order(&id, reply, |it| Order::Load(mode, servers, it)).await,
+                        Err(error) => reply.refuse(&error),
+                    }
+                });
+            }
+            ClientRequest::SetSessionModeRequest(change) => match change.mode_id.0.parse::<PermissionMode>() {
+                Ok(mode) => self.order(&change.session_id, reply, |it| Order::SetMode(mode, it)).await,
+                Err(why) => reply.refuse(&usage(why)),
             },
-            ClientRequest::ListSessionsRequest(list) => reply.send(self.list(list).await),
-            ClientRequest::SetSessionModeRequest(change) => reply.send(self.set_mode(change).await),
-            ClientRequest::PromptRequest(prompt) => match self.conversation(&prompt.session_id) {
-                Ok(orders) => drop(orders.send(Order::Prompt(prompt.prompt, reply)).await),
-                Err(error) => reply.refuse(&error),
-            },
+            ClientRequest::PromptRequest(prompt) => {
+                let blocks = prompt.prompt;
+                self.order(&prompt.session_id, reply, |it| Order::Prompt(blocks, it)).await
+            }
             _ => drop(reply.0.respond_with_error(Error::method_not_found())),
         }
     }
 
-    async fn create(&mut self, new: acp::NewSessionRequest) -> Result<acp::NewSessionResponse> {
+    async fn order(&self, id: &acp::SessionId, reply: Reply, order: impl FnOnce(Reply) -> Order) {
+        match self.conversation(id) {
+            Ok(orders) => drop(orders.send(order(reply)).await),
+            Err(error) => reply.refuse(&error),
+        }
+    }
+
+    async fn create(&self, new: acp::NewSessionRequest) -> Result<acp::NewSessionResponse> {
         let servers = setup::servers(new.mcp_servers)?;
-        let id = self.choices.create_from(self.ctl, SessionCreate::new(new.cwd)).await?;
+        let id = self.choices.create_from(&self.ctl, SessionCreate::new(new.cwd)).await?;
         let session = self.ctl.insist(&SessionUpdate::new(&id).mcp_servers(servers.clone())).await;
         if session.is_err() {
             let _ = self.ctl.call(&SessionDelete::new(&id)).await;
@@ -133,8 +163,7 @@ impl Bridge<'_> {
         Ok(acp::NewSessionResponse::new(id.to_string()).modes(setup::modes(session.permission_mode)))
     }
 
-    /// A session that is open already keeps its conversation, and with it the prompts that wait for their answers.
-    async fn load(&mut self, load: acp::LoadSessionRequest) -> Result<(mpsc::Sender<Order>, Session, Servers)> {
+    async fn load(&self, load: acp::LoadSessionRequest) -> Result<(PermissionMode, Servers)> {
         let servers = setup::servers(load.mcp_servers)?;
         let id = SessionId::from(&*load.session_id.0);
         let whole = self.ctl.insist(&SessionGet::new(&id)).await?.session_id;
@@ -144,25 +173,27 @@ impl Bridge<'_> {
         // An editor that brings none must not take away those of another.
         let brought = Some(servers.clone()).filter(|servers| !servers.is_empty());
         let session = self.ctl.insist(&SessionUpdate::new(id).mcp_servers(brought)).await?;
-        if self.conversation(&load.session_id).is_err() {
-            self.follow(&session, servers.clone()).await?;
-        }
-        Ok((self.conversation(&load.session_id)?.clone(), session, servers))
+        self.follow(&session, servers.clone()).await?;
+        Ok((session.permission_mode, servers))
     }
 
-    async fn follow(&mut self, session: &Session, servers: Servers) -> Result<()> {
+    /// A session that is open already keeps its conversation, and with it the prompts that wait for their answers.
+    async fn follow(&self, session: &Session, servers: Servers) -> Result<()> {
         // It only gives the first prompt a head start.
         let _ = self.ctl.call(&IndexPrepare::new(&session.cwd)).await;
-        let (orders, queue) = mpsc::channel(BACKLOG);
-        let conversation = Conversation::open(self.ctl, self.editor.about(session), session, servers).await?;
-        tokio::task::spawn_local(conversation.run(queue));
-        self.conversations.insert(session.session_id.clone(), orders);
+        let conversation = Conversation::open(&self.ctl, self.editor.about(session), session, servers).await?;
+        let mut open = self.conversations.borrow_mut();
+        if open.get(&session.session_id).is_none_or(mpsc::Sender::is_closed) {
+            let (orders, queue) = mpsc::channel(BACKLOG);
+            tokio::task::spawn_local(conversation.run(queue));
+            open.insert(session.session_id.clone(), orders);
+        }
         Ok(())
     }
 
     async fn list(&self, list: acp::ListSessionsRequest) -> Result<acp::ListSessionsResponse> {
         let page = self.ctl.insist(&SessionList::new().cwd(list.cwd).cursor(list.cursor)).await?;
-        let own = page.sessions.into_iter().filter(|session| session.parent_id.is_none() && session.agent.is_none());
+        let own = page.sessions.into_iter().filter(is_users_own);
         let sessions = own.map(|session| {
             acp::SessionInfo::new(session.session_id.to_string(), session.cwd)
                 .title(Some(session.title).filter(|title| !title.is_empty()))
@@ -171,21 +202,16 @@ impl Bridge<'_> {
         Ok(acp::ListSessionsResponse::new(sessions.collect()).next_cursor(page.next_cursor))
     }
 
-    async fn set_mode(&self, change: acp::SetSessionModeRequest) -> Result<acp::SetSessionModeResponse> {
-        let mode = Some(change.mode_id.0.parse::<PermissionMode>().map_err(usage)?);
-        self.ctl.insist(&SessionUpdate::new(&*change.session_id.0).permission_mode(mode)).await?;
-        Ok(acp::SetSessionModeResponse::new())
-    }
-
-    fn conversation(&self, id: &acp::SessionId) -> Result<&mpsc::Sender<Order>> {
-        let open = self.conversations.get(&SessionId::from(&*id.0)).filter(|orders| !orders.is_closed());
+    fn conversation(&self, id: &acp::SessionId) -> Result<mpsc::Sender<Order>> {
+        let open = self.conversations.borrow().get(&SessionId::from(&*id.0)).filter(|it| !it.is_closed()).cloned();
         open.ok_or_else(|| usage(format!("session {id} is not open in this editor: load it, or start a new one")))
     }
 
     /// It starts no daemon.
     async fn leave(&self) {
         if let Ok(Some((client, _))) = launch::find(&self.ctl.paths).await {
-            join_all(self.conversations.keys().map(async |id| client.call(&SessionEnd::new(id)).await)).await;
+            let open: Vec<SessionId> = self.conversations.borrow().keys().cloned().collect();
+            join_all(open.iter().map(async |id| client.call(&SessionEnd::new(id)).await)).await;
         }
     }
 }

@@ -1,5 +1,9 @@
 //! Prompts, cancels, and sessions that outlive the editor and the daemon.
 
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+
 use super::Editor;
 use crate::harness::*;
 
@@ -54,6 +58,45 @@ fn a_cancel_withdraws_queued_prompts_too_and_does_nothing_when_idle() {
     editor.call("session/cancel", json!({}));
     editor.run("three");
     assert_eq!(rig.model.requests().len(), 2);
+}
+
+/// Passes a client's connections on to the daemon, but for the requests that hold `word`. Gives the daemon's own socket.
+fn withhold(rig: &Rig, word: &'static str) -> PathBuf {
+    let (socket, real, note) = (rig.socket(), rig.socket().with_file_name("real"), rig.path("withheld"));
+    std::fs::rename(&socket, &real).unwrap();
+    let (listener, target) = (UnixListener::bind(socket).unwrap(), real.clone());
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let (mut daemon, note) = (UnixStream::connect(&target).unwrap(), note.clone());
+            let (mut answers, mut back) = (daemon.try_clone().unwrap(), client.try_clone().unwrap());
+            std::thread::spawn(move || std::io::copy(&mut answers, &mut back));
+            std::thread::spawn(move || {
+                BufReader::new(client).lines().map_while(Result::ok).try_for_each(|line| match line.contains(word) {
+                    true => std::fs::write(&note, line),
+                    false => writeln!(daemon, "{line}"),
+                })
+            });
+        }
+    });
+    real
+}
+
+#[test]
+fn a_slow_request_holds_up_no_other_sessions_cancel() {
+    let rig = Rig::new([say("Slowly ").stall()]);
+    rig.start();
+    let real = withhold(&rig, "sluggish");
+    let editor = Editor::open(&rig, "default");
+    let prompt = editor.prompt("one");
+    editor.hear("Slowly");
+    for method in ["session/new", "session/list", "session/load"] {
+        let params = json!({"cwd": rig.path("sluggish"), "sessionId": "sluggish", "mcpServers": []});
+        editor.remote.call("editor/begin", json!({"method": method, "params": params}));
+        eventually("the request is on its way", || std::fs::remove_file(rig.path("withheld")).is_ok());
+    }
+    editor.call("session/cancel", json!({}));
+    assert_eq!(editor.answer(&prompt), "cancelled");
+    std::fs::rename(real, rig.socket()).unwrap();
 }
 
 #[test]
