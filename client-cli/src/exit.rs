@@ -33,11 +33,15 @@ pub(crate) fn refusal(error: &anyhow::Error) -> Option<i32> {
     }
 }
 
+/// The error in words, unless the output has said it already.
+pub(crate) fn complaint(error: &anyhow::Error) -> Option<Line> {
+    let is_said = matches!(error.downcast_ref(), Some(Exit::Failed | Exit::Interrupted));
+    (!is_said).then(|| Line::styled(style::RED.bold(), "error: ").plain(format!("{error:#}")))
+}
+
 pub(crate) fn conclude(outcome: anyhow::Result<()>) -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    if !matches!(error.downcast_ref(), Some(Exit::Failed | Exit::Interrupted)) {
-        Line::styled(style::RED.bold(), "error: ").plain(format!("{error:#}")).note();
-    }
+    complaint(&error).iter().for_each(Line::note);
     if refusal(&error) == Some(code::METHOD_NOT_FOUND) {
         note!("The running daemon may be older than this agentctl: try `agentctl daemon restart`.");
     }

@@ -27,14 +27,14 @@ use super::menu::{Entry, Menu};
 use super::pager::Pager;
 use super::request::Request;
 use super::transcript::Transcript;
-use crate::brief;
 use crate::choices::Choices;
 use crate::ctl::{Ctl, env, key};
 use crate::follow::feed::{Feed, Item};
 use crate::launch::VERSION;
-use crate::output::style::{BOLD, DIM, RED, YELLOW};
+use crate::output::style::{BOLD, DIM, YELLOW};
 use crate::output::{self, Line, human};
 use crate::terminal::{self, Inline};
+use crate::{brief, exit};
 
 /// How many of a session's last events are put on the screen when it is taken up.
 const REPLAYED: u64 = 600;
@@ -285,7 +285,9 @@ impl<'a> App<'a> {
     }
 
     pub(super) fn complain(&mut self, error: &anyhow::Error) {
-        self.transcript.remark(Line::styled(RED.bold(), "error: ").plain(format!("{error:#}")));
+        if let Some(complaint) = exit::complaint(error) {
+            self.transcript.remark(complaint);
+        }
     }
 
     /// Takes the live region and the pager off the screen.

@@ -12,6 +12,7 @@ mod menu;
 pub(crate) mod pager;
 mod reply;
 pub(crate) mod request;
+mod rewind;
 mod slash;
 mod transcript;
 mod view;

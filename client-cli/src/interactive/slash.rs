@@ -5,8 +5,6 @@ use std::time::Duration;
 use agentd_protocol::command::{Command, CommandList};
 use agentd_protocol::config::ConfigShow;
 use agentd_protocol::context::SessionCompact;
-use agentd_protocol::history::SessionTurns;
-use agentd_protocol::id::SessionId;
 use agentd_protocol::model::ModelList;
 use agentd_protocol::session::{Effort, PermissionMode, SessionList};
 use agentd_protocol::turn::{Delivery, SessionCancel, SessionResume};
@@ -16,10 +14,10 @@ use super::app::{App, Picker};
 use super::keys::Next;
 use super::menu::Entry;
 use crate::choices::Choices;
-use crate::ctl::{env, key};
-use crate::describe;
+use crate::ctl::{env, is_users_own, key};
 use crate::output::style::{BOLD, CYAN, DIM};
 use crate::output::{Line, human};
+use crate::{describe, input};
 
 #[derive(Clone, Copy)]
 enum Action {
@@ -65,7 +63,7 @@ const COMMANDS: &[(&str, &str, Action)] = &[
     ("agents", "list the subagents", Action::Noun("agent")),
     ("jobs", "list the background commands", Action::Noun("job")),
     ("doctor", "check the settings, the model and the sandbox", Action::Plain("doctor")),
-    ("continue", "let a paused turn go on", Action::Continue),
+    ("continue", "let a paused turn go on, with a new budget in dollars if you give one", Action::Continue),
     ("withdraw", "take the last queued prompt back into the editor", Action::Withdraw),
     ("quit", "leave; work under way goes on", Action::Quit),
 ];
@@ -163,20 +161,10 @@ impl App<'_> {
                 let compact = SessionCompact::new(session?).instructions(instructions);
                 self.ctl.insist(&compact.env(env()).idempotency_key(key())).await?;
             }
-            (Action::Rewind, "") => self.picker = Some(Picker::new("Go back to before", self.turns(session?).await?)),
-            (Action::Rewind, turn) if turn.chars().all(|c| c.is_ascii_alphanumeric()) => {
-                let scopes =
-                    [("both", "--conversation --files"), ("conversation", "--conversation"), ("files", "--files")];
-                let entries = scopes.map(|(scope, flags)| Entry::new(scope, "", format!("/rewind {turn} {flags}")));
-                self.picker = Some(Picker::new("What goes back", entries.into()));
-            }
-            (Action::Rewind, _) => self.command(session.and_then(|_| words("session rewind", arguments))?).await?,
-            (Action::Continue, _) => {
-                self.ctl
-                    .insist(&SessionResume::new(session?).env(env()))
-                    .await?
-                    .turn_id
-                    .context("no turn is paused")?;
+            (Action::Rewind, _) => self.rewind(session?, arguments).await?,
+            (Action::Continue, budget) => {
+                let resume = SessionResume::new(session?).max_cost(input::new_budget(budget)?).env(env());
+                self.ctl.insist(&resume).await?.turn_id.context("no turn is paused")?;
             }
             (Action::Withdraw, _) => {
                 let queued = self.conversation.queued.iter().rfind(|(_, prompt)| prompt.delivery == Delivery::Queue);
@@ -224,17 +212,10 @@ impl App<'_> {
         Ok(names("model", &models))
     }
 
-    /// The latest first.
-    async fn turns(&self, session: SessionId) -> Result<Vec<Entry>> {
-        let turns = self.ctl.list(&SessionTurns::new(session)).await?.turns;
-        let prompted = turns.iter().rev().filter(|turn| !turn.prompt.is_empty());
-        Ok(prompted.map(|turn| Entry::new(&turn.prompt, "", format!("/rewind {}", turn.turn_id))).collect())
-    }
-
     /// This folder's sessions first.
     async fn sessions(&self) -> Result<Vec<Entry>> {
         let mut sessions = self.ctl.list(&SessionList::new().limit(SESSIONS)).await?.sessions;
-        sessions.retain(|session| session.parent_id.is_none());
+        sessions.retain(is_users_own);
         sessions.sort_by_key(|session| session.cwd != self.cwd);
         let entries = sessions.iter().map(|session| {
             let place =
@@ -255,6 +236,6 @@ fn parse<T: std::str::FromStr<Err = String>>(name: &str) -> Result<T> {
     name.parse().map_err(anyhow::Error::msg)
 }
 
-fn words(command: &str, arguments: &str) -> Result<Vec<String>> {
+pub(super) fn words(command: &str, arguments: &str) -> Result<Vec<String>> {
     shlex::split(&format!("{command} {arguments}")).context("a quote is not closed")
 }

@@ -116,7 +116,7 @@ fn the_reports_are_those_of_the_command_line() {
 }
 
 #[test]
-fn rewind_asks_how_far_and_what() {
+fn rewind_asks_how_far_and_what_and_hands_the_prompt_back() {
     let rig = Rig::new([say("One."), bash("echo changed > a.txt"), say("Two."), say("Three.")]);
     let rig = rig.file("a.txt", "original\n").git();
     let terminal = Terminal::open(&rig, "--mode bypassPermissions");
@@ -129,11 +129,37 @@ fn rewind_asks_how_far_and_what() {
     terminal.press("Enter");
     terminal.sees("▸ both");
     terminal.press("Enter");
-    terminal.rests_after("1 file restored");
+    terminal.until("the prompt in the editor", |text| {
+        text.split_once("1 file restored").is_some_and(|(_, below)| below.contains("› about pears"))
+    });
     assert_eq!(rig.read("a.txt"), "original\n");
-    terminal.enter("again");
+    terminal.enter(" or plums");
     terminal.rests_after("Three.");
-    assert!(rig.model.request(3).contains("about apples") && !rig.model.request(3).contains("about pears"));
+    assert!(rig.model.request(3).contains("about apples") && !rig.model.request(3).contains("Two."));
+    assert_has(rig.model.request(3).news(), "about pears or plums");
+}
+
+#[test]
+fn continue_takes_a_new_budget() {
+    let rig = Rig::new([bash("true"), say("Done.")].map(|reply| reply.usage(10, 0, 1_000_000)))
+        .settings("models.'scripted/coder'.price = { input = 0.0, output = 1.0 }\nbudget.turn = 0.5");
+    let terminal = Terminal::open(&rig, "--mode bypassPermissions");
+    terminal.enter("work");
+    terminal.sees("/continue goes on");
+    terminal.enter("/continue lots");
+    terminal.sees("number of dollars");
+    terminal.enter("/continue $5");
+    terminal.rests_after("Done.");
+}
+
+#[test]
+fn a_report_that_finds_a_fault_is_not_also_called_an_error() {
+    let rig = Rig::new([]);
+    rig.ctl(["mcp", "add", "hopeless", "--", "false"]).ok();
+    rig.ctl(["mcp", "list", "--check"]).exits(1);
+    let terminal = Terminal::open(&rig, "");
+    terminal.enter("/mcp list --check");
+    assert_lacks(terminal.sees("hopeless"), "the work failed");
 }
 
 #[test]

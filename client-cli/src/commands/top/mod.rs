@@ -45,7 +45,7 @@ pub(crate) async fn run(_: Args, ctl: &Ctl) -> Result<()> {
         let mut top = Top { ctl, board, selected: 0, request: None, notice: None, cancelling: None };
         while let Some(work) = top.watch().await? {
             match enter(ctl, &work).await {
-                Err(error) if error.is::<Exit>() => return Err(error),
+                Err(error) if matches!(error.downcast_ref(), Some(Exit::Interrupted)) => return Err(error),
                 outcome => top.notice = outcome.err().map(|error| Line::styled(RED, format!("{error:#}"))),
             }
         }
