@@ -9,7 +9,7 @@ use agentd_protocol::EventKind;
 use agentd_protocol::approval::Approval;
 use agentd_protocol::config::ConfigShow;
 use agentd_protocol::context::SessionBrief;
-use agentd_protocol::id::SessionId;
+use agentd_protocol::id::{SessionId, TurnId};
 use agentd_protocol::index::IndexPrepare;
 use agentd_protocol::model::ModelShow;
 use agentd_protocol::session::{Session, SessionEnd, SessionList};
@@ -58,6 +58,8 @@ pub(super) struct App<'a> {
     /// Listed when an `@` first needs them, and again after each turn.
     pub(super) files: Option<Rc<[Entry]>>,
     pub(super) listing: Option<JoinHandle<Vec<Entry>>>,
+    /// The turn that this client steered last.
+    steered: Option<TurnId>,
     pub(super) has_focus: bool,
     pub(super) screen: Inline,
 }
@@ -107,6 +109,7 @@ impl<'a> App<'a> {
             commands: Rc::default(),
             files: None,
             listing: None,
+            steered: None,
             has_focus: true,
             screen: Inline::default(),
         }
@@ -191,7 +194,11 @@ impl<'a> App<'a> {
     pub(super) async fn prompt(&mut self, text: &str, delivery: Delivery) -> Result<()> {
         let prompt = SessionPrompt::new(self.session_id().await?, text).delivery(delivery);
         let prompt = prompt.attachments(mention::attachments(&self.cwd, text)).env(env()).idempotency_key(key());
-        self.ctl.insist(&prompt).await.map(drop)
+        let turn = self.ctl.insist(&prompt).await?.turn_id;
+        if delivery == Delivery::Steer {
+            self.steered = Some(turn);
+        }
+        Ok(())
     }
 
     pub(super) async fn interrupt(&mut self) -> Result<()> {
@@ -239,6 +246,11 @@ impl<'a> App<'a> {
                     EventKind::TurnPaused(paused) if is_live => terminal::alert(&paused.message),
                     EventKind::TurnFinished(finished) => {
                         self.files = None;
+                        // A cancel drops the steers that the model had not been given yet.
+                        if finished.status == TurnStatus::Cancelled && event.turn_id == self.steered {
+                            let unsent = self.conversation.queued.iter().filter(|it| it.turn == self.steered);
+                            unsent.rev().for_each(|steer| self.editor.put_first(&steer.text));
+                        }
                         if is_live && !self.has_focus {
                             terminal::alert(&format!("the turn is {}", finished.status));
                         }

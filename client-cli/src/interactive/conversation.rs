@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use agentd_protocol::context::{Todo, TodoStatus};
-use agentd_protocol::id::{CallId, SessionId, TurnId};
+use agentd_protocol::id::{CallId, MessageId, SessionId, TurnId};
 use agentd_protocol::message::{AssistantMessage, Channel, Usage};
 use agentd_protocol::phase::Phase;
 use agentd_protocol::session::{Effort, PermissionMode, SessionForked, SessionStatus};
-use agentd_protocol::turn::{PromptQueued, TurnFinished, TurnStatus};
+use agentd_protocol::turn::{Delivery, PromptQueued, TurnFinished, TurnStatus};
 use agentd_protocol::{Event, EventKind, Time};
 use serde_json::Value;
 
@@ -35,7 +35,7 @@ pub(super) struct Conversation {
     pub(super) speech: Speech,
     pub(super) calls: Vec<Call>,
     pub(super) todos: Vec<Todo>,
-    pub(super) queued: Vec<(Option<TurnId>, PromptQueued)>,
+    pub(super) queued: Vec<Queued>,
     pub(super) subagents: BTreeMap<SessionId, (SessionStatus, String)>,
     pub(super) jobs: usize,
 }
@@ -47,6 +47,16 @@ pub(super) struct Turn {
     pub(super) phase: Option<Phase>,
     pub(super) is_paused: bool,
     pub(super) is_stopping: bool,
+}
+
+/// A prompt, a command or a compaction that waits for its turn.
+pub(super) struct Queued {
+    pub(super) turn: Option<TurnId>,
+    /// Only a prompt has one.
+    message: Option<MessageId>,
+    /// As the user would type it.
+    pub(super) text: String,
+    pub(super) delivery: Delivery,
 }
 
 /// The reply under way.
@@ -84,12 +94,16 @@ impl Conversation {
             EventKind::ModelSelected(selected) => {
                 (self.model, self.window) = (Some(selected.model), selected.context_window.into());
             }
-            EventKind::PromptQueued(prompt) => self.queued.push((event.turn_id, prompt)),
+            EventKind::PromptQueued(PromptQueued { message_id, text, delivery, .. }) => {
+                self.queued.push(Queued { turn: event.turn_id, message: Some(message_id), text, delivery });
+            }
+            EventKind::CompactionQueued(it) => self.enqueue(event.turn_id, format!("/compact {}", it.instructions)),
             EventKind::UserMessage(message) => {
-                self.queued.retain(|(_, prompt)| prompt.message_id != message.message_id);
+                self.queued.retain(|queued| queued.message.as_ref() != Some(&message.message_id));
                 transcript.prompt(&message.text, &message.attachments);
             }
             EventKind::TurnStarted(_) => {
+                self.queued.retain(|queued| queued.message.is_some() || queued.turn != event.turn_id);
                 self.turn = Some(Turn {
                     id: event.turn_id,
                     started: event.at,
@@ -117,7 +131,11 @@ impl Conversation {
                 }
             }
             EventKind::AssistantMessage(message) => self.reply(&message, transcript),
-            EventKind::CallQueued(call) => self.expect(&call.call_id, &call.name, &call.arguments).started = None,
+            EventKind::CallQueued(call) => {
+                let title = self.expect(&call.call_id, &call.name, &call.arguments).title.text();
+                let command = call.arguments["command"].as_str().map(|command| format!("!{command}"));
+                self.enqueue(event.turn_id, command.unwrap_or(title));
+            }
             EventKind::ToolStarted(call) => {
                 self.expect(&call.call_id, &call.name, &call.arguments).started = Some(event.at);
             }
@@ -160,6 +178,13 @@ impl Conversation {
         };
     }
 
+    /// Notes work that is no prompt, unless it is part of the turn under way.
+    fn enqueue(&mut self, turn: Option<TurnId>, text: String) {
+        if self.turn.as_ref().is_none_or(|running| running.id != turn) {
+            self.queued.push(Queued { turn, message: None, text, delivery: Delivery::Queue });
+        }
+    }
+
     fn reply(&mut self, message: &AssistantMessage, transcript: &mut Transcript) {
         if !message.reasoning.is_empty() {
             transcript.aside(&message.reasoning);
@@ -188,7 +213,7 @@ impl Conversation {
 
     fn finish(&mut self, id: Option<TurnId>, finished: &TurnFinished, transcript: &mut Transcript) -> Option<Line> {
         let was_withdrawn = self.turn.as_ref().is_none_or(|turn| turn.id != id);
-        self.queued.retain(|(turn, _)| *turn != id);
+        self.queued.retain(|queued| queued.turn != id);
         if was_withdrawn {
             return None;
         }

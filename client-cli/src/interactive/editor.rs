@@ -39,6 +39,12 @@ impl Editor {
         self.insert(text);
     }
 
+    /// Puts text back, above whatever has been written since.
+    pub(super) fn put_first(&mut self, text: &str) {
+        let all = if self.is_empty() { text.to_owned() } else { format!("{text}\n{}", self.text()) };
+        self.set(&all);
+    }
+
     /// Empties it, and remembers the text.
     pub(super) fn take(&mut self) -> String {
         let text = self.text();

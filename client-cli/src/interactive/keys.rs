@@ -215,6 +215,7 @@ impl App<'_> {
         if is_command(text) {
             return self.slash(text).await;
         }
+        self.refuse_slip(text).await?;
         match text.strip_prefix('!').filter(|command| !command.is_empty()) {
             Some(command) => {
                 let call = SessionCall::new(self.session_id().await?, "bash", json!({ "command": command }));

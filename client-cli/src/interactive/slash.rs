@@ -128,6 +128,16 @@ impl App<'_> {
         self.defined_commands().await.iter().any(|command| Some(command.name.as_str()) == name)
     }
 
+    /// A lone `/word` that names no command is a slip of the fingers, and not worth a model's time.
+    pub(super) async fn refuse_slip(&self, text: &str) -> Result<()> {
+        let is_word = |word: &&str| word.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+        let Some(word) = text.strip_prefix('/').filter(is_word) else { return Ok(()) };
+        if !self.defined_commands().await.iter().any(|command| command.name.rsplit(':').next() == Some(word)) {
+            bail!("there is no command {text}: /help lists them");
+        }
+        Ok(())
+    }
+
     pub(super) async fn slash(&mut self, text: &str) -> Result<Next> {
         let Some((action, arguments)) = find(text) else { return Ok(Next::Stay) };
         let none = Choices::default();
@@ -167,10 +177,10 @@ impl App<'_> {
                 self.ctl.insist(&resume).await?.turn_id.context("no turn is paused")?;
             }
             (Action::Withdraw, _) => {
-                let queued = self.conversation.queued.iter().rfind(|(_, prompt)| prompt.delivery == Delivery::Queue);
-                let (turn, prompt) = queued.context("no prompt is queued")?;
-                self.ctl.insist(&SessionCancel::new(session?).turn_id(turn.clone())).await?;
-                self.editor.set(&prompt.text);
+                let queued = self.conversation.queued.iter().rfind(|queued| queued.delivery == Delivery::Queue);
+                let queued = queued.context("no prompt is queued")?;
+                self.ctl.insist(&SessionCancel::new(session?).turn_id(queued.turn.clone())).await?;
+                self.editor.set(&queued.text);
             }
             (Action::Quit, _) => return Ok(Next::Leave),
             (Action::Prompt(prompt), more) => self.prompt(format!("{prompt}\n{more}").trim(), Delivery::Queue).await?,

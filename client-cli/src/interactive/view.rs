@@ -116,7 +116,7 @@ impl App<'_> {
             let style = if *status == SessionStatus::Running { DIM } else { YELLOW };
             Line::styled(MAGENTA, "  ↳ ").plain(title).with(style, format!(" ({status})"))
         });
-        let queued = talk.queued.iter().map(|(_, prompt)| {
+        let queued = talk.queued.iter().map(|prompt| {
             Line::styled(DIM, if prompt.delivery == Delivery::Steer { "  steering: " } else { "  queued: " })
                 .plain(&prompt.text)
         });

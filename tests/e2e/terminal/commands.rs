@@ -86,6 +86,10 @@ fn commands_are_completed_and_explained() {
     terminal.sees("▸ /help");
     terminal.press("Tab Enter");
     assert_has(terminal.sees("next permission mode"), "/compact");
+    terminal.enter("/modle");
+    terminal.sees("there is no command /modle");
+    terminal.press("C-c");
+    terminal.sees(super::IDLE);
     terminal.enter("/quit");
     terminal.loses(super::IDLE);
     assert_eq!(rig.ctl(["session", "list", "--json"]).ok().json()["sessions"], json!([]));

@@ -84,6 +84,39 @@ fn typing_during_a_turn_steers_or_queues() {
 }
 
 #[test]
+fn a_steer_that_an_interrupt_overtakes_returns_to_the_editor() {
+    let rig = Rig::new([say("Slowly ").stall(), say("Terse.")]);
+    let terminal = Terminal::open(&rig, "");
+    terminal.enter("start");
+    terminal.sees("Slowly");
+    terminal.enter("be terse");
+    terminal.sees("steering: be terse");
+    terminal.press("Escape");
+    terminal.sees("› be terse");
+    terminal.press("Enter");
+    terminal.rests_after("Terse.");
+    assert_has(rig.model.request(1).news(), "be terse");
+}
+
+#[test]
+fn commands_and_compactions_show_while_they_wait_and_can_be_withdrawn() {
+    let gate = Gate::new();
+    let rig = Rig::new([after(&gate).say("Done.")]);
+    let terminal = Terminal::open(&rig, "--mode bypassPermissions");
+    terminal.enter("start");
+    terminal.sees("Working");
+    for typed in ["!echo $((6 * 7))", "/compact the plums"] {
+        terminal.enter(typed);
+        terminal.sees(&format!("queued: {typed}"));
+    }
+    terminal.enter("/withdraw");
+    terminal.sees("› /compact the plums");
+    terminal.press("C-c");
+    gate.open();
+    assert_lacks(terminal.rests_after("│ 42"), "queued:");
+}
+
+#[test]
 fn leaving_detaches_and_another_terminal_takes_over_in_mid_reply() {
     let gate = Gate::new();
     let rig = Rig::new([say("The first half").hold(&gate).say(" and the second.")]);
