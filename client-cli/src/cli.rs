@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::error::{ContextKind, ContextValue};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::ctl::Ctl;
@@ -127,7 +127,7 @@ pub(crate) async fn run_words(words: Vec<String>, ctl: &Ctl) -> Result<()> {
 pub(crate) fn parse() -> Cli {
     let cli = definition().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
     cli.unwrap_or_else(|mut error| {
-        if let Some(tip) = error.get(ContextKind::InvalidSubcommand).and_then(|word| tip(&word.to_string())) {
+        if let Some(tip) = tip(&error) {
             error.remove(ContextKind::SuggestedSubcommand);
             error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
         }
@@ -136,15 +136,18 @@ pub(crate) fn parse() -> Cli {
 }
 
 /// What someone who is used to other agents meant by a first word that is no command.
-fn tip(word: &str) -> Option<&'static str> {
-    match word {
-        _ if word.contains(' ') => Some("to send a prompt, use `agentctl run PROMPT`, or `agentctl` alone to talk"),
-        _ if std::env::args_os().nth(1).is_none_or(|first| first != word) => None,
+fn tip(error: &clap::Error) -> Option<&'static str> {
+    const PROMPT: &str = "to send a prompt, use `agentctl run PROMPT`, or `agentctl` alone to talk";
+    let word = error.get(ContextKind::InvalidSubcommand).filter(|_| error.kind() == ErrorKind::InvalidSubcommand)?;
+    let word = word.to_string();
+    match word.as_str() {
+        _ if word.contains(' ') => Some(PROMPT),
+        _ if std::env::args_os().nth(1).is_none_or(|first| first != word.as_str()) => None,
         "resume" | "continue" => Some("`agentctl attach [ID]` takes up a session; `agentctl session list` has the ids"),
         "login" | "auth" => Some("`agentctl setup` stores a provider's key"),
         "exec" | "ask" => Some("`agentctl run PROMPT` does one job and prints the answer"),
         "start" | "stop" | "restart" | "logs" => Some("that is a verb of `agentctl daemon`"),
-        _ => None,
+        _ => error.get(ContextKind::SuggestedSubcommand).is_none().then_some(PROMPT),
     }
 }
 

@@ -97,8 +97,7 @@ impl<'a> Follower<'a> {
                         && refused.replace(request.approval_id.clone()).as_ref() != Some(&request.approval_id)
                     {
                         let (answer, reason) = question::refuse(request);
-                        self.printer.end_line();
-                        warn!("denied: {}\n  {reason}", request.title);
+                        self.printer.deny(request, &reason);
                         question::send(self.ctl, answer).await?;
                     }
                 }

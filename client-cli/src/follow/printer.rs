@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::io::IsTerminal;
 
+use agentd_protocol::approval::ApprovalRequested;
 use agentd_protocol::id::CallId;
 use agentd_protocol::message::{AssistantMessage, Channel};
+use agentd_protocol::tool::ToolStatus;
 use agentd_protocol::turn::TurnStatus;
 use agentd_protocol::{Event, EventKind};
 use serde_json::Value;
@@ -39,13 +41,15 @@ pub(crate) struct Printer {
     held: String,
     /// The calls that have not started.
     calls: HashMap<CallId, Line>,
+    /// The call whose denial has been explained already.
+    denied: Option<CallId>,
 }
 
 impl Printer {
     pub(crate) fn new(form: Form) -> Self {
         let streams = form == Form::Transcript || std::io::stdout().is_terminal();
         let (draft, printed, held, calls) = Default::default();
-        Self { form, streams, draft, printed, mid_line: false, held, calls }
+        Self { form, streams, draft, printed, mid_line: false, held, calls, denied: None }
     }
 
     pub(crate) fn print(&mut self, event: &Event, raw: &Value) {
@@ -70,6 +74,8 @@ impl Printer {
                 self.calls.remove(&started.call_id);
                 self.short_line(Line::styled(CYAN, "• ").join(describe::call(&started.name, &started.arguments)));
             }
+            EventKind::ToolFinished(finished)
+                if finished.status == ToolStatus::Denied && self.denied.as_ref() == Some(&finished.call_id) => {}
             EventKind::ToolFinished(finished) => {
                 if let Some(call) = self.calls.remove(&finished.call_id) {
                     self.short_line(Line::styled(CYAN, "• ").join(call));
@@ -96,6 +102,17 @@ impl Printer {
         if let Some(remark) = describe::remark(&event.kind) {
             self.write(&remark);
         }
+    }
+
+    /// Says why this client denies a request: under its call, if that is one of those that are printed.
+    pub(super) fn deny(&mut self, request: &ApprovalRequested, reason: &str) {
+        let Some(call) = self.calls.remove(&request.call_id) else {
+            self.end_line();
+            return warn!("denied: {}\n  {reason}", request.title);
+        };
+        self.denied = Some(request.call_id.clone());
+        self.short_line(Line::styled(CYAN, "• ").join(call));
+        self.write(&Line::default().dim("  └ ").with(YELLOW, "denied: ").plain(reason));
     }
 
     /// Ends a line that a reply has left open, before something else is printed.

@@ -17,6 +17,8 @@ fn with_no_terminal_the_denial_names_a_flag_that_works() {
     let rig = Rig::new(by_step([bash("touch made"), say("done")]));
     let stderr = rig.ctl(["run", "go"]).ok().stderr;
     assert!(!rig.exists("made"));
+    assert_has(&stderr, "• bash touch made\n  └ denied: This needs approval");
+    assert_eq!(stderr.matches("This needs approval").count(), 1, "{stderr}");
     assert_has(rig.model.request(1).results()[0], "--mode");
     let rule = stderr.split("--allow '").nth(1).and_then(|rest| rest.split('\'').next());
     rig.ctl(["run", "--allow", rule.expect(&stderr), "go"]).ok();

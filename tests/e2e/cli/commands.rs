@@ -130,5 +130,7 @@ fn a_habit_from_another_agent_is_pointed_to_the_right_command() {
     for (word, way) in [("fix the bug", "agentctl run PROMPT"), ("resume", "agentctl attach"), ("login", "setup")] {
         assert_has(rig.ctl([word]).exits(2).stderr, way);
     }
+    assert_has(rig.ctl(["fix", "the", "bug"]).exits(2).stderr, "agentctl run PROMPT");
+    assert_lacks(rig.ctl(["session"]).exits(2).stderr, "to send a prompt");
     assert_has(rig.ctl(["sessions"]).exits(2).stderr, "'session'");
 }
