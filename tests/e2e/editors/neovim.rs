@@ -55,6 +55,16 @@ impl<'a> Neovim<'a> {
         self.lines("agentd://")
     }
 
+    /// Waits until a request with this text can be answered.
+    #[track_caller]
+    fn asks(&self, text: &str) -> String {
+        let is_open = |shown: String| {
+            shown.rsplit_once("\n? ").is_some_and(|(_, it)| it.contains(text) && it.contains(":Agentd "))
+        };
+        eventually(&format!("Neovim asks {text:?}"), || is_open(self.lines("agentd://")));
+        self.lines("agentd://")
+    }
+
     #[track_caller]
     fn complains(&self, text: &str) {
         self.running.wait_stderr(text);
@@ -103,14 +113,14 @@ fn requests_are_answered_here_or_go_away_when_answered_elsewhere() {
     ]));
     let neovim = Neovim::start(&rig, &[]);
     neovim.command("ask PARENT");
-    neovim.shows("touch a");
+    neovim.asks("touch a");
     neovim.command("answer no, do not run that");
     neovim.complains("takes allow or deny");
     neovim.command("deny use b");
-    neovim.shows("? Which colour?\n- red");
+    neovim.asks("Which colour?\n- red");
     assert_has(rig.model.request(1).news(), "denied this call: use b");
     neovim.command("answer green");
-    assert_has(neovim.shows("A subagent asks"), "touch b");
+    assert_has(neovim.asks("A subagent asks"), "touch b");
     assert_has(rig.model.request(2).news(), "answered: green");
     neovim.command("allow");
     neovim.shows("touch c");
@@ -131,12 +141,24 @@ fn an_answer_goes_to_the_request_that_was_shown_when_typing_began() {
     eventually("the user is typing", || neovim.eval("getcmdline()") == "Agentd allow");
     let waiting = || rig.client().call("approval/list", json!({}))["approvals"][0].take();
     rig.ctl(["approval", "deny", &string(&waiting()["approvalId"])]).ok();
-    eventually("the next request shows", || {
-        neovim.lines("agentd://").split_once("touch b").is_some_and(|(_, rest)| rest.contains(":Agentd allow"))
-    });
+    neovim.asks("touch b");
     neovim.keys("<CR>");
     neovim.complains("answered");
     assert_has(waiting().to_string(), "touch b");
+}
+
+#[test]
+fn a_request_takes_no_answer_in_the_moment_that_it_appears() {
+    let rig = Rig::new([bash("touch a")]);
+    let neovim = Neovim::start(&rig, &[]);
+    // The window is opened for each new request, which makes this the fastest of fingers.
+    let reflex = "local view = require('agentd.view'); local show = view.show; view.show = function(self) \
+                  show(self); if self.request[1] then vim.cmd('Agentd allow') end end";
+    rig.write("reflex.lua", reflex);
+    neovim.keys(":source reflex.lua<CR>:Agentd ask go<CR>");
+    neovim.complains("appeared only as you began");
+    neovim.asks("touch a");
+    assert!(!rig.exists("a"));
 }
 
 #[test]

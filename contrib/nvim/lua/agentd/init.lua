@@ -52,7 +52,7 @@ end
 ---@param input agentd.Input
 ---@param decision "allow"|"always"|"deny"
 local function decide(input, decision)
-  local approval = input.approval or error("nothing waits for an answer", 0)
+  local approval = input.approval or error("nothing waits for an answer, or it appeared only as you began this one", 0)
   local answer = { approvalId = approval.approvalId, decision = decision, message = input.text, env = daemon.env() }
   daemon.call("approval/answer", answer)
 end
@@ -153,6 +153,11 @@ function M.run(command)
     local subcommand = subcommands[name == "" and "show" or name]
       or error(("%s is no subcommand: use %s"):format(name, table.concat(names(), ", ")), 0)
     subcommand(input)
+  end)
+  async.enqueue(function()
+    if current then
+      current:hurry()
+    end
   end)
 end
 

@@ -101,8 +101,9 @@ function Link:receive(message)
     end
   elseif message.id then
     -- Answers may overtake each other.
-    self.waiting[message.id](message)
+    local done = self.waiting[message.id] or ignore
     self.waiting[message.id] = nil
+    done(message)
   else
     -- The daemon could not read a request, so it cannot say which one it refuses.
     self:close(message.error.message)

@@ -4,8 +4,12 @@ local View = require("agentd.view")
 local async = require("agentd.async")
 local buffers = require("agentd.buffers")
 local daemon = require("agentd.daemon")
+local words = require("agentd.words")
 
-local RETRY_MS = 250
+---The wait for a daemon that is away doubles from the first of these to the second.
+local SHORTEST_WAIT_MS, LONGEST_WAIT_MS = 250, 8000
+---An answer that comes sooner than this after a request appears was meant for the one before it.
+local REFLEX_MS = 350
 
 ---An event, with the fields that this plugin reads. `rpc.discover` describes them all.
 ---@class agentd.Event
@@ -16,7 +20,7 @@ local RETRY_MS = 250
 ---@class agentd.Approval
 ---@field approvalId string
 ---@field sessionId string
----@field kind "permission"|"question"|"plan"|"changes"
+---@field kind "permission"|"question"|"plan"|"changes"|"gate"
 ---@field title string
 ---@field arguments any
 ---@field preview? string The command, the diff or the plan.
@@ -28,10 +32,13 @@ local RETRY_MS = 250
 ---@field id string
 ---@field cwd string
 ---@field view agentd.View
----@field approval? agentd.Approval The oldest request that waits for the user.
+---@field approval? agentd.Approval The request that is shown, once it can be answered.
+---@field private shown? agentd.Approval The oldest request that waits for the user.
 ---@field private cursor integer The `seq` of the last event that arrived.
 ---@field private history integer The `seq` up to which events happened before this editor came.
 ---@field private link? agentd.Link
+---@field private wait_ms integer
+---@field private wake? fun() Ends the wait for the daemon.
 ---@field private lookups integer
 ---@field private has_left boolean
 local Session = {}
@@ -52,6 +59,7 @@ function Session.attach(id)
     view = View.new(found.sessionId),
     cursor = 0,
     history = found.lastSeq or 0,
+    wait_ms = SHORTEST_WAIT_MS,
     lookups = 0,
     has_left = false,
   }, Session)
@@ -90,11 +98,31 @@ function Session:follow()
       self:listen(self.link)
     end
     if not self.has_left then
-      self.view:set_status("Lost the daemon. It goes on when it is back; any :Agentd command starts it.")
+      self.view:set_status("Lost the daemon. It goes on when it is back; :Agentd ask starts it.")
+      self:wait()
     end
-    async.await(function(done)
-      vim.defer_fn(done, RETRY_MS)
-    end)
+  end
+end
+
+---@async
+---@private
+function Session:wait()
+  local timer = assert(vim.uv.new_timer())
+  async.await(function(done)
+    self.wake = function()
+      self.wake = nil
+      timer:close()
+      done()
+    end
+    timer:start(self.wait_ms, 0, self.wake)
+  end)
+  self.wait_ms = math.min(2 * self.wait_ms, LONGEST_WAIT_MS)
+end
+
+---Looks for a lost daemon at once: a subcommand may just have started it.
+function Session:hurry()
+  if self.wake then
+    self.wake()
   end
 end
 
@@ -114,6 +142,7 @@ function Session:listen(link)
     link:close()
     error(problem, 0)
   end
+  self.wait_ms = SHORTEST_WAIT_MS
   self.view:set_status(nil)
   self:look_for_approvals()
   async.await(function(done)
@@ -146,11 +175,28 @@ function Session:look_for_approvals()
   local lookup = self.lookups
   async.spawn(function()
     local listed = self.link and self.link:call("approval/list", { sessionId = self.id })
-    if listed and lookup == self.lookups then
-      self.approval = listed.approvals[1]
-      self.view:set_approval(self.approval, self.approval ~= nil and self.approval.sessionId ~= self.id)
+    if listed and lookup == self.lookups and not vim.deep_equal(listed.approvals[1], self.shown) then
+      self:offer(listed.approvals[1])
     end
   end)
+end
+
+---Shows a request, and a moment later the commands that answer it, which work from then on.
+---@private
+---@param approval? agentd.Approval
+function Session:offer(approval)
+  self.shown, self.approval = approval, nil
+  local request = approval and words.request(approval, self.id) or {}
+  self.view:set_request(request)
+  if approval then
+    self.view:show()
+    vim.defer_fn(function()
+      if self.shown == approval then
+        self.approval = approval
+        self.view:set_request(vim.list_extend(request, { words.answers(approval) }))
+      end
+    end, REFLEX_MS)
+  end
 end
 
 return Session

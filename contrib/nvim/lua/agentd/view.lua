@@ -8,7 +8,6 @@ local HIGHLIGHTS = vim.api.nvim_create_namespace("agentd")
 ---@field private buffer integer
 ---@field private settled integer How many lines are final.
 ---@field private draft? { id: string, text: string } The reply that is arriving.
----@field private approval? agentd.Approval
 ---@field private request agentd.Block[]
 ---@field private status? string
 local View = {}
@@ -67,15 +66,10 @@ function View:warn(text)
   self:show()
 end
 
----@param approval? agentd.Approval
----@param is_subagents boolean
-function View:set_approval(approval, is_subagents)
-  local is_new = approval and not vim.deep_equal(approval, self.approval)
-  self.approval, self.request = approval, approval and words.approval(approval, is_subagents) or {}
+---@param request agentd.Block[]
+function View:set_request(request)
+  self.request = request
   self:draw({})
-  if is_new then
-    self:show()
-  end
 end
 
 ---@param status? string

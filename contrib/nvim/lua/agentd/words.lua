@@ -65,29 +65,33 @@ function M.event(event)
 end
 
 ---@param approval agentd.Approval
----@param is_subagents boolean
+---@param session string The id of the session that is shown.
 ---@return agentd.Block[]
-function M.approval(approval, is_subagents)
-  local blocks = { { "\n? " .. (is_subagents and "A subagent asks: " or "") .. approval.title, "Question" } }
-  local function add(text, group)
-    table.insert(blocks, { text, group })
-  end
+function M.request(approval, session)
+  local asker = approval.sessionId ~= session and "A subagent asks: " or ""
+  local blocks = { { "\n? " .. asker .. approval.title, "Question" } }
   if approval.kind == "question" then
     for _, choice in ipairs(approval.choices or {}) do
-      add("- " .. choice)
+      table.insert(blocks, { "- " .. choice })
     end
-    add(":Agentd answer {text}", "Question")
     return blocks
   end
-  add(vim.trim(approval.preview or vim.json.encode(approval.arguments)))
+  table.insert(blocks, { vim.trim(approval.preview or vim.json.encode(approval.arguments)) })
   if approval.reason then
-    add(approval.reason, "Comment")
-  end
-  add(":Agentd allow, or :Agentd deny [what to do instead]", "Question")
-  if approval.always then
-    add(":Agentd always saves " .. table.concat(approval.always, ", "), "Question")
+    table.insert(blocks, { approval.reason, "Comment" })
   end
   return blocks
+end
+
+---The commands that answer a request.
+---@param approval agentd.Approval
+---@return agentd.Block
+function M.answers(approval)
+  if approval.kind == "question" then
+    return { ":Agentd answer {text}", "Question" }
+  end
+  local always = approval.always and "\n:Agentd always saves " .. table.concat(approval.always, ", ") or ""
+  return { ":Agentd allow, or :Agentd deny [what to do instead]" .. always, "Question" }
 end
 
 return M
