@@ -18,7 +18,7 @@ pub(crate) fn lines(brief: &Brief) -> Vec<Line> {
         brief.last_turn.as_ref().filter(|_| session.turn_id.is_none()).map(|turn| match (turn.status, &turn.error) {
             (TurnStatus::Completed, _) => first_line(&turn.answer),
             (status, why) => {
-                let why = why.as_deref().map(|why| Line::from(": ").join(first_line(why)));
+                let why = why.as_deref().map(|why| Line::from(": ").plain(why).fit(200));
                 Line::styled(RED, status.as_str()).join(why.unwrap_or_default())
             }
         });

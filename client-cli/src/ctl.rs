@@ -90,24 +90,33 @@ impl Ctl {
         Ok(result)
     }
 
-    /// The session whose id starts with `id`; without one, the latest session of this folder.
+    /// The session whose id starts with `id`; without one, the latest of this folder, or else of the nearest above it
+    /// in the same repository.
     pub(crate) async fn session(&self, id: Option<&str>) -> Result<Session> {
         if let Some(id) = id.or(self.implied.as_ref().map(SessionId::as_str)) {
             return self.call(&SessionGet::new(id)).await;
         }
-        let mut params = SessionList::new().cwd(self.cwd.clone());
-        loop {
-            let page = self.call(&params).await?;
-            if let Some(session) = page.sessions.into_iter().find(is_users_own) {
+        let depth = self.cwd.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+        for folder in self.cwd.ancestors().take(depth + 1) {
+            if let Some(session) = self.latest_in(folder).await? {
                 return Ok(session);
             }
-            params.cursor = Some(page.next_cursor.ok_or_else(|| {
-                usage(format!(
-                    "there is no session in {} yet: start one with `agentctl run PROMPT`, or name one from \
-                     `agentctl session list`",
-                    self.cwd.display()
-                ))
-            })?);
+        }
+        Err(usage(format!(
+            "there is no session in {} yet: start one with `agentctl run PROMPT`, or name one from \
+             `agentctl session list`",
+            self.cwd.display()
+        )))
+    }
+
+    async fn latest_in(&self, folder: &Path) -> Result<Option<Session>> {
+        let mut params = SessionList::new().cwd(folder.to_owned());
+        loop {
+            let page = self.call(&params).await?;
+            match page.sessions.into_iter().find(is_users_own) {
+                None if page.next_cursor.is_some() => params.cursor = page.next_cursor,
+                found => return Ok(found),
+            }
         }
     }
 

@@ -44,7 +44,7 @@ pub(crate) fn outcome(finished: &ToolFinished) -> Option<Line> {
             Some(Line::styled(GREEN, format!("+{added}")).plain(" ").with(RED, format!("-{removed}")))
         }
         (ToolStatus::Error, _) => Some(Line::styled(RED, "error: ").dim(first)),
-        (status, _) => Some(Line::styled(YELLOW, format!("{status}: ")).dim(first)),
+        (status, _) => Some(Line::styled(YELLOW, format!("{status}: ")).dim(first.trim_start_matches("Denied: "))),
     }
 }
 

@@ -73,10 +73,13 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             info.map(drop).ok_or(Exit::Failed.into())
         }
         Verb::Start => show(ctl, Some(&launch::start(paths).await?.1)),
-        Verb::Stop { if_idle } => {
-            stop(ctl, DaemonStop::new().if_idle(if_idle)).await?;
-            show(ctl, None)
-        }
+        Verb::Stop { if_idle } => match stop(ctl, DaemonStop::new().if_idle(if_idle)).await? {
+            Some(stopped) if !ctl.json => {
+                say!("Stopped agentd (pid {}).", stopped.pid);
+                Ok(())
+            }
+            _ => show(ctl, None),
+        },
         Verb::Restart => {
             stop(ctl, DaemonStop::new()).await?;
             show(ctl, Some(&launch::start(paths).await?.1))
@@ -121,11 +124,11 @@ async fn http(ctl: &Ctl, wanted: Tokens) -> Result<()> {
     Ok(())
 }
 
-async fn stop(ctl: &Ctl, how: DaemonStop) -> Result<()> {
-    match launch::find(&ctl.paths).await? {
-        Some((client, _)) => launch::stop(&ctl.paths, &client, how).await,
-        None => Ok(()),
-    }
+/// Gives the daemon that it stopped, if one ran.
+async fn stop(ctl: &Ctl, how: DaemonStop) -> Result<Option<Info>> {
+    let Some((client, info)) = launch::find(&ctl.paths).await? else { return Ok(None) };
+    launch::stop(&ctl.paths, &client, how).await?;
+    Ok(Some(info))
 }
 
 fn show(ctl: &Ctl, info: Option<&Info>) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::IsTerminal;
 
-use agentd_protocol::approval::ApprovalRequested;
+use agentd_protocol::approval::{ApprovalKind, ApprovalRequested};
 use agentd_protocol::id::CallId;
 use agentd_protocol::message::{AssistantMessage, Channel};
 use agentd_protocol::tool::ToolStatus;
@@ -106,13 +106,16 @@ impl Printer {
 
     /// Says why this client denies a request: under its call, if that is one of those that are printed.
     pub(super) fn deny(&mut self, request: &ApprovalRequested, reason: &str) {
-        let Some(call) = self.calls.remove(&request.call_id) else {
-            self.end_line();
-            return warn!("denied: {}\n  {reason}", request.title);
-        };
         self.denied = Some(request.call_id.clone());
-        self.short_line(Line::styled(CYAN, "• ").join(call));
-        self.write(&Line::default().dim("  └ ").with(YELLOW, "denied: ").plain(reason));
+        self.end_line();
+        match self.calls.remove(&request.call_id) {
+            _ if request.kind == ApprovalKind::Plan => note!("Plan only: nothing was changed. {reason}"),
+            Some(call) => {
+                self.short_line(Line::styled(CYAN, "• ").join(call));
+                self.write(&Line::default().dim("  └ ").with(YELLOW, "denied: ").plain(reason));
+            }
+            None => warn!("denied: {}\n  {reason}", request.title),
+        }
     }
 
     /// Ends a line that a reply has left open, before something else is printed.

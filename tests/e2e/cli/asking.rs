@@ -26,6 +26,14 @@ fn with_no_terminal_the_denial_names_a_flag_that_works() {
 }
 
 #[test]
+fn with_no_terminal_a_plan_is_the_answer() {
+    let ran = Rig::new([say("1. Mend it")]).ctl(["run", "--plan", "go"]).ok();
+    assert_has(ran.stdout, "1. Mend it");
+    assert_has(&ran.stderr, "Plan only");
+    assert_lacks(&ran.stderr, "denied");
+}
+
+#[test]
 fn with_no_terminal_a_question_does_not_hang() {
     let rig = Rig::new([question(), say("I chose red")]);
     assert_eq!(rig.ctl(["run", "go"]).ok().stdout, "I chose red\n");

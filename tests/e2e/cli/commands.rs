@@ -71,7 +71,7 @@ fn the_daemon_starts_and_stops_only_when_told_or_needed() {
     assert_eq!(rig.ctl(["daemon", "status", "--json"]).ok().json()["pid"], first);
     assert_ne!(rig.ctl(["daemon", "restart", "--json"]).ok().json()["pid"], first);
     assert_eq!(rig.ctl(["daemon", "logs", "-n", "1"]).ok().stdout.lines().count(), 1);
-    rig.ctl(["daemon", "stop"]).ok();
+    assert_has(rig.ctl(["daemon", "stop"]).ok().stdout, "Stopped agentd");
     assert_has(rig.ctl(["daemon", "status"]).exits(1).stdout, "not running");
 }
 

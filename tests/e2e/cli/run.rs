@@ -104,6 +104,16 @@ fn continue_takes_the_latest_session_of_the_folder() {
 }
 
 #[test]
+fn a_subfolder_without_a_session_means_the_one_above_it_in_its_repository() {
+    let rig = Rig::new([]).file("src/deep/a", "").file("vendored/b", "");
+    let session = rig.session();
+    rig.ctl(["-C", "src/deep", "session", "show"]).exits(2);
+    rig.sh("git init -q . && git init -q vendored");
+    assert_eq!(rig.ctl(["-C", "src/deep", "session", "show", "--json"]).ok().json()["sessionId"], session.id);
+    rig.ctl(["-C", "vendored", "session", "show"]).exits(2);
+}
+
+#[test]
 fn a_detached_run_is_steered_and_then_attached_to() {
     let gate = Gate::new();
     let rig = Rig::new([after(&gate).bash("echo hi"), say("steered")]);
