@@ -153,10 +153,10 @@ fn a_request_takes_no_answer_in_the_moment_that_it_appears() {
     let neovim = Neovim::start(&rig, &[]);
     // The window is opened for each new request, which makes this the fastest of fingers.
     let reflex = "local view = require('agentd.view'); local show = view.show; view.show = function(self) \
-                  show(self); if self.request[1] then vim.cmd('Agentd allow') end end";
+                  show(self); if self.request[1] then vim.schedule(function() vim.cmd('Agentd allow') end) end end";
     rig.write("reflex.lua", reflex);
     neovim.keys(":source reflex.lua<CR>:Agentd ask go<CR>");
-    neovim.complains("appeared only as you began");
+    neovim.complains("nothing waits for an answer yet");
     neovim.asks("touch a");
     assert!(!rig.exists("a"));
 }

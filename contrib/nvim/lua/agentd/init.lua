@@ -52,7 +52,7 @@ end
 ---@param input agentd.Input
 ---@param decision "allow"|"always"|"deny"
 local function decide(input, decision)
-  local approval = input.approval or error("nothing waits for an answer, or it appeared only as you began this one", 0)
+  local approval = input.approval or error("nothing waits for an answer yet", 0)
   local answer = { approvalId = approval.approvalId, decision = decision, message = input.text, env = daemon.env() }
   daemon.call("approval/answer", answer)
 end
