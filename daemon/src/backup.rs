@@ -2,20 +2,22 @@
 //!
 //! Only what is listed here is copied, so no file of keys or environments ever is.
 
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::sync::Arc;
 
-use agentd_protocol::Paths;
-use agentd_protocol::backup::Backup;
+use agentd_protocol::backup::{Backup, BackupCreate};
+use agentd_protocol::{Method, Paths};
 use anyhow::{Context, Result};
 use ignore::WalkBuilder;
 use serde_json::Value;
+use tokio::sync::Mutex;
 
 use crate::config::read_text;
 use crate::config::secret::{self, HIDDEN};
 use crate::log::Fault;
-use crate::store::{backups_beside, copy_database};
+use crate::store::{Arrival, Store, StreamId, backups_beside, copy_database};
 use crate::workspace::CHECKPOINTS_FILE;
 
 /// What the user writes, besides the settings file.
@@ -23,51 +25,92 @@ const CONFIG: &[&str] = &["AGENTS.md", "CLAUDE.md", "agents", "commands", "skill
 /// The trust and the saved rules of each project.
 const DATA: &[&str] = &["projects"];
 
-/// The folder appears whole or not at all.
-pub(crate) async fn create(paths: Paths, path: Option<PathBuf>) -> Result<Backup, Fault> {
-    let stamp = jiff::Timestamp::now().strftime("%Y-%m-%dT%H%M%S%.3fZ").to_string();
-    let path = path.unwrap_or_else(|| backups_beside(&paths.database()).join(stamp));
-    let failed = format!("cannot write a backup to {}", path.display());
-    let runtime = tokio::runtime::Handle::current();
-    let write = move || {
-        let parent = check_place(&paths, &path)?;
-        let mut draft = tempfile::Builder::new();
-        let draft = draft.prefix(".agentd-backup-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
-        let (data, config) = (draft.path().join("data"), draft.path().join("config"));
-        [&data, &config].into_iter().try_for_each(fs::create_dir)?;
-        // A checkpoint is on disk before the event that names it, so in this order none is missing.
-        for database in [paths.database(), paths.data.join(CHECKPOINTS_FILE)].iter().filter(|file| file.exists()) {
-            let copied = runtime.block_on(copy_database(database, &data.join(database.strip_prefix(&paths.data)?)));
-            copied.with_context(|| format!("cannot copy {}", database.display()))?;
-        }
-        let mut warnings = copy_settings(&paths.config_file(), &config.join("config.toml"))?;
-        for (from, names, to) in [(&paths.config, CONFIG, &config), (&paths.data, DATA, &data)] {
-            names.iter().try_for_each(|name| copy_tree(from, name, to, &mut warnings))?;
-        }
-        let bytes = sync_tree(draft.path())?;
-        fs::rename(draft.path(), &path)?;
-        File::open(parent)?.sync_all()?;
-        anyhow::Ok(Backup::new(&path, bytes).warnings(warnings))
-    };
-    let written = tokio::task::spawn_blocking(write).await?;
-    written.map_err(|error| error.downcast().unwrap_or_else(|error| Fault::failed(error.context(failed))))
+/// Makes backups, one at a time. Cheap to clone.
+#[derive(Clone)]
+pub(crate) struct Backups {
+    paths: Paths,
+    store: Store,
+    /// Held in place of the request's receipt, whose lock a long copy would keep from requests of other kinds.
+    writing: Arc<Mutex<()>>,
 }
 
-/// Gives the folder that the backup goes in.
-fn check_place<'a>(paths: &Paths, path: &'a Path) -> Result<&'a Path> {
-    let refused = |why: &str| Fault::invalid(format!("{} {why}", path.display()));
-    let parent = path.parent().filter(|_| path.is_absolute()).ok_or_else(|| refused("is not a folder's full path"))?;
-    if path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
-        return Err(refused("exists already; name a new folder").into());
+impl Backups {
+    pub(crate) fn new(paths: &Paths, store: &Store) -> Self {
+        Self { paths: paths.clone(), store: store.clone(), writing: Arc::default() }
     }
-    fs::create_dir_all(parent)?;
+
+    pub(crate) async fn create(&self, params: BackupCreate) -> Result<Backup, Fault> {
+        let _writing = self.writing.lock().await;
+        let arrival = || self.store.receipt::<Backup>(BackupCreate::NAME, params.idempotency_key.as_deref());
+        if let Arrival::Repeat(backup) = arrival().await? {
+            return Ok(backup);
+        }
+        let stamp = jiff::Timestamp::now().strftime("%Y-%m-%dT%H%M%S%.3fZ").to_string();
+        let path = params.path.clone().unwrap_or_else(|| backups_beside(&self.paths.database()).join(stamp));
+        let (paths, failed) = (self.paths.clone(), format!("cannot write a backup to {}", path.display()));
+        let written = tokio::task::spawn_blocking(move || write(&paths, &path)).await?;
+        let backup =
+            written.map_err(|error| error.downcast().unwrap_or_else(|error| Fault::failed(error.context(failed))))?;
+        if let Arrival::First(receipt) = arrival().await?
+            && let Some(statement) = receipt.statement(&StreamId::of_kind("backup", "all"), &backup)?
+        {
+            // A backup is most wanted when the database's own disk is full, so it stands without its receipt.
+            _ = self.store.write(vec![statement]).await;
+        }
+        Ok(backup)
+    }
+}
+
+/// `data`, which a restore looks for, appears last and whole. A failure leaves no new folder.
+fn write(paths: &Paths, path: &Path) -> Result<Backup> {
+    check_place(paths, path)?;
+    // A folder that exists is filled and not replaced: it may be a link, a mount point or the user's shell's.
+    let is_new = !path.exists();
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    let backup = fill(paths, path);
+    if backup.is_err() && is_new {
+        _ = fs::remove_dir(path);
+    }
+    backup
+}
+
+fn check_place(paths: &Paths, path: &Path) -> Result<()> {
+    let refused = |why: &str| Err(Fault::invalid(format!("{} {why}", path.display())).into());
+    if !path.is_absolute() {
+        return refused("is not a folder's full path");
+    }
+    if path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
+        return refused("exists already; name a new folder");
+    }
     let sources =
         CONFIG.iter().map(|name| paths.config.join(name)).chain(DATA.iter().map(|name| paths.data.join(name)));
-    let real = parent.canonicalize()?;
+    let real = path.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
     if sources.filter_map(|source| source.canonicalize().ok()).any(|source| real.starts_with(source)) {
-        return Err(refused("is inside a folder that is backed up; name another").into());
+        return refused("is inside a folder that is backed up; name another");
     }
-    Ok(parent)
+    Ok(())
+}
+
+fn fill(paths: &Paths, folder: &Path) -> Result<Backup> {
+    let draft = tempfile::Builder::new().prefix(".agentd-backup-").tempdir_in(folder)?;
+    let (data, config) = (draft.path().join("data"), draft.path().join("config"));
+    [&data, &config].into_iter().try_for_each(|part| DirBuilder::new().mode(0o700).create(part))?;
+    // A checkpoint is on disk before the event that names it, so in this order none is missing.
+    for database in [paths.database(), paths.data.join(CHECKPOINTS_FILE)].iter().filter(|file| file.exists()) {
+        let copy = data.join(database.strip_prefix(&paths.data)?);
+        let copied = tokio::runtime::Handle::current().block_on(copy_database(database, &copy));
+        copied.with_context(|| format!("cannot copy {}", database.display()))?;
+    }
+    let mut warnings = copy_settings(&paths.config_file(), &config.join("config.toml"))?;
+    for (from, names, to) in [(&paths.config, CONFIG, &config), (&paths.data, DATA, &data)] {
+        names.iter().try_for_each(|name| copy_tree(from, name, to, &mut warnings))?;
+    }
+    let bytes = sync_tree(draft.path())?;
+    fs::rename(config, folder.join("config"))?;
+    fs::rename(data, folder.join("data"))?;
+    draft.close()?;
+    folder.ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())?;
+    Ok(Backup::new(folder, bytes).warnings(warnings))
 }
 
 /// Copies the settings without what may be secret, which includes the comments, and gives warnings.
@@ -103,7 +146,7 @@ fn hide_headers(value: &mut Value) {
     }
 }
 
-/// Copies the file or folder `name`, through links. What cannot be read gets a warning.
+/// Copies the file or folder `name`, through links. A link that leads nowhere or in a circle gets a warning.
 fn copy_tree(from: &Path, name: &str, to: &Path, warnings: &mut Vec<String>) -> Result<()> {
     if !from.join(name).exists() {
         return Ok(());

@@ -7,6 +7,7 @@ method! {
     "backup/create" => pub struct BackupCreate {} optional {
         /// An absolute path at which nothing is yet, or an empty folder. By default it is in the data folder.
         path: Option<PathBuf>,
+        idempotency_key: Option<String>,
     } -> Backup;
 }
 

@@ -25,6 +25,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::instance::Instance;
+use crate::backup::Backups;
 use crate::config::Config;
 use crate::context::Assembler;
 use crate::exec::Exec;
@@ -109,7 +110,7 @@ fn wire(core: &mut Core) {
     permissions::wire(core);
     rpc::model::register(&mut core.router, &core.sessions, &core.routing, &core.llm, &core.config);
     health::wire(core);
-    rpc::backup::register(&mut core.router, &core.paths);
+    rpc::backup::register(&mut core.router, &Backups::new(&core.paths, &core.store));
     files::wire(core);
     commands::wire(core);
     let index = index::wire(core);

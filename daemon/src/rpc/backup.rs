@@ -1,11 +1,10 @@
 //! `backup/*`.
 
-use agentd_protocol::Paths;
 use agentd_protocol::backup::BackupCreate;
 
 use super::Router;
-use crate::backup;
+use crate::backup::Backups;
 
-pub(crate) fn register(router: &mut Router, paths: &Paths) {
-    router.method(paths, |paths, params: BackupCreate| backup::create(paths, params.path));
+pub(crate) fn register(router: &mut Router, backups: &Backups) {
+    router.method(backups, |backups, params: BackupCreate| async move { backups.create(params).await });
 }

@@ -62,10 +62,10 @@ impl SmallDisk {
 }
 
 /// The first column of each row.
-pub(crate) fn try_sql(database: &Path, statement: &'static str) -> Result<Vec<String>, sqlx::Error> {
+pub(crate) fn try_sql(database: &Path, statement: &str) -> Result<Vec<String>, sqlx::Error> {
     block_on(async {
         let mut connection = sqlx::SqliteConnection::connect(database.to_str().unwrap()).await?;
-        let rows = sqlx::query_scalar(statement).fetch_all(&mut connection).await;
+        let rows = sqlx::query_scalar(sqlx::AssertSqlSafe(statement.to_owned())).fetch_all(&mut connection).await;
         connection.close().await?;
         rows
     })

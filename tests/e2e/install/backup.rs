@@ -99,11 +99,44 @@ fn a_backup_overwrites_nothing_and_leaves_nothing_when_it_fails() {
     let rig = Rig::new([]).file("taken/file", "mine");
     rig.write(rig.data.join("skills/tidy/SKILL.md"), "Tidy up.");
     for (path, cause) in
-        [("taken", "exists already"), ("taken/file", "exists already"), ("../data/skills/in", "inside")]
+        [("taken", "exists already"), ("taken/file", "exists already"), ("../data/skills/far/in", "inside")]
     {
         assert_has(rig.ctl(["backup", path]).exits(2).stderr, cause);
     }
+    assert!(!rig.exists(rig.data.join("skills/far")));
     rig.write(rig.data.join("checkpoints.db"), "not a database ".repeat(100));
     assert_has(rig.ctl(["backup", "copy"]).exits(1).stderr, "checkpoints.db");
     assert_eq!(rig.sh("ls -A; cat taken/file"), "taken\nmine");
+}
+
+#[test]
+fn an_empty_folder_is_filled_where_it_is_even_through_a_link() {
+    let rig = Rig::new([]);
+    assert_eq!(rig.sh("mkdir here; cd here; agentctl backup . >/dev/null; ls -A"), "config\ndata\n");
+    rig.sh("mkdir real; ln -s real link; agentctl backup link");
+    assert!(rig.exists("real/data/agentd.db"));
+    assert_eq!(rig.sh("stat -c %a real/*"), "700\n700\n");
+}
+
+#[test]
+fn a_request_that_is_sent_again_makes_one_backup() {
+    let rig = Rig::new([]);
+    let create = |key| rig.client().call("backup/create", json!({"idempotencyKey": key}));
+    rig.start();
+    let first = together(2, |_| create("one"));
+    rig.restart();
+    assert_eq!(first, [create("one"), create("one")]);
+    assert_ne!(create("two")["path"], first[0]["path"]);
+    assert_eq!(std::fs::read_dir(rig.data.join("backups")).unwrap().count(), 2);
+}
+
+#[test]
+fn a_backup_can_be_made_from_a_full_disk() {
+    let mut rig = Rig::new([]);
+    let disk = SmallDisk::new(&mut rig, 8);
+    rig.start_as(disk.agentd(&rig));
+    let session = rig.session();
+    disk.fill(0);
+    session.client.call("backup/create", json!({"path": rig.path("copy"), "idempotencyKey": "key"}));
+    assert_eq!(try_sql(&rig.path("copy/data/agentd.db"), "SELECT id FROM sessions").unwrap(), [session.id]);
 }
