@@ -7,6 +7,9 @@ use super::*;
 const SYSTEMCTL: &str = r#"#!/bin/sh
 echo "$*" >> ~/calls
 [ -e ~/no-bus ] && { echo "Failed to connect to bus" >&2; exit 1; }
+for word; do
+    case $word in agentd.*) [ -e ~/.config/systemd/user/$word ] || { echo "Unit $word not loaded" >&2; exit 5; } ;; esac
+done
 case $2 in
     enable) touch ~/enabled ;;
     disable) rm ~/enabled ;;
@@ -53,7 +56,7 @@ fn install_hands_the_daemon_to_units_that_start_at_boot_and_uninstall_takes_them
     assert_has(rig.read(rig.home.join("calls")), "daemon-reload\n--user enable --now agentd.socket agentd.service\n");
     assert_verified(&rig);
     let service = rig.read(unit(&rig, "service"));
-    assert_has(&service, &format!("ExecStart={:?}", bin_dir().join("agentd").canonicalize().unwrap()));
+    assert_has(&service, &format!("ExecStart={:?}", bin_dir().join("agentd")));
     assert_has(&service, &format!("Environment=\"AGENTD_HOME={}\"", rig.data.display()));
     assert_has(&service, "WantedBy=default.target");
     let all = json!({"installed": true, "enabled": true, "active": true, "lingering": true});
@@ -77,6 +80,27 @@ fn the_units_name_a_program_in_an_odd_folder_and_follow_the_xdg_folders() {
     assert_verified(&rig);
     assert_has(rig.read(unit(&rig, "service")), "/100%% my $tools/agentd\"\nEnvironment=\"XDG_DATA_HOME=");
     assert_has(rig.read(unit(&rig, "socket")), "ListenStream=%t/agentd/agentd.sock");
+}
+
+#[test]
+fn the_unit_names_the_link_on_path_which_an_upgrade_repoints() {
+    let rig = with_stand_ins(Rig::new([]));
+    let [agentctl, agentd] = ["agentctl", "agentd"].map(|name| place(name, &rig.root.join("version-1")));
+    let link = rig.root.join("stand-ins/agentd");
+    std::os::unix::fs::symlink(agentd, &link).unwrap();
+    rig.program(agentctl).args(["service", "install"]).run().ok();
+    assert_has(rig.read(unit(&rig, "service")), &format!("ExecStart={link:?}"));
+}
+
+#[test]
+fn an_installation_that_lacks_a_unit_can_be_mended_or_removed() {
+    let rig = with_stand_ins(Rig::new([]));
+    rig.ctl(["service", "install"]).ok();
+    for verb in ["install", "uninstall"] {
+        std::fs::remove_file(unit(&rig, "socket")).unwrap();
+        rig.ctl(["service", verb]).ok();
+    }
+    assert!(!rig.exists(unit(&rig, "service")));
 }
 
 #[test]

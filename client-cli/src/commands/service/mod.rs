@@ -48,7 +48,7 @@ enum Verb {
 #[derive(clap::Args)]
 struct Stopping {
     /// Stop the daemon even while it is busy; open turns go on at its next start
-    #[arg(long)]
+    #[arg(short, long)]
     force: bool,
 }
 
@@ -71,8 +71,9 @@ async fn install(ctl: &Ctl, stopping: &Stopping) -> Result<()> {
     units::check_ours(&folder)?;
     systemctl(&["daemon-reload"]).await.context("your systemd does not answer, so nothing was installed")?;
     stopping.check(ctl).await?;
-    if folder.join(SERVICE).exists() {
-        systemctl(&["stop", SOCKET, SERVICE]).await?;
+    let installed = units::installed(&folder);
+    if !installed.is_empty() {
+        systemctl(&[&["stop"], &installed[..]].concat()).await?;
     }
     for (name, text) in units {
         let written = fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(name), text));
@@ -88,13 +89,13 @@ async fn install(ctl: &Ctl, stopping: &Stopping) -> Result<()> {
 
 async fn uninstall(ctl: &Ctl, stopping: &Stopping) -> Result<()> {
     let folder = units::folder(&ctl.paths);
-    let files: Vec<_> = [SERVICE, SOCKET].iter().map(|name| folder.join(name)).filter(|file| file.exists()).collect();
-    if !files.is_empty() {
+    let installed = units::installed(&folder);
+    if !installed.is_empty() {
         units::check_ours(&folder)?;
         stopping.check(ctl).await?;
-        systemctl(&["disable", "--now", SOCKET, SERVICE]).await?;
-        for file in &files {
-            fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display()))?;
+        systemctl(&[&["disable", "--now"], &installed[..]].concat()).await?;
+        for file in installed.iter().map(|name| folder.join(name)) {
+            fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?;
         }
         systemctl(&["daemon-reload"]).await?;
     }

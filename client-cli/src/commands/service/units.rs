@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use agentd_protocol::Paths;
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::exit::usage;
 use crate::launch;
@@ -18,6 +18,11 @@ const MARK: &str = "# Written by `agentctl service install`. Keep your changes a
 /// Where systemd looks for the user's units.
 pub(super) fn folder(paths: &Paths) -> PathBuf {
     xdg("XDG_CONFIG_HOME").unwrap_or_else(|| paths.home.join(".config")).join("systemd/user")
+}
+
+/// The names of the units that are there. systemd refuses to stop one that is not.
+pub(super) fn installed(folder: &Path) -> Vec<&'static str> {
+    [SOCKET, SERVICE].into_iter().filter(|name| folder.join(name).exists()).collect()
 }
 
 /// Each unit's name and text. The service gets the folders that this client uses.
@@ -60,14 +65,14 @@ pub(super) fn check_ours(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The real path of the `agentd` that this client would start.
+/// The `agentd` that this client would start, by its name on `PATH` if it has one: an upgrade may repoint a link there.
 fn program() -> Result<PathBuf> {
     let (program, search) = (launch::program(), std::env::var_os("PATH").unwrap_or_default());
-    let mut places =
-        [PathBuf::from("/")].into_iter().filter(|_| program.is_absolute()).chain(std::env::split_paths(&search));
-    let found = places.find_map(|folder| Some(folder.join(&program)).filter(|path| path.is_file()));
-    let found = found.ok_or_else(|| usage("agentd is neither beside agentctl nor on PATH: install it first"))?;
-    found.canonicalize().with_context(|| format!("cannot resolve {}", found.display()))
+    let mut named = std::env::split_paths(&search).map(|folder| folder.join("agentd"));
+    let is_it = |path: &PathBuf| program.is_relative() || path.canonicalize().ok() == program.canonicalize().ok();
+    let found = named.find(|path| path.is_absolute() && path.is_file() && is_it(path));
+    let found = found.or(Some(program).filter(|path| path.is_absolute()));
+    found.ok_or_else(|| usage("agentd is neither beside agentctl nor on PATH: install it first"))
 }
 
 fn xdg(name: &str) -> Option<PathBuf> {
