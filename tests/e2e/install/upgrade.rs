@@ -2,8 +2,6 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use sqlx::Connection;
-
 use super::*;
 
 #[test]
@@ -33,12 +31,26 @@ fn a_turn_outlasts_the_replacement_of_the_programs_and_the_restart_after_it() {
     assert_eq!(rig.read("runs"), "old\nnew\n");
 }
 
-fn execute(database: &Path, statements: &'static str) {
-    block_on(async {
-        let mut connection = sqlx::SqliteConnection::connect(database.to_str().unwrap()).await.unwrap();
-        sqlx::raw_sql(statements).execute(&mut connection).await.unwrap();
-        connection.close().await.unwrap();
-    });
+#[test]
+fn an_open_turn_goes_on_after_a_migration() {
+    let gate = Gate::new();
+    let rig = Rig::new(by_step([bash("echo old >> runs"), after(&gate).bash("echo new >> runs"), say("done")]));
+    let session = rig.session();
+    let turn = session.prompt("work");
+    gate.reached();
+    rig.stop();
+    rig.sh("mkdir ../today; mv \"$AGENTD_HOME\"/agentd.db* ../today");
+    let (database, today) = (database_of_the_first_format(&rig), rig.root.join("today/agentd.db"));
+    let copies = "SELECT format('INSERT INTO %s SELECT %s FROM today.%s;', t.name, group_concat(c.name), t.name)
+                  FROM pragma_table_list t, pragma_table_info(t.name) c
+                  WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%' GROUP BY t.name";
+    let copies = try_sql(&database, copies).unwrap().concat();
+    try_sql(&database, &format!("ATTACH '{}' AS today; {copies}", today.display())).unwrap();
+
+    gate.open();
+    assert_eq!(rig.attach(&session.id).finish(&turn).ok().answer(), "done");
+    assert_eq!(rig.read("runs"), "old\nnew\n");
+    assert!(rig.exists(rig.data.join("backups/agentd-format-1.db")), "nothing was migrated");
 }
 
 /// The format is in the file's header.
@@ -46,12 +58,17 @@ fn format_of(database: &Path) -> u8 {
     std::fs::read(database).unwrap()[63]
 }
 
-fn home_of_the_first_format() -> (Rig, PathBuf) {
-    let rig = Rig::new([say("hello")]);
+fn database_of_the_first_format(rig: &Rig) -> PathBuf {
     let database = rig.data.join("agentd.db");
     rig.write(&database, "");
-    execute(&database, include_str!("../../../migrations/0001_sessions.sql"));
-    execute(&database, "INSERT INTO blobs VALUES ('from before', x'00'); PRAGMA user_version = 1");
+    try_sql(&database, include_str!("../../../migrations/0001_sessions.sql")).unwrap();
+    try_sql(&database, "INSERT INTO blobs VALUES ('from before', x'00'); PRAGMA user_version = 1").unwrap();
+    database
+}
+
+fn home_of_the_first_format() -> (Rig, PathBuf) {
+    let rig = Rig::new([say("hello")]);
+    let database = database_of_the_first_format(&rig);
     (rig, database)
 }
 
@@ -79,7 +96,7 @@ fn a_database_that_cannot_be_backed_up_is_not_migrated() {
 #[test]
 fn a_backup_from_a_newer_release_is_refused_with_not_a_byte_changed() {
     let (rig, database) = home_of_the_first_format();
-    execute(&database, "PRAGMA user_version = 200");
+    try_sql(&database, "PRAGMA user_version = 200").unwrap();
     let before = rig.bytes(&database);
     assert_has(rig.agentd().run().exits(1).stderr, "newer");
     assert!(rig.bytes(&database) == before, "the database was changed");

@@ -179,20 +179,13 @@ fn a_single_time_that_cannot_start_is_owed_until_the_schedule_is_resumed() {
 
 #[test]
 fn a_firing_that_a_crash_left_unfinished_has_its_work_once_whether_or_not_that_had_started() {
-    use sqlx::Connection;
-
     let rig = answering().file("inner/file", "");
     add(&rig, ["-C", "inner", "--cron", "@yearly", "work"]);
     let crash_before_the_record = || {
         rig.kill9();
         let sql = "UPDATE schedules SET schedule = json_set(json_remove(schedule, '$.latest'), '$.firings',
                    json_array(json_object('number', 1, 'at', schedule ->> 'createdAt', 'outcome', 'starting', 'sessionId', 'own')))";
-        block_on(async {
-            let mut database =
-                sqlx::SqliteConnection::connect(rig.data.join("agentd.db").to_str().unwrap()).await.unwrap();
-            sqlx::query(sql).execute(&mut database).await.unwrap();
-            database.close().await.unwrap();
-        });
+        try_sql(&rig.data.join("agentd.db"), sql).unwrap();
     };
     crash_before_the_record();
     completed(&rig, 1);

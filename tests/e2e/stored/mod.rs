@@ -8,8 +8,6 @@ mod opening;
 
 use std::path::{Path, PathBuf};
 
-use sqlx::{AssertSqlSafe, Connection};
-
 use crate::harness::*;
 
 const DATABASES: [&str; 2] = ["agentd.db", "checkpoints.db"];
@@ -51,12 +49,7 @@ fn kept() -> Vec<PathBuf> {
 
 /// The first column of each row, which must be text.
 fn sql(database: &Path, statement: &str) -> Vec<String> {
-    block_on(async {
-        let mut connection = sqlx::SqliteConnection::connect(database.to_str().unwrap()).await.unwrap();
-        let rows = sqlx::query_scalar(AssertSqlSafe(statement.to_owned())).fetch_all(&mut connection).await.unwrap();
-        connection.close().await.unwrap();
-        rows
-    })
+    try_sql(database, statement).unwrap()
 }
 
 fn sql_json(database: &Path, statement: &str) -> Vec<Value> {
