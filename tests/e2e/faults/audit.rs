@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use regex::Regex;
 
-use super::record::{Check, Finding, GRAPH, is_for_want_of_room};
+use super::record::{Check, Finding, GRAPH};
 use super::users;
 use super::world::World;
 use crate::harness::*;
@@ -128,7 +128,7 @@ fn failures(world: &World, logs: &Logs) {
         Some("turn.paused") => event["reason"] != "restarts",
         _ => false,
     };
-    for event in logs.values().flatten().filter(has_failed).filter(|event| !is_for_want_of_room(event)) {
+    for event in logs.values().flatten().filter(has_failed).filter(|event| !world.record.is_for_want_of_room(event)) {
         world.record.find(Check::Failures, event.to_string());
     }
     for line in world.rig.log().lines().filter(|line| line.contains("panicked")) {

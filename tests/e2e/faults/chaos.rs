@@ -23,6 +23,7 @@ const BACKLOG: i32 = 100_000;
 /// Kills one daemon after another, with other faults in between, until the counts are enough.
 pub(super) fn rage(world: &World, is_enough: impl Fn(&Counts) -> bool) {
     let (record, mut rng) = (&world.record, Rng::with_seed(world.seed));
+    let mut start_ms = 20;
     while !is_enough(&record.counts()) {
         let deaf = (rng.u32(..3) == 0).then(|| DeafClient::connect(world));
         live(world, &mut rng);
@@ -32,9 +33,9 @@ pub(super) fn rage(world: &World, is_enough: impl Fn(&Counts) -> bool) {
         }
         let mut is_full = rng.u32(..6) == 0;
         if is_full {
+            record.count(Seen::FullDisk, 1);
             // With a little room left, writes fail half-way.
             world.disk.fill(if rng.bool() { 0 } else { rng.u64(..100_000) });
-            record.count(Seen::FullDisk, 1);
             pause(&mut rng, 1000);
             if rng.bool() {
                 world.disk.make_room();
@@ -44,7 +45,7 @@ pub(super) fn rage(world: &World, is_enough: impl Fn(&Counts) -> bool) {
             }
         }
         drop(deaf);
-        crash(world, &mut rng);
+        start_ms = crash(world, &mut rng, start_ms);
         if is_full {
             record.count(Seen::KillOnFullDisk, 1);
             pause(&mut rng, 500);
@@ -67,26 +68,30 @@ fn pause(rng: &mut Rng, most_ms: u64) {
 }
 
 /// Kills the daemon, now and then the next one too as it starts, and starts one that must end all that they left.
-fn crash(world: &World, rng: &mut Rng) {
+/// It takes how long the last start took, and gives how long this one did.
+fn crash(world: &World, rng: &mut Rng, start_ms: u64) -> u64 {
     let (rig, record) = (&world.rig, &world.record);
     rig.kill9();
     record.count(Seen::Kill, 1);
     if rng.u32(..8) == 0 {
         let starting = world.disk.agentd(rig).spawn();
-        pause(rng, 100);
+        pause(rng, start_ms);
         starting.signal(Signal::SIGKILL);
-        starting.finish();
-        [Seen::Kill, Seen::KillAtStart].into_iter().for_each(|what| record.count(what, 1));
+        record.count(Seen::Kill, 1);
+        record.count(Seen::KillAtStart, (!starting.finish().stderr.contains(" ready ")).into());
     }
     if rng.u32(..10) == 0 {
         audit::database(world);
     }
     let orphans = world.processes();
     record.count(Seen::Orphan, orphans.len());
+    let began = Instant::now();
     world.start();
+    let start_ms = began.elapsed().as_millis() as u64 + 1;
     for pid in world.processes().into_iter().filter(|pid| orphans.contains(pid)) {
         record.find(Check::Processes, format!("{} outlived the next daemon's start", audit::command_of(pid)));
     }
+    start_ms
 }
 
 pub(super) fn kill_servers(world: &World) {

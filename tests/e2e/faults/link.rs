@@ -2,9 +2,9 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::record::{Check, Seen, is_for_want_of_room};
+use super::record::{Check, Seen};
 use super::world::World;
 use crate::harness::*;
 
@@ -35,7 +35,7 @@ impl<'a> Link<'a> {
         loop {
             match self.ask(method, &params)? {
                 Ok(result) => return Some(result),
-                Err(error) if is_for_want_of_room(&error) => self.world.record.count(Seen::NoRoom, 1),
+                Err(error) if self.world.record.is_for_want_of_room(&error) => self.world.record.count(Seen::NoRoom, 1),
                 Err(error) => self.world.record.find(Check::Failures, format!("{method} was refused: {error}")),
             }
             std::thread::sleep(GLANCE * 4);
@@ -96,10 +96,16 @@ impl<'a> Link<'a> {
 
     /// The next message, or null if the connection is lost.
     fn receive(&mut self) -> Option<Value> {
-        let (socket, mut line) = (self.socket.as_mut().unwrap(), Vec::new());
+        let (socket, mut line, since) = (self.socket.as_mut().unwrap(), Vec::new(), Instant::now());
         while socket.read_until(b'\n', &mut line).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
             if self.world.is_closing() {
                 return None;
+            }
+            // Work that hangs would otherwise only leave the daemon idle, which passes every other check.
+            if since.elapsed() > patience() {
+                let what = format!("a client waited in vain, following {:?}", self.following);
+                self.world.record.find(Check::Endings, what);
+                break;
             }
         }
         if !line.ends_with(b"\n") {

@@ -38,7 +38,7 @@ pub(super) enum Check {
     Events,
     /// A side effect happened at most once, never off the record, and surely if the log says so.
     Effects,
-    /// Each turn, call and run ends once.
+    /// Each turn, call and run ends once, and its client hears so.
     Endings,
     /// Work fails only for want of room, and the daemon never panics.
     Failures,
@@ -77,6 +77,7 @@ seen! {
     Cancel "turns cancelled",
     Approval "approvals answered",
     Command "commands finished",
+    Job "background commands started",
     Edit "files edited",
     McpCall "MCP calls answered",
     Subagent "subagents finished",
@@ -106,7 +107,7 @@ impl Record {
 
     pub(super) fn witness(&self, event: &Value) {
         let Some(seq) = event["seq"].as_u64() else {
-            let is_about_room = event["type"] == "session.warning" && is_for_want_of_room(&event["message"]);
+            let is_about_room = event["type"] == "session.warning" && self.is_for_want_of_room(&event["message"]);
             return self.count(Seen::NoRoom, is_about_room.into());
         };
         let stream = event["sessionId"].as_str().unwrap_or(GRAPH).to_owned();
@@ -116,11 +117,13 @@ impl Record {
             None => meaning(event).into_iter().chain([Seen::Event]).for_each(|what| self.count(what, 1)),
         }
     }
-}
 
-pub(super) fn is_for_want_of_room(message: &impl ToString) -> bool {
-    let message = message.to_string();
-    message.contains("is full") || message.contains("No space left") || message.contains("Out of diskspace")
+    /// Whether a failure blames a full disk, in a home whose disk has been filled.
+    pub(super) fn is_for_want_of_room(&self, failure: &Value) -> bool {
+        let failure = failure.to_string();
+        self.counts().of(Seen::FullDisk) > 0
+            && ["disk is full", "No space left", "Out of diskspace"].iter().any(|words| failure.contains(words))
+    }
 }
 
 fn meaning(event: &Value) -> Option<Seen> {
@@ -137,6 +140,7 @@ fn meaning(event: &Value) -> Option<Seen> {
         ("tool.finished", "ok", "edit_file") => Seen::Edit,
         ("tool.finished", "ok", "mcp__mock__count") => Seen::McpCall,
         ("tool.finished", "error", "mcp__mock__crash") if field("output").contains("cheese") => Seen::ServerCrash,
+        ("job.started", ..) => Seen::Job,
         ("agent.finished", ..) => Seen::Subagent,
         ("task.status", "completed", _) => Seen::Task,
         _ => return None,

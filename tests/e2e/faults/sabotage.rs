@@ -20,14 +20,14 @@ const DAMAGES: &[Damage] = &[
     }),
     (Check::Events, "has a gap", |world| edit(world, "DELETE FROM events WHERE type = 'request.classified'")),
     (Check::Endings, "has 0 turn.finished", |world| edit(world, "DELETE FROM events WHERE type = 'turn.finished'")),
-    (Check::Endings, "has 2 turn.finished", |world| {
-        edit(
-            world,
-            "INSERT INTO events SELECT stream, seq + 9000, type, event, detail FROM events WHERE type = 'turn.finished'",
-        )
-    }),
+    (Check::Endings, "has 2 turn.finished", |world| repeat(world, "turn.finished")),
     (Check::Failures, "turn.finished", |world| {
         edit(world, "UPDATE events SET event = replace(event, 'completed', 'failed') WHERE type = 'turn.finished'")
+    }),
+    (Check::Failures, "panicked", |world| drop(world.rig.sh("echo 'a task panicked' >> ../agentd.out"))),
+    (Check::Effects, "has 2 reports", |world| repeat(world, "agent.finished")),
+    (Check::Effects, "subagents were started for same", |world| {
+        edit(world, "UPDATE sessions SET summary = json_set(summary, '$.title', 'same')")
     }),
     (Check::Effects, "happened 2 times", |world| {
         world.rig.write(&world.ledger, world.rig.read(&world.ledger).repeat(2))
@@ -53,8 +53,10 @@ const DAMAGES: &[Damage] = &[
 fn the_audit_notices_each_kind_of_damage() {
     let world = World::new(0);
     world.work(Duration::ZERO, || {
-        let needed = [Seen::Turn, Seen::Command, Seen::Task];
-        eventually("there is some of everything", || needed.iter().all(|what| world.record.counts().of(*what) > 0));
+        let needed = [(Seen::Turn, 1), (Seen::Command, 1), (Seen::Task, 1), (Seen::Subagent, 2)];
+        for (what, least) in needed {
+            eventually(&format!("there is enough of {what:?}"), || world.record.counts().of(what) >= least);
+        }
     });
     assert_eq!(audit(&world), []);
     let (database, sound) = (world.disk.data.join("agentd.db"), world.copy_of_database());
@@ -69,7 +71,12 @@ fn the_audit_notices_each_kind_of_damage() {
     }
 }
 
-fn edit(world: &World, statement: &'static str) {
+fn repeat(world: &World, kind: &str) {
+    let rows = format!("SELECT stream, seq + 9000, type, event, detail FROM events WHERE type = '{kind}'");
+    edit(world, &format!("INSERT INTO events {rows}"));
+}
+
+fn edit(world: &World, statement: &str) {
     let copy = world.copy_of_database();
     try_sql(&copy, statement).unwrap();
     fs::copy(copy, world.disk.data.join("agentd.db")).unwrap();

@@ -6,6 +6,7 @@ use super::chaos::{DeafClient, kill_servers};
 use super::record::Seen;
 use super::world::World;
 use super::{audit, setting};
+use crate::harness::eventually;
 
 /// How long each user rests after a turn.
 const PACE: Duration = Duration::from_secs(2);
@@ -37,6 +38,7 @@ fn memory_descriptors_and_threads_stay_flat() {
                 println!("minute {}: {now:.1?} after {} turns", second / 60 + 1, world.record.counts().of(Seen::Turn));
             }
         }
+        eventually("a turn has finished", || world.record.counts().of(Seen::Turn) > 0);
     });
     let findings = audit::audit(&world);
     println!("seed {seed}\n{}", world.record.counts());
