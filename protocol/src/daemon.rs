@@ -24,8 +24,8 @@ method! {
 }
 
 wire! {
-    /// Follows all sessions and runs from now on: `session.status`, `turn.finished`, `approval.requested`,
-    /// `approval.answered`, `run.started` and `run.status`.
+    /// Follows all sessions, runs and schedules from now on: `session.status`, `turn.finished`, `approval.requested`,
+    /// `approval.answered`, `run.started`, `run.status` and `schedule.fired`.
     #[serde(deny_unknown_fields)]
     pub struct DaemonSubscribe {}
 

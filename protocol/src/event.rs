@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::{SessionId, TurnId};
 use crate::{
-    Time, agent, approval, attempt, checkpoint, context, hook, job, message, phase, plan, run, session, skill, task,
-    tool, turn,
+    Time, agent, approval, attempt, checkpoint, context, hook, job, message, phase, plan, run, schedule, session,
+    skill, task, tool, turn,
 };
 
 wire! {
@@ -122,4 +122,5 @@ kinds! {
     "attempt.cancelling" => attempt::AttemptCancelling,
     "attempt.finished" => attempt::AttemptFinished,
     "attempt.closed" => attempt::AttemptClosed,
+    "schedule.fired" => schedule::ScheduleFired,
 }

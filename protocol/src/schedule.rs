@@ -100,6 +100,16 @@ wire! {
         latest_status: Option<WorkStatus>,
     }
 
+    /// A firing has its outcome. Sent by `daemon/subscribe`, and not stored.
+    pub struct ScheduleFired {
+        schedule_id: ScheduleId,
+        /// The schedule's, after this firing.
+        status: ScheduleStatus,
+        firing: Firing,
+    } optional {
+        name: Option<String>,
+    }
+
     pub struct Firing {
         /// Counts a schedule's firings, from 1.
         number: u64,

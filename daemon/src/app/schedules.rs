@@ -8,8 +8,14 @@ use crate::schedules::Schedules;
 use crate::tasks::Tasks;
 
 pub(super) fn wire(core: &mut Core, tasks: Tasks) {
-    let schedules =
-        Schedules::new(&core.paths, core.sessions.clone(), tasks, core.config.clone(), core.routing.clone());
+    let schedules = Schedules::new(
+        &core.paths,
+        core.sessions.clone(),
+        tasks,
+        core.config.clone(),
+        core.routing.clone(),
+        core.hooks.clone(),
+    );
     rpc::schedule::register(&mut core.router, &schedules);
     let starting = schedules.clone();
     let start = async move {

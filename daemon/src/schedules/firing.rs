@@ -65,8 +65,15 @@ impl Schedules {
     async fn attend(&self, schedule: &mut Schedule) -> Result<(), Fault> {
         self.complete_firing(schedule).await?;
         let (Some(due), now) = (schedule.next_at, Time::now()) else { return Ok(()) };
+        let fired = count(schedule);
         match Timetable::of(schedule) {
-            Err(fault) => halt(schedule, fault.message),
+            // Its zone has gone from the machine, and may be back in time.
+            Err(_) if due > now => return Ok(()),
+            Err(fault) => {
+                begin(schedule, Some(due));
+                forgo(schedule, FiringOutcome::Failed, fault.message.clone());
+                halt(schedule, fault.message);
+            }
             Ok(timetable) if due > now => match timetable.corrected(due, now) {
                 Some(next) => schedule.next_at = Some(next),
                 None => return Ok(()),
@@ -93,6 +100,9 @@ impl Schedules {
             }
         }
         self.save(schedule, None).await?;
+        if count(schedule) > fired && schedule.firings[0].outcome != FiringOutcome::Starting {
+            self.announce(schedule).await;
+        }
         self.complete_firing(schedule).await
     }
 
@@ -110,6 +120,7 @@ impl Schedules {
             Err(fault) => forgo(schedule, FiringOutcome::Failed, fault.message),
         }
         self.save(schedule, None).await?;
+        self.announce(schedule).await;
         if schedule.status == ScheduleStatus::Done {
             self.0.envs.release(&schedule.schedule_id).await;
         }
@@ -119,10 +130,14 @@ impl Schedules {
 
 /// Adds a firing whose work is yet to start.
 pub(super) fn begin(schedule: &mut Schedule, due: Option<Time>) {
-    let number = schedule.firings.first().map_or(0, |last| last.number) + 1;
-    let firing = Firing::new(number, Time::now(), FiringOutcome::Starting).due_at(due);
+    let firing = Firing::new(count(schedule) + 1, Time::now(), FiringOutcome::Starting).due_at(due);
     schedule.firings.insert(0, firing.session_id(schedule.prompt.as_ref().map(|_| SessionId::generate())));
     schedule.firings.truncate(REMEMBERED_FIRINGS);
+}
+
+/// How many firings it has had.
+fn count(schedule: &Schedule) -> u64 {
+    schedule.firings.first().map_or(0, |last| last.number)
 }
 
 /// Says why the newest firing starts nothing.

@@ -2,9 +2,11 @@
 
 mod alarm;
 mod firing;
+mod notice;
 mod timetable;
 mod work;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use agentd_protocol::id::ScheduleId;
@@ -15,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::timetable::Timetable;
 use crate::config::Config;
+use crate::extensions::hooks::Hooks;
 use crate::log::Fault;
 use crate::log::text::head;
 use crate::routing::Router;
@@ -34,6 +37,8 @@ struct Shared {
     tasks: Tasks,
     config: Config,
     routing: Router,
+    hooks: Hooks,
+    home: PathBuf,
     envs: Envs<ScheduleId>,
     /// Held from reading a schedule until its change is committed. It is taken before any receipt.
     editing: Mutex<()>,
@@ -42,12 +47,21 @@ struct Shared {
 }
 
 impl Schedules {
-    pub(crate) fn new(paths: &Paths, sessions: Sessions, tasks: Tasks, config: Config, routing: Router) -> Self {
+    pub(crate) fn new(
+        paths: &Paths,
+        sessions: Sessions,
+        tasks: Tasks,
+        config: Config,
+        routing: Router,
+        hooks: Hooks,
+    ) -> Self {
         Self(Arc::new(Shared {
             sessions,
             tasks,
             config,
             routing,
+            hooks,
+            home: paths.home.clone(),
             envs: Envs::new(paths.data.join("schedule-env")),
             editing: Mutex::default(),
             changed: Notify::new(),

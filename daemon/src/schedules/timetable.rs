@@ -64,6 +64,10 @@ fn parse(cron: &str) -> Result<Cron, Fault> {
     if cron.len() > LONGEST_CRON {
         return Err(refused(&format!("it is longer than {LONGEST_CRON} bytes")));
     }
+    let fields = cron.split_whitespace().count();
+    if fields != 5 && !cron.trim_start().starts_with('@') {
+        return Err(refused(&format!("it must have 5 fields, and has {fields}")));
+    }
     let parser = CronParser::builder().seconds(Seconds::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard);
     parser.build().parse(cron).map_err(|error| refused(&error))
 }

@@ -9,6 +9,8 @@ use agentd_protocol::workflow::{WorkflowPreview, WorkflowRun};
 use agentd_protocol::{Time, code};
 
 use super::Schedules;
+use super::notice::label;
+use crate::config::ProjectConfig;
 use crate::log::text::{head, headline};
 use crate::log::{Fault, Profile};
 use crate::policy;
@@ -39,7 +41,7 @@ impl Schedules {
             _ if schedule.worktree && !config.project.is_git => {
                 Err(Fault::invalid(format!("a worktree needs git, and {} has none", schedule.cwd.display())))
             }
-            (Some(prompt), None) if !prompt.trim().is_empty() => check_size(prompt.len()),
+            (Some(prompt), None) if !prompt.trim().is_empty() => check_size(prompt.len()).and(check_trust(&config)),
             _ => Err(Fault::invalid("the prompt is empty")),
         }
     }
@@ -97,6 +99,7 @@ impl Schedules {
     ) -> Result<(), Fault> {
         let cwd = folder(&schedule.cwd).await?;
         let config = self.0.config.project(&cwd).await;
+        check_trust(&config)?;
         config.usable()?;
         let options = TurnOptions::new().max_cost(allowance);
         let options = options.max_steps(schedule.max_steps.unwrap_or(config.settings.tasks.max_steps.get()));
@@ -134,7 +137,7 @@ impl Schedules {
             return Err(Fault::conflict(format!(
                 "it has spent ${spent:.2} of its budget of ${total:.2}; `agentctl schedule resume {} --total-cost \
                  DOLLARS` raises that",
-                schedule.name.as_deref().unwrap_or(head(schedule.schedule_id.as_str(), 8))
+                label(schedule)
             )));
         }
         Ok(Some(schedule.max_cost.unwrap_or(total).min(total - spent)))
@@ -203,6 +206,14 @@ impl Schedules {
 fn latest(schedule: &Schedule) -> Option<Payer<'_>> {
     let firing = schedule.latest.as_ref()?;
     firing.session_id.as_ref().map(Payer::Tree).or(firing.run_id.as_ref().map(|run| Payer::Run(run.as_str())))
+}
+
+/// Without its check, a turn that breaks the project would end as completed, with nobody there to see the warning.
+fn check_trust(config: &ProjectConfig) -> Result<(), Fault> {
+    if config.trust.inert_keys().iter().any(|key| key.starts_with("validate.c")) {
+        return Err(Fault::new(code::UNTRUSTED, "this project's check is not trusted; `agentctl trust` shows it"));
+    }
+    Ok(())
 }
 
 fn check_size(bytes: usize) -> Result<(), Fault> {

@@ -1,5 +1,6 @@
 //! The `schedules` table.
 
+use agentd_protocol::Event;
 use agentd_protocol::id::{ScheduleId, SessionId};
 use agentd_protocol::schedule::Schedule;
 
@@ -12,6 +13,11 @@ impl Store {
     pub(crate) async fn schedules(&self) -> Result<Vec<Schedule>, StoreError> {
         let sql = "SELECT schedule FROM schedules ORDER BY position";
         parse_all(sqlx::query_scalar(sql).fetch_all(&self.readers).await?)
+    }
+
+    /// Sends a bulletin that belongs to no stream.
+    pub(crate) fn send_bulletin(&self, event: Event) {
+        _ = self.writer.bulletins.send(event.into());
     }
 
     /// Whether a session, or any below it, has a turn, a queue or a background command.

@@ -87,6 +87,19 @@ fn a_firing_that_cannot_start_says_why_and_the_schedule_goes_on() {
 }
 
 #[test]
+fn a_prompt_is_neither_scheduled_nor_fired_while_the_projects_check_lacks_trust() {
+    let rig = answering().file(".agentd/config.toml", "validate.command = 'true'");
+    assert_has(rig.ctl(["schedule", "add", "--cron", "@yearly", "work"]).exits(2).stderr, "check is not trusted");
+    add(&rig, ["--cron", "@yearly", "--trust", "work"]);
+    rig.write(".agentd/config.toml", "validate.command = 'echo changed'");
+    assert_has(rig.ctl(["schedule", "run", "job"]).exits(1).stderr, "check is not trusted");
+    assert!(sessions(&rig).is_empty());
+    rig.ctl(["trust"]).ok();
+    rig.ctl(["schedule", "run", "job"]).ok();
+    completed(&rig, 2);
+}
+
+#[test]
 fn a_request_that_is_sent_again_adds_and_fires_once() {
     let rig = answering();
     let client = rig.client();

@@ -2,6 +2,7 @@
 
 mod clock;
 mod commands;
+mod notices;
 mod times;
 mod workflows;
 

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::*;
 
-const NOT_STORED: [&str; 3] = ["session.status", "message.delta", "tool.output"];
+const NOT_STORED: [&str; 4] = ["session.status", "message.delta", "tool.output", "schedule.fired"];
 /// The types inside `Detail`, each with the field that holds it.
 const DETAILS: [(&str, &str); 5] = [
     ("struct Detail", ""),

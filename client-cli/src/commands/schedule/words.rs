@@ -1,7 +1,7 @@
 //! Schedules as people read them.
 
 use agentd_protocol::Time;
-use agentd_protocol::schedule::{Firing, FiringOutcome, Schedule, Schedules, WorkStatus};
+use agentd_protocol::schedule::{Firing, FiringOutcome, Schedule, ScheduleStatus, Schedules, WorkStatus};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -32,6 +32,7 @@ pub(super) fn standing(schedule: &Schedule) {
     match (schedule.next_at, &schedule.reason) {
         (Some(next), _) => say!("Schedule {label} fires next at {}.", local(schedule, next)),
         (None, Some(reason)) => say!("Schedule {label} is {}: {reason}.", schedule.status),
+        (None, None) if schedule.status == ScheduleStatus::Done => say!("Schedule {label} will not fire again."),
         (None, None) => say!("Schedule {label} is {}.", schedule.status),
     }
 }
