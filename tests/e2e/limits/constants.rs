@@ -80,7 +80,7 @@ pub(super) const CONSTANTS: &[(&str, &str, &str)] = &[
     ("items in a step's list", "daemon/src/tasks/steps/expansion.rs", "MOST_ITEMS"),
     ("a step's output, as JSON", "daemon/src/tasks/steps/mod.rs", "LARGEST_OUTPUT"),
     ("an agent step's answer", "daemon/src/tasks/steps/agent.rs", "ANSWER_BYTES"),
-    ("the diff that a gate shows", "daemon/src/tasks/steps/action.rs", "DIFF_BYTES"),
+    ("the diff that a gate shows", "daemon/src/tasks/steps/gate.rs", "DIFF_BYTES"),
     ("a run's report", "daemon/src/tasks/steps/report.rs", "LARGEST"),
     ("restarts that interrupt a step in a row", "daemon/src/tasks/steps/action.rs", "MOST_INTERRUPTIONS"),
     ("a value in a step's command", "daemon/src/exec/shell.rs", "MAX_COMMAND_BYTES"),
