@@ -39,6 +39,8 @@ method! {
         #[serde(deserialize_with = "crate::declare::known_if_given")]
         status: Option<TaskStatus>,
         run_id: Option<RunId>,
+        /// Leave out the steps of workflows whose runs have ended.
+        without_old_steps: bool,
         cursor: Option<String>,
         limit: Option<u32>,
     } -> Tasks;

@@ -44,7 +44,16 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     if args.ticket.is_none() && (text.trim().is_empty() || inputs.contains_key("tool")) {
         return Err(usage("say what to implement: give its text, --file PATH, or --ticket ID, which --tool needs"));
     }
+    if args.ticket.is_none() && is_an_id(text.trim()) {
+        return Err(usage(format!("to fetch that ticket, give --ticket {}", text.trim().trim_start_matches('#'))));
+    }
     inputs.extend(Some(text.trim()).filter(|text| !text.is_empty()).map(|text| ("text".to_owned(), text.into())));
     inputs.extend(args.ticket.map(|id| ("id".to_owned(), id.into())));
     args.launch.start(ctl, "ticket", inputs).await
+}
+
+/// Such as `42`, `#42` or the address of an issue.
+fn is_an_id(text: &str) -> bool {
+    let address = text.rsplit_once("/issues/").filter(|(site, _)| site.starts_with("https://") && !site.contains(' '));
+    address.map_or(text.trim_start_matches('#'), |(_, number)| number).parse::<u64>().is_ok()
 }

@@ -78,7 +78,13 @@ async fn list(tasks: Tasks, params: TaskList) -> Result<Listing, Fault> {
     if let Some(cwd) = &params.cwd {
         last_seq = tasks.store().last_seq(&StreamId::of_tasks(project.insert(tasks.project_key(cwd).await?))).await?;
     }
-    let filter = TaskFilter { project: project.as_deref(), status: params.status, run: params.run_id.as_ref(), after };
+    let filter = TaskFilter {
+        project: project.as_deref(),
+        status: params.status,
+        run: params.run_id.as_ref(),
+        without_old_steps: params.without_old_steps,
+        after,
+    };
     let mut found = tasks.store().tasks(filter, limit + 1).await?;
     let next = page::cut(&mut found, limit, |(position, _)| position.to_string());
     Ok(Listing::new(found.into_iter().map(|(_, task)| task).collect::<Vec<_>>()).next_cursor(next).last_seq(last_seq))

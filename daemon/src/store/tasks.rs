@@ -14,6 +14,7 @@ pub(crate) struct TaskFilter<'a> {
     pub(crate) project: Option<&'a str>,
     pub(crate) status: Option<TaskStatus>,
     pub(crate) run: Option<&'a RunId>,
+    pub(crate) without_old_steps: bool,
     /// Only those after this position.
     pub(crate) after: i64,
 }
@@ -62,6 +63,9 @@ impl Store {
             if let Some(value) = value {
                 query.push(column).push_bind(value);
             }
+        }
+        if filter.without_old_steps {
+            query.push(" AND (summary ->> '$.step' IS NULL OR run_id IN (SELECT id FROM runs WHERE is_open))");
         }
         query.push(" ORDER BY position LIMIT ").push_bind(limit);
         let rows: Vec<(i64, String)> = query.build_query_as().fetch_all(&self.readers).await?;

@@ -159,11 +159,11 @@ fn ending(graph: &Graph, RunState { run, tasks, .. }: &RunState) -> RunStatusCha
         _ if let Some(step) = stuck => {
             let is_untitled = step.spec.step.as_ref().is_some_and(|own| own.id == step.spec.title);
             let title = if is_untitled { String::new() } else { format!(" ({})", step.spec.title) };
-            let why = step.reason.as_deref().unwrap_or(step.status.as_str()).replace('\n', " ");
+            let why = step.reason.as_deref().and_then(|why| why.lines().next()).unwrap_or(step.status.as_str());
             RunStatusChanged::new(&run.run_id, RunStatus::Failed).reason(format!(
                 "step {}{title}: {}",
                 label(step),
-                headline(&why, 400)
+                headline(why.trim_end_matches(':'), 400)
             ))
         }
         _ => RunStatusChanged::new(&run.run_id, RunStatus::Failed)

@@ -112,8 +112,9 @@ impl TaskTool {
 
     async fn list(&self, status: Option<&str>, scope: &Scope) -> Result<String, ToolError> {
         let list = |graph: &Graph| {
-            let tasks =
-                graph.nodes.iter().filter(|node| status.is_none_or(|status| status == node.task.status.as_str()));
+            let is_old_step = |index: usize| graph.step(index).is_some() && graph.holder(index).is_none();
+            let tasks = (0..graph.nodes.len()).filter(|index| !is_old_step(*index)).map(|index| &graph.nodes[index]);
+            let tasks = tasks.filter(|node| status.is_none_or(|status| status == node.task.status.as_str()));
             let row = |node: &Node| {
                 let needs: Vec<_> = node.needs.iter().map(|need| label(graph.task(*need))).collect();
                 if needs.is_empty() {

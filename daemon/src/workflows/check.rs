@@ -285,6 +285,7 @@ impl Place<'_> {
         };
         let template = self.template;
         match name.split('.').collect::<Vec<_>>().as_slice() {
+            ["inputs", _, ..] if template.inputs.is_empty() => Some(format!("{name} is unknown: there is no [inputs]")),
             ["inputs", input, ..] => among(input, &template.inputs.keys().map(String::as_str).collect::<Vec<_>>()),
             ["run", field, ..] => among(field, &OF_RUN),
             ["failure", field, ..] if self.more.contains(&"failure") => among(field, &OF_FAILURE),

@@ -32,6 +32,8 @@ pub(crate) struct Command {
     pub(crate) text: String,
     pub(crate) variables: Env,
     pub(crate) rights: Rights,
+    /// As a human reads it: the text that the template has, and then each value.
+    pub(crate) shown: String,
 }
 
 impl Step {
@@ -48,6 +50,7 @@ impl Step {
                 words.iter().enumerate().filter(|(_, word)| has_tags(word)).map(|(at, word)| (argument(at), word)),
             );
         }
+        let mut shown = text.trim().to_owned();
         if let Some(source) = &self.stdin {
             text = format!("printf %s \"${STDIN}\" | {{\n{}\n}}", text.trim());
             values.push((STDIN.to_owned(), source));
@@ -61,6 +64,9 @@ impl Step {
             value => Ok((name, value)),
         };
         let variables: Env = values.into_iter().map(fill).collect::<Result<_, _>>()?;
+        let named = variables.iter().filter(|(name, _)| *name != STDIN);
+        shown.extend(named.map(|(name, value)| format!("\n{name}: {value}")));
+        shown.extend(variables.get(STDIN).map(|input| format!("\nIts standard input:\n{input}")));
         // A value may be what makes it leave the machine, as `push` does after `git`. This text is judged, never run.
         let meant = match &self.run {
             Some(Run::Words(words)) => {
@@ -69,7 +75,7 @@ impl Step {
             }
             _ => with_values(&text, variables.iter().map(|(name, value)| (name, plain_word(value)))),
         };
-        Ok(Command { rights: self.rights(&format!("{meant}\n{text}")), text: text.trim().to_owned(), variables })
+        Ok(Command { rights: self.rights(&format!("{meant}\n{text}")), text: text.trim().to_owned(), variables, shown })
     }
 
     /// Whether the shell would run one of the values that this text is given.

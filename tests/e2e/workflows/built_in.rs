@@ -11,7 +11,9 @@ fn a_ticket_becomes_a_pull_request_and_a_report() {
     answer(&rig, &gate(&rig), "allow");
     running.wait_stderr("pull_request: waiting");
     let opening = gate(&rig);
-    for part in ["into main is opened in your name", "gh pr create", "TITLE: Add part2", "+good"] {
+    for part in
+        ["into main is opened in your name", "gh pr create", "TITLE: Add part2", "input:\n    Adds a part.", "+good"]
+    {
         assert_has(string(&opening["preview"]), part);
     }
     assert_eq!(hub(&rig, "pulls"), [""; 0]);
@@ -72,6 +74,17 @@ fn what_the_verifier_finds_is_fixed_and_tested_again() {
 }
 
 #[test]
+fn a_verifier_that_gives_no_verdict_is_asked_again_and_nothing_is_fixed() {
+    let rig = hosted();
+    rig.model.play(script(|request| match request.contains("# Step: Verify") {
+        true => say("It looks fine."),
+        false => developer(request),
+    }));
+    rig.ctl(["implement", "--ticket", "1", "--no-pr"]).exits(1);
+    assert_has(statuses(&rig), "verify=failed fix.1=skipped fix.2=skipped");
+}
+
+#[test]
 fn a_ticket_fails_early_and_clearly() {
     let rig = hosted();
     assert_has(&rig.ctl(["implement", "Add it", "--remote", "upstream"]).exits(1).stderr, "--no-pr");
@@ -82,6 +95,9 @@ fn a_ticket_fails_early_and_clearly() {
     rig.sh("git config --unset remote.origin.pushurl");
     assert_has(&rig.ctl(["milestone", "start", "v9"]).exits(1).stderr, "Find 1 to 100 open tickets");
     assert_has(&rig.ctl(["implement", "--ticket", "1", "--tool", "bash"]).exits(2).stderr, "^mcp__");
+    for id in ["9", "#9", "https://hub.example/acme/app/issues/9"] {
+        assert_has(&rig.ctl(["implement", id]).exits(2).stderr, "give --ticket");
+    }
     assert_eq!((rig.model.requests().len(), rig.sh("git branch").as_str()), (0, "* main\n"));
     assert_has(&rig.ctl(["implement", "Add nothing\nDO: true"]).exits(1).stderr, "nothing to commit");
 }

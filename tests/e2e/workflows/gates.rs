@@ -156,7 +156,12 @@ fn a_gate_is_no_task_to_complete_and_is_withdrawn_with_its_run() {
     gate(&rig);
     let look = string(&step(&rig, "look")["name"]);
     assert_has(&rig.ctl(["task", "update", &look, "--status", "completed"]).exits(1).stderr, "is a workflow's step");
+    assert_has(&rig.ctl(["task", "list"]).ok().stdout, &look);
     rig.ctl(["workflow", "cancel"]).ok();
+    for verb in ["list", "graph"] {
+        assert_lacks(&rig.ctl(["task", verb]).ok().stdout, &look);
+        assert_has(&rig.ctl(["task", verb, "--old-steps"]).ok().stdout, &look);
+    }
     assert_eq!((approvals(&rig), statuses(&rig)), (vec![], "work=completed look=pending".into()));
     assert_has(&rig.ctl(["task", "run", &look]).exits(1).stderr, "it is a workflow's step");
     assert_no_worktree_is_left(&rig);

@@ -29,10 +29,13 @@ pub(super) struct Args {
     /// Leave out the tasks that are completed, skipped or cancelled
     #[arg(long)]
     open: bool,
+    /// Include the steps of workflows that have ended
+    #[arg(long)]
+    old_steps: bool,
 }
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
-    let params = TaskList::new().cwd(ctl.cwd.clone());
+    let params = TaskList::new().cwd(ctl.cwd.clone()).without_old_steps(!args.old_steps);
     if args.watch && !ctl.json {
         return watch(&args, &params, ctl).await;
     }

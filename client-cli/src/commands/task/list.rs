@@ -15,9 +15,12 @@ pub(super) struct Args {
     /// Those of every project
     #[arg(long)]
     all: bool,
+    /// Include the steps of workflows that have ended
+    #[arg(long)]
+    old_steps: bool,
 }
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let params = TaskList::new().cwd((!args.all).then(|| ctl.cwd.clone())).status(args.status);
-    ctl.report(&params, |list| super::words::table(&list.tasks)).await.map(drop)
+    ctl.report(&params.without_old_steps(!args.old_steps), |list| super::words::table(&list.tasks)).await.map(drop)
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::watch::{Since, follow};
 use crate::ctl::{Ctl, env};
+use crate::output::human;
 
 /// Try a failed, blocked or cancelled task again, in the run that it belongs to
 #[derive(clap::Args)]
@@ -26,7 +27,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     };
     match run.filter(|run| !matches!(run.status, RunStatus::Cancelling | RunStatus::Cancelled)) {
         Some(run) if args.wait => return follow(ctl, Some(run.run_id), Since::Seq(before)).await,
-        Some(_) => note!("Its run goes on. `agentctl task watch` follows it."),
+        Some(run) => note!("Its run goes on. `agentctl task watch {}` follows it.", human::id(run.run_id.as_str())),
         None => note!("It is in no run. `agentctl task run` starts one."),
     }
     Ok(())

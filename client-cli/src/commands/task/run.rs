@@ -85,7 +85,7 @@ pub(super) async fn run(mut args: Args, ctl: &Ctl) -> Result<()> {
     if args.wait {
         return watch::follow(ctl, Some(started.run_id), watch::Since::Start).await;
     }
-    note!("It goes on without you. `agentctl task watch` follows it.");
+    note!("It goes on without you. `agentctl task watch {id}` follows it.");
     Ok(())
 }
 

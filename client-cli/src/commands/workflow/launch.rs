@@ -76,7 +76,7 @@ impl Launch {
             (false, false) => note!("Run {id} has begun. Ctrl-C leaves it running."),
         }
         if self.detach {
-            note!("It goes on without you. `agentctl workflow watch` follows it.");
+            note!("It goes on without you. `agentctl workflow watch {id}` follows it.");
             return Ok(());
         }
         watch::follow(ctl, started.run_id).await

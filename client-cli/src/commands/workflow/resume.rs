@@ -5,6 +5,7 @@ use anyhow::Result;
 
 use crate::commands::task::words::say_run;
 use crate::ctl::{Ctl, env};
+use crate::output::human;
 
 /// Let a paused, failed or cancelled run go on, with this shell's environment; finished steps are not repeated
 #[derive(clap::Args)]
@@ -18,5 +19,7 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let params = RunResume::new().run_id(args.which.id(ctl).await?).max_cost(args.max_cost).env(env());
-    ctl.report(&params, say_run).await.map(drop)
+    let run = ctl.report(&params, say_run).await?;
+    note!("`agentctl workflow watch {}` follows it, and asks at its gates.", human::id(run.run_id.as_str()));
+    Ok(())
 }

@@ -48,10 +48,9 @@ pub(super) struct Reply {
 
 impl Try<'_> {
     pub(super) async fn run_command(&self) -> Result<Value, Stop> {
-        let Command { text, variables, rights } = self.step.command(&self.variables)?;
+        let Command { text, variables, rights, shown } = self.step.command(&self.variables)?;
         let place = if rights.is_unconfined { "outside the sandbox, with your credentials" } else { "this" };
-        let values: String = variables.iter().map(|(name, value)| format!("\n{name}: {value}")).collect();
-        let shown = format!("Runs {place}:\n{}", indented(&format!("{text}{values}")));
+        let shown = format!("Runs {place}:\n{}", indented(&shown));
         self.carry_out(Call { tool: "bash".into(), arguments: self.shell(&text), variables, rights, shown }).await
     }
 

@@ -80,7 +80,11 @@ pub(super) fn items(step: &Step, list: &str, variables: &Variables) -> Result<Ve
             Some(Value::Array(keys)) => keys,
             key => Vec::from_iter(key.filter(|key| !key.is_null())),
         });
-        items.push(Item { value, title: title(step, &own)?, after: Vec::new() });
+        let title = match (&step.title, &value) {
+            (None, Value::String(item)) => headline(&format!("{} {item}", step.id), LONGEST_TITLE),
+            _ => title(step, &own)?,
+        };
+        items.push(Item { value, title, after: Vec::new() });
     }
     for (item, keys) in items.iter_mut().zip(follows) {
         item.after = keys.iter().filter_map(|key| places.get(&as_text(key)).copied()).collect();
