@@ -11,6 +11,7 @@ mod llm;
 mod log;
 mod mcp;
 mod memory;
+mod net;
 mod policy;
 mod routing;
 mod rpc;

@@ -8,7 +8,7 @@ use crate::harness::*;
 
 /// From the ground up, as in `docs/architecture.md`.
 const FLOORS: [&[&str]; 8] = [
-    &["config", "log"],
+    &["config", "log", "net"],
     &["llm", "exec", "store"],
     &["policy", "extensions", "mcp", "memory", "index", "workspace"],
     &["tools", "context", "routing", "backup"],

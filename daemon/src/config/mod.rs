@@ -33,7 +33,7 @@ mod text;
 mod trust;
 pub(crate) mod turns;
 mod version;
-pub(crate) mod web;
+mod web;
 
 #[cfg(test)]
 pub(crate) mod tests;

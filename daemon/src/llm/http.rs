@@ -5,7 +5,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Response, StatusCode};
+use reqwest::{Client, Response, StatusCode, redirect};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -14,7 +14,7 @@ use url::Url;
 use super::decoder::Decoder;
 use super::error::{ErrorKind, LlmError};
 use super::provider::Provider;
-use crate::config::web::install_tls;
+use crate::net::Transport;
 
 const LONGEST_ERROR: usize = 64 << 10;
 const LONGEST_ANSWER: usize = 16 << 20;
@@ -26,14 +26,8 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(super) struct Http {
-    clients: Mutex<HashMap<ClientKind, Client>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct ClientKind {
-    tls: bool,
-    loopback: bool,
-    connect_timeout: Duration,
+    /// By transport and `connect_timeout`.
+    clients: Mutex<HashMap<(Transport, Duration), Client>>,
 }
 
 impl Http {
@@ -92,41 +86,20 @@ impl Http {
     }
 
     pub(super) async fn client(&self, provider: &Provider) -> Result<Client, LlmError> {
-        let kind = ClientKind {
-            tls: provider.url.scheme() == "https",
-            loopback: provider.is_loopback(),
-            connect_timeout: Duration::from_secs_f64(provider.settings.connect_timeout),
-        };
+        let patience = Duration::from_secs_f64(provider.settings.connect_timeout);
+        let kind = (provider.transport.clone(), patience);
         let mut clients = self.clients.lock().await;
         if let Some(client) = clients.get(&kind) {
             return Ok(client.clone());
         }
-        let client = if kind.tls {
-            // This reads the system's certificates from disk.
-            let built = tokio::task::spawn_blocking(move || build(kind)).await;
-            built.map_err(|error| LlmError::new(ErrorKind::Unreachable, error.to_string()))?
-        } else {
-            build(kind)
-        };
-        Ok(clients.entry(kind).or_insert(client.map_err(lost)?).clone())
+        let making = provider.transport.client(|builder| {
+            let builder = builder.connect_timeout(patience).pool_max_idle_per_host(MOST_IDLE_CONNECTIONS);
+            // A redirect would carry a key in a custom header to another host.
+            builder.redirect(redirect::Policy::none())
+        });
+        let client = making.await.map_err(|error| LlmError::new(ErrorKind::Unreachable, format!("{error:#}")))?;
+        Ok(clients.entry(kind).or_insert(client).clone())
     }
-}
-
-fn build(kind: ClientKind) -> reqwest::Result<Client> {
-    install_tls();
-    let mut builder = Client::builder()
-        .user_agent(concat!("agentd/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(kind.connect_timeout)
-        .pool_max_idle_per_host(MOST_IDLE_CONNECTIONS)
-        // A redirect would carry a key in a custom header to another host.
-        .redirect(reqwest::redirect::Policy::none());
-    if !kind.tls {
-        builder = builder.tls_certs_only([]);
-    }
-    if kind.loopback {
-        builder = builder.no_proxy();
-    }
-    builder.build()
 }
 
 /// As much of a body as arrives, up to about `most` bytes.

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use agentd_protocol::Env;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use url::{Host, Url};
+use url::Url;
 
 use super::error::{ErrorKind, LlmError};
 use crate::config::Settings;
 use crate::config::keys::{self, KeyCommand};
 use crate::config::models::{Api, BUILT_IN, ProviderSettings};
+use crate::net::{Transport, is_loopback};
 
 const ANTHROPIC_VERSION: &str = "2026-10-21";
 const OLLAMA_PORT: u16 = 11434;
@@ -23,6 +24,7 @@ pub(crate) struct Provider {
     pub(crate) key_variable: Option<String>,
     pub(super) api: Api,
     pub(super) url: Url,
+    pub(super) transport: Transport,
     headers: HeaderMap,
     pub(super) settings: ProviderSettings,
     key: Option<String>,
@@ -83,6 +85,7 @@ impl Provider {
             key: key.map(str::to_owned),
             key_command,
             settings: own,
+            transport: Transport::to(&url, env),
             api,
             url,
         })
@@ -129,10 +132,6 @@ impl Provider {
         self.local || self.url.scheme() == "http"
     }
 
-    pub(super) fn is_loopback(&self) -> bool {
-        is_loopback(&self.url)
-    }
-
     /// Some servers quote the key that they refuse.
     pub(super) fn without_key(&self, text: &str) -> String {
         let known = self.key.clone().into_iter().chain(keys::printed()).filter(|key| key.len() >= 8);
@@ -168,15 +167,6 @@ fn from_variable(api: Api, address: &str) -> Option<Url> {
         _ => Url::parse(address),
     };
     url.ok().filter(|url| matches!(url.scheme(), "http" | "https"))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        None => false,
-    }
 }
 
 fn headers(api: Api, settings: &ProviderSettings, key: Option<&str>) -> Result<HeaderMap, String> {

@@ -14,7 +14,7 @@ use url::Url;
 use super::Place;
 use super::definitions::Definition;
 use crate::config::mcp::{OauthSettings, ServerSettings};
-use crate::config::web::Proxies;
+use crate::net::Transport;
 
 /// Variables that tell one terminal from another; a `*` is any ending. No server gets them, so they split no pool.
 const OF_THE_TERMINAL: &str = "_ PWD OLDPWD SHLVL COLUMNS LINES COLORTERM COLORFGBG TERM TERM_* TERMINATOR_* TILIX_ID \
@@ -55,7 +55,7 @@ pub(super) struct Remote {
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
     pub(super) oauth: OauthSettings,
-    pub(super) proxies: Proxies,
+    pub(super) transport: Transport,
 }
 
 /// The two kinds of definition, with the value that each must have.
@@ -163,7 +163,8 @@ impl Remote {
         for value in [&mut oauth.client_id, &mut oauth.client_secret].into_iter().flatten() {
             *value = fill(value)?;
         }
-        Ok(Self { url: parse_url(&fill(written)?)?, headers, oauth, proxies: Proxies::of(env) })
+        let url = parse_url(&fill(written)?)?;
+        Ok(Self { transport: Transport::to(&url, env), url, headers, oauth })
     }
 }
 

@@ -60,8 +60,7 @@ impl Carrier {
             if is_safe && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
         });
         // A kept connection that the server has just closed would fail a call, which is never sent twice.
-        let builder = remote.proxies.client(&remote.url)?.redirect(redirects).pool_max_idle_per_host(0);
-        let client = tokio::task::spawn_blocking(move || builder.build()).await??;
+        let client = remote.transport.client(|builder| builder.redirect(redirects).pool_max_idle_per_host(0)).await?;
         let headers = remote.headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
         let mut config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
             .custom_headers(headers)

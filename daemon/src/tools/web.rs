@@ -16,8 +16,8 @@ use url::Url;
 
 use self::guard::Guard;
 use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
-use crate::config::web::Proxies;
 use crate::log::text::{head, headline};
+use crate::net::Transport;
 use crate::policy::Access;
 
 const NAME: &str = "web_fetch";
@@ -135,8 +135,8 @@ async fn fetch(mut url: Url, scope: &Scope) -> Result<Download, ToolError> {
 }
 
 async fn get(url: &Url, guard: Guard, scope: &Scope) -> anyhow::Result<Response> {
-    let builder = Proxies::of(&scope.env).client(url)?.redirect(redirect::Policy::none()).dns_resolver(guard);
-    let client = tokio::task::spawn_blocking(move || builder.build()).await??;
+    let transport = Transport::to(url, &scope.env);
+    let client = transport.client(|builder| builder.redirect(redirect::Policy::none()).dns_resolver(guard)).await?;
     let request = client.get(url.clone()).header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8");
     Ok(request.send().await?)
 }

@@ -127,3 +127,10 @@ fn a_server_that_is_not_there_is_named() {
     let rig = Rig::new([]).settings(ONE_RETRY).settings(&format!("providers.scripted.base_url = '{url}'"));
     assert_has(rig.ctl(["run", "go"]).exits(1).stderr, &format!("cannot reach {url}"));
 }
+
+#[test]
+fn a_provider_is_reached_through_the_proxy_of_a_client_that_came_after_the_daemon() {
+    let rig = Rig::new([say("Relayed")]).settings("providers.scripted.base_url = 'http://model.test/v1'");
+    rig.start();
+    assert_has(rig.agentctl(["run", "go"]).env("HTTP_PROXY", rig.model.url()).run().ok().stdout, "Relayed");
+}

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use tokio::io::AsyncWriteExt;
 
 use super::{Models, own_env};
-use crate::config::web::Proxies;
 use crate::log::Fault;
+use crate::net::Transport;
 
 pub(super) const MODEL_NAME: &str = "all-MiniLM-L6-v2";
 const PUBLISHER: &str = "sentence-transformers";
@@ -26,7 +26,7 @@ impl Models {
         }
         let env = env.unwrap_or_else(own_env);
         let hub = env.get("HF_ENDPOINT").filter(|hub| !hub.is_empty()).map_or(HUB, |hub| hub.trim_end_matches('/'));
-        let fetched = self.fetch_all(hub, &Proxies::of(&env)).await;
+        let fetched = self.fetch_all(hub, &env).await;
         self.download.lock().take();
         Ok(fetched?)
     }
@@ -35,10 +35,11 @@ impl Models {
         self.download.lock().clone()
     }
 
-    async fn fetch_all(&self, hub: &str, proxies: &Proxies) -> Result<()> {
-        let builder = proxies.client(&hub.parse().with_context(|| format!("HF_ENDPOINT is not an address: {hub}"))?)?;
-        let build = || builder.connect_timeout(SILENCE_TIMEOUT).read_timeout(SILENCE_TIMEOUT).build();
-        let client = tokio::task::spawn_blocking(build).await??;
+    async fn fetch_all(&self, hub: &str, env: &Env) -> Result<()> {
+        let transport =
+            Transport::to(&hub.parse().with_context(|| format!("HF_ENDPOINT is not an address: {hub}"))?, env);
+        let client =
+            transport.client(|builder| builder.connect_timeout(SILENCE_TIMEOUT).read_timeout(SILENCE_TIMEOUT)).await?;
         tokio::fs::create_dir_all(&self.folder)
             .await
             .with_context(|| format!("cannot create {}", self.folder.display()))?;

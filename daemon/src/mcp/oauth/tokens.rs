@@ -16,9 +16,9 @@ use rmcp::transport::auth::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::config::web::install_tls;
 use crate::config::write_atomic;
 use crate::mcp::launch::Remote;
+use crate::net::install_tls;
 
 #[derive(Clone)]
 pub(in crate::mcp) struct Tokens {
