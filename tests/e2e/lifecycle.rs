@@ -100,7 +100,7 @@ fn broken_settings_stop_the_start_and_are_left_as_they_are() {
     rig.write(rig.settings_file(), settings);
     for refusal in [rig.agentd().run(), rig.ctl(["run", "hi"])] {
         let said = refusal.exits(2).stderr;
-        ["config.toml", "line 4", "permissions.mode"].iter().for_each(|part| assert_has(&said, part));
+        ["config.toml", "line 4", "permissions.mode", "in an editor"].iter().for_each(|part| assert_has(&said, part));
     }
     assert_eq!(rig.read(rig.settings_file()), settings);
 }

@@ -7,9 +7,9 @@ use agentd_protocol::code;
 use agentd_protocol::config::{ConfigChange, ConfigEdited, Problem, Severity};
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
-use toml_edit::{DocumentMut, Item, Key, Table, TableLike};
+use toml_edit::{DocumentMut, Item, Key};
 
-use super::comments;
+use super::document::{put, remove, rename};
 use super::layer::{self, Layer};
 use super::locate::dotted;
 use super::{Config, Project, edit_toml, http, read_text, version};
@@ -36,7 +36,10 @@ impl Config {
                 let earlier = earlier.ok();
                 let attempt = |value| {
                     let mut changed = document.clone();
-                    put(&mut changed, &path, value)?;
+                    match value {
+                        Some(value) => put(&mut changed, &path, Item::Value(value))?,
+                        None => remove(&mut changed, &path)?,
+                    }
                     check(file, &changed, earlier.as_deref(), &dotted(&path)).map(|()| changed)
                 };
                 let text = value.as_deref().map(toml_edit::Value::from);
@@ -64,7 +67,7 @@ impl Config {
                     rename(document, path, meant)?;
                 }
                 if apply.iter().any(|key| key == version::KEY) && !document.contains_key(version::KEY) {
-                    put(document, &[version::KEY.to_owned()], Some(i64::from(version::CURRENT).into()))?;
+                    put(document, &[version::KEY.to_owned()], toml_edit::value(i64::from(version::CURRENT)))?;
                 }
                 Layer::from_text(file, None, &document.to_string())?;
                 Ok(())
@@ -138,58 +141,4 @@ fn check(file: &Path, document: &DocumentMut, earlier: Option<&[Problem]>, key: 
         }
         None => Ok(()),
     }
-}
-
-fn put(document: &mut DocumentMut, path: &[String], value: Option<toml_edit::Value>) -> anyhow::Result<()> {
-    if document.to_string().is_empty() {
-        document[version::KEY] = toml_edit::value(i64::from(version::CURRENT));
-    }
-    let before = document.clone();
-    let (table, key) = parent(document, path)?;
-    let Some(mut value) = value else {
-        table.remove(key).with_context(|| format!("it does not set {}", dotted(path)))?;
-        *document = comments::after_removing(&before, document).parse()?;
-        return Ok(());
-    };
-    match table.get_mut(key) {
-        Some(Item::Value(old)) => {
-            let lists = old.as_array().zip(value.as_array());
-            value = lists.and_then(|(old, new)| comments::carried_over(old, new)).unwrap_or(value);
-            *value.decor_mut() = old.decor().clone();
-            *old = value;
-        }
-        Some(Item::Table(_) | Item::ArrayOfTables(_)) => bail!("{} is a table: set its keys one by one", dotted(path)),
-        _ => {
-            table.insert(key, Item::Value(value));
-            *document = comments::after_adding(&before, document).parse()?;
-        }
-    }
-    Ok(())
-}
-
-fn rename(document: &mut DocumentMut, path: &[String], name: &str) -> anyhow::Result<()> {
-    let (table, key) = parent(document, path)?;
-    ensure!(!table.contains_key(name), "two keys would both become {name}");
-    // A table only appends, so the keys after it are put in again too.
-    let names = table.iter().map(|(name, _)| name).skip_while(|name| *name != key);
-    let moved: Vec<Key> = names.filter_map(|name| table.key(name).cloned()).collect();
-    for old in moved {
-        let item = table.remove(old.get()).unwrap_or_default();
-        let new = if old.get() == key { Key::new(name).with_leaf_decor(old.leaf_decor().clone()) } else { old };
-        table.entry_format(&new).or_insert(item);
-    }
-    Ok(())
-}
-
-/// The table that holds a key, made if need be, and the key's last part.
-fn parent<'a>(document: &'a mut DocumentMut, path: &'a [String]) -> anyhow::Result<(&'a mut dyn TableLike, &'a str)> {
-    let (key, above) = path.split_last().context("the key is empty")?;
-    let mut item = document.as_item_mut();
-    for step in above {
-        let mut fresh = Table::new();
-        fresh.set_implicit(true);
-        let fresh = if item.is_inline_table() { toml_edit::value(fresh.into_inline_table()) } else { fresh.into() };
-        item = item.as_table_like_mut().with_context(|| format!("no table holds {step}"))?.entry(step).or_insert(fresh);
-    }
-    Ok((item.as_table_like_mut().with_context(|| format!("{} is not a table", dotted(above)))?, key))
 }

@@ -53,9 +53,14 @@ impl Layer {
     }
 }
 
-pub(super) fn parse(file: &Path, text: &str) -> Result<Map<String, Value>, Box<Problem>> {
-    let problem = |message: &str, line| {
-        let message = if text.contains('\0') { "it is not UTF-8: save it as UTF-8" } else { message };
+/// The top level of a TOML or JSON file. An empty file is an empty table.
+pub(crate) fn parse(file: &Path, text: &str) -> Result<Map<String, Value>, Box<Problem>> {
+    let problem = |message: &str, line: Option<u32>| {
+        let message = match line.and_then(|line| text.lines().nth((line as usize).checked_sub(1)?)) {
+            _ if text.contains('\0') => "it is not UTF-8: save it as UTF-8".to_owned(),
+            Some(line) if line.contains('\u{a0}') => format!("{message}; the line has a no-break space"),
+            _ => plainly(message),
+        };
         Box::new(Problem::new(Severity::Error, file, message).line(line))
     };
     if text.trim().is_empty() {
@@ -76,6 +81,21 @@ pub(super) fn parse(file: &Path, text: &str) -> Result<Map<String, Value>, Box<P
     }
 }
 
+/// One of serde's messages, without the names of Rust's types.
+pub(crate) fn plainly(message: &str) -> String {
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message.to_owned() };
+    let expected = match expected {
+        "u16" => "a whole number from 0 to 65535",
+        "u32" | "u64" | "usize" => "a whole number of 0 or more",
+        "a nonzero u32" | "a nonzero u64" => "a whole number above 0",
+        "f64" => "a number",
+        "a sequence" => "a list",
+        _ if expected == "a map" || expected.starts_with("struct ") => "a table of keys",
+        _ => expected,
+    };
+    format!("{found}, expected {expected}")
+}
+
 fn key_on(line: &str) -> Option<String> {
     let key = line.split_once('=')?.0.trim();
     key.parse::<toml_edit::Key>().is_ok().then(|| key.to_owned())
@@ -92,7 +112,7 @@ fn check(values: &mut Value, file: &Path, findings: &mut Vec<Finding>) -> Result
             Segment::Map { key } => Some(key.clone()),
             Segment::Enum { .. } | Segment::Unknown => None,
         });
-        Finding::new(Severity::Error, path, error.inner().to_string())
+        Finding::new(Severity::Error, path, plainly(&error.inner().to_string()))
     })?;
     let known = if unknown.is_empty() { Value::Null } else { serde_json::to_value(&settings).unwrap_or_default() };
     for path in unknown {

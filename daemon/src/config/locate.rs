@@ -31,8 +31,9 @@ impl Finding {
     }
 }
 
+/// A plugin's JSON files may have any name.
 pub(super) fn is_json(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == "json")
+    file.extension().is_none_or(|extension| extension != "toml")
 }
 
 pub(crate) fn line_at(text: &str, offset: usize) -> u32 {

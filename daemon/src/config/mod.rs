@@ -9,6 +9,7 @@ mod commands;
 mod comments;
 mod context;
 pub(crate) mod describe;
+pub(crate) mod document;
 mod edit;
 pub(crate) mod hooks;
 pub(crate) mod http;
@@ -45,13 +46,14 @@ use agentd_protocol::Paths;
 use agentd_protocol::config::Problem;
 use parking_lot::Mutex;
 
+pub(crate) use self::layer::{parse, plainly};
 pub(crate) use self::locate::{line_at, toml_offset};
 pub(crate) use self::merged::ProjectConfig;
 use self::merged::{Layers, Loader};
 pub(crate) use self::project::Project;
 pub(crate) use self::settings::Settings;
 pub(crate) use self::stamps::Stamps;
-pub(crate) use self::text::{edit_toml, read_text, read_text_within, write_atomic};
+pub(crate) use self::text::{edit_text, edit_toml, read_text, read_text_within, write_atomic};
 use crate::log::Fault;
 
 /// How many folders' settings stay in memory.
@@ -73,7 +75,9 @@ impl Config {
     pub(crate) fn open(paths: &Paths) -> anyhow::Result<Self> {
         let user = Loader::new(paths, &[]).user();
         if let Some(problem) = user.unusable().filter(|problem| problem.file == paths.config_file()) {
-            return Err(problem.clone().into());
+            anyhow::bail!(
+                "{problem}\nMend the file in an editor, or move it away: `agentctl config set` needs the daemon."
+            );
         }
         let shared = Shared { paths: paths.clone(), user: Mutex::new(Arc::new(user)), folders: Mutex::default() };
         Ok(Self(Arc::new(shared)))

@@ -71,7 +71,7 @@ fn a_problem_names_its_file_line_and_key() {
         (PROJECT, "[[hooks.Stop]]\nmatcher = '('", Error, Some(2), "hooks.Stop[0].matcher", "regular expression"),
         (PROJECT, "[[hooks.Stop]]\nhooks = [{}]", Error, Some(2), "hooks.Stop[0].hooks[0]", "needs a `command`"),
         (PROJECT, "[[hooks.Halt]]", Warning, Some(1), "hooks.Halt", "PreToolUse"),
-        (CLAUDE, "{\n\"permissions\": {\n\"deny\": 1}}", Error, Some(3), "permissions.deny", "expected a sequence"),
+        (CLAUDE, "{\n\"permissions\": {\n\"deny\": 1}}", Error, Some(3), "permissions.deny", "expected a list"),
         (CLAUDE, "{\n\"permissions\": {},\n}", Error, Some(3), "", "trailing comma"),
         (CLAUDE, r#"{"permissions": {"defaultMode": "x"}}"#, Warning, Some(1), "permissions.defaultMode", "plan"),
         (CLAUDE, r#"{"model": "opus", "env": {}}"#, Note, None, "", "model, env"),

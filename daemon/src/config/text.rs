@@ -50,9 +50,17 @@ fn encode_like(earlier: &[u8], text: &str) -> Vec<u8> {
     }
 }
 
-/// Changes a TOML file, which need not exist, and keeps its comments, line ends and encoding. One that does not parse
-/// is left as it is.
+/// Changes a TOML file, and keeps its comments. One that does not parse is left as it is.
 pub(crate) fn edit_toml(path: &Path, edit: impl FnOnce(&mut DocumentMut) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    edit_text(path, |text| {
+        let mut document: DocumentMut = text.parse().context("mend it first")?;
+        edit(&mut document)?;
+        Ok(document.to_string())
+    })
+}
+
+/// Changes a file, which need not exist, and keeps its line ends and encoding. `edit` takes and gives LF line ends.
+pub(crate) fn edit_text(path: &Path, edit: impl FnOnce(&str) -> anyhow::Result<String>) -> anyhow::Result<()> {
     let _one_editor = EDITING.lock();
     let name = path.display();
     let bytes = match read(path, LARGEST_FILE) {
@@ -61,11 +69,9 @@ pub(crate) fn edit_toml(path: &Path, edit: impl FnOnce(&mut DocumentMut) -> anyh
     };
     let before = UTF_8.decode(&bytes).0;
     ensure!(!before.contains(char::REPLACEMENT_CHARACTER), "{name} was left as it is: save it as UTF-8 first");
-    let parsed = with_lf(&before).parse();
-    let mut document = parsed.with_context(|| format!("{name} was left as it is: mend it first"))?;
-    edit(&mut document).with_context(|| format!("{name} was left as it is"))?;
+    let after = edit(&with_lf(&before)).with_context(|| format!("{name} was left as it is"))?;
     let line_end = ["\r\n", "\n", "\r"].into_iter().find(|end| before.contains(end)).unwrap_or("\n");
-    let after = encode_like(&bytes, &document.to_string().replace('\n', line_end));
+    let after = encode_like(&bytes, &after.replace('\n', line_end));
     write_atomic(path, &after).with_context(|| format!("cannot write {name}"))
 }
 

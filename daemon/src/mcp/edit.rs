@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use agentd_protocol::code;
 use agentd_protocol::mcp::{McpEdit, McpScope};
 use anyhow::{Context, Result};
-use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use toml_edit::{Item, Table, TableLike};
+use toml_edit::{Item, TableLike};
 
 use super::launch::{Kind, parse_url};
 use super::{Mcp, Place, json};
 use crate::config::mcp::ServerSettings;
-use crate::config::{edit_toml, read_text, write_atomic};
+use crate::config::{document, edit_text, edit_toml, parse, read_text};
 use crate::log::Fault;
 
 impl Mcp {
@@ -29,7 +28,7 @@ impl Mcp {
             McpScope::Project => add_json(&file, &owned, entry),
             _ => add_toml(&file, &owned, &settings),
         };
-        tokio::task::spawn_blocking(save).await??;
+        tokio::task::spawn_blocking(save).await?.map_err(fault)?;
         self.keep_trust(place, name).await?;
         Ok(edit)
     }
@@ -38,7 +37,7 @@ impl Mcp {
         let scopes = scope.map_or(vec![McpScope::Local, McpScope::Project, McpScope::User], |scope| vec![scope]);
         let files: Vec<_> = scopes.into_iter().map(|scope| McpEdit::new(scope, self.file_of(place, scope))).collect();
         let owned = name.to_owned();
-        let edit = tokio::task::spawn_blocking(move || remove_from_one(files, &owned)).await??;
+        let edit = tokio::task::spawn_blocking(move || remove_from_one(files, &owned)).await?.map_err(fault)?;
         let root = &place.config.project.root;
         self.pool.stop(|it| it.definition.name == name && (edit.scope == McpScope::User || it.root == *root)).await;
         Ok(edit)
@@ -81,12 +80,14 @@ pub(super) fn add_toml(file: &Path, name: &str, settings: &ServerSettings) -> Re
     let (mut entry, defaults) =
         (toml_edit::ser::to_document(settings)?, toml_edit::ser::to_document(&ServerSettings::default())?);
     drop_defaults(entry.as_table_mut(), defaults.as_table());
-    edit_toml(file, |document| {
-        let servers = table_in(table_in(document.as_table_mut(), "mcp")?, "servers")?;
-        anyhow::ensure!(!servers.contains_key(name), taken(name));
-        servers.insert(name, Item::Table(entry.into_table()));
-        Ok(())
+    edit_toml(file, |all| {
+        anyhow::ensure!(!document::has(all, &key(name)), taken(name));
+        document::put(all, &key(name), Item::Table(entry.into_table()))
     })
+}
+
+fn key(name: &str) -> [String; 3] {
+    ["mcp", "servers", name].map(str::to_owned)
 }
 
 fn drop_defaults(table: &mut dyn TableLike, defaults: &dyn TableLike) {
@@ -101,15 +102,6 @@ fn drop_defaults(table: &mut dyn TableLike, defaults: &dyn TableLike) {
     }
 }
 
-fn table_in<'a>(table: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike> {
-    if !table.contains_key(key) {
-        let mut fresh = Table::new();
-        fresh.set_implicit(true);
-        table.insert(key, Item::Table(fresh));
-    }
-    table.get_mut(key).and_then(Item::as_table_like_mut).with_context(|| format!("{key} is not a table"))
-}
-
 fn add_json(file: &Path, name: &str, entry: Value) -> Result<()> {
     edit_json(file, |servers| {
         anyhow::ensure!(!servers.contains_key(name), taken(name));
@@ -119,13 +111,17 @@ fn add_json(file: &Path, name: &str, entry: Value) -> Result<()> {
 }
 
 fn remove_from_one(files: Vec<McpEdit>, name: &str) -> Result<McpEdit> {
-    let mut holders = Vec::new();
+    let (mut holders, mut broken) = (Vec::new(), None);
     for edit in files {
         let text = text_of(&edit.file)?;
         let holds = match edit.scope {
-            McpScope::Project => json::entries(&edit.file, &text).is_ok_and(|servers| servers.contains_key(name)),
-            _ => toml::from_str::<Value>(&text).is_ok_and(|settings| !settings["mcp"]["servers"][name].is_null()),
+            McpScope::Project => json::entries(&edit.file, &text).map(|servers| servers.contains_key(name)),
+            _ => parse(&edit.file, &text).map(|all| !Value::Object(all)["mcp"]["servers"][name].is_null()),
         };
+        let holds = holds.unwrap_or_else(|problem| {
+            broken = Some(problem);
+            false
+        });
         holders.extend(holds.then_some(edit));
     }
     let scopes: Vec<_> = holders.iter().map(|edit| edit.scope.as_str()).collect();
@@ -133,42 +129,34 @@ fn remove_from_one(files: Vec<McpEdit>, name: &str) -> Result<McpEdit> {
         let message = format!("{name} is defined in the scopes {}: name one with --scope", scopes.join(" and "));
         return Err(Fault::invalid(message).into());
     }
-    let edit = holders.pop().ok_or_else(|| {
-        Fault::not_found(format!("no file that agentctl edits defines {name:?}: see `agentctl mcp list`"))
+    let edit = holders.pop().ok_or_else(|| match broken {
+        Some(problem) => Fault::new(code::SETTINGS, problem),
+        None => Fault::not_found(format!("no file that agentctl edits defines {name:?}: see `agentctl mcp list`")),
     })?;
     match edit.scope {
         McpScope::Project => edit_json(&edit.file, |servers| {
             servers.shift_remove(name);
             Ok(())
         })?,
-        _ => edit_toml(&edit.file, |document| {
-            table_in(table_in(document.as_table_mut(), "mcp")?, "servers")?.remove(name);
-            Ok(())
-        })?,
+        _ => edit_toml(&edit.file, |all| document::remove(all, &key(name)))?,
     }
     Ok(edit)
 }
 
 /// Changes the servers of a `.mcp.json`, and keeps its other keys.
 fn edit_json(file: &Path, edit: impl FnOnce(&mut Map<String, Value>) -> Result<()>) -> Result<()> {
-    static EDITING: Mutex<()> = Mutex::new(());
-    let _one_editor = EDITING.lock();
-    let broken = |why: String| Fault::new(code::SETTINGS, format!("{why}; the file was left as it is"));
-    let text = text_of(file)?;
-    if text.contains(char::REPLACEMENT_CHARACTER) {
-        return Err(broken(format!("{} is not UTF-8", file.display())).into());
-    }
-    let is_bare = !json::entries(file, &text).map_err(|problem| broken(problem.to_string()))?.is_empty();
-    let mut top = json::parse(file, &text)?;
-    match json::wrapper(&top) {
-        None if is_bare => edit(&mut top)?,
-        key => {
-            let servers = top.entry(key.unwrap_or("mcpServers")).or_insert(Map::new().into());
-            edit(servers.as_object_mut().context("the servers are not an object")?)?;
+    edit_text(file, |text| {
+        let is_bare = !json::entries(file, text)?.is_empty();
+        let mut top = parse(file, text)?;
+        match json::wrapper(&top) {
+            None if is_bare => edit(&mut top)?,
+            key => {
+                let servers = top.entry(key.unwrap_or("mcpServers")).or_insert(Map::new().into());
+                edit(servers.as_object_mut().context("the servers are not an object")?)?;
+            }
         }
-    }
-    let text = serde_json::to_string_pretty(&top)? + "\n";
-    write_atomic(file, text.as_bytes()).with_context(|| format!("cannot write {}", file.display()))
+        Ok(serde_json::to_string_pretty(&top)? + "\n")
+    })
 }
 
 /// Empty for a file that does not exist.
@@ -177,6 +165,10 @@ pub(super) fn text_of(file: &Path) -> Result<String> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
         read => read.with_context(|| format!("cannot read {}", file.display())),
     }
+}
+
+fn fault(error: anyhow::Error) -> Fault {
+    error.downcast().unwrap_or_else(|error| Fault::new(code::SETTINGS, format!("{error:#}")))
 }
 
 fn taken(name: &str) -> Fault {

@@ -6,6 +6,7 @@ use agentd_protocol::config::{Problem, Severity};
 use serde_json::{Map, Value};
 
 use crate::config::mcp::ServerSettings;
+use crate::config::{line_at, parse, plainly};
 
 /// Other programs' spellings of our keys.
 const ALIASES: [(&str, &str); 7] = [
@@ -18,19 +19,6 @@ const ALIASES: [(&str, &str); 7] = [
     ("scope", "scopes"),
 ];
 
-/// A file's top level. An empty file is an empty object.
-pub(super) fn parse(file: &Path, text: &str) -> Result<Map<String, Value>, Box<Problem>> {
-    if text.trim().is_empty() {
-        return Ok(Map::new());
-    }
-    serde_json::from_str(text).map_err(|error| {
-        let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-        let problem = Problem::new(Severity::Warning, file, format!("not valid JSON: {cause}"));
-        Box::new(problem.line(u32::try_from(error.line()).ok()))
-    })
-}
-
 /// The key that holds the servers. Without one, as in many plugins, they are at the top level.
 pub(super) fn wrapper(top: &Map<String, Value>) -> Option<&'static str> {
     ["mcpServers", "servers"].into_iter().find(|key| top.contains_key(*key))
@@ -38,7 +26,11 @@ pub(super) fn wrapper(top: &Map<String, Value>) -> Option<&'static str> {
 
 /// The entries of a file, by name.
 pub(super) fn entries(file: &Path, text: &str) -> Result<Map<String, Value>, Box<Problem>> {
-    let mut top = parse(file, text)?;
+    // Unlike a settings file, it holds no restriction that work must wait for.
+    let mut top = parse(file, text).map_err(|mut problem| {
+        problem.severity = Severity::Warning;
+        problem
+    })?;
     top.shift_remove("$schema");
     let Some(key) = wrapper(&top) else { return Ok(top) };
     match top.shift_remove(key) {
@@ -76,7 +68,7 @@ pub(super) fn server(mut entry: Value) -> Result<(ServerSettings, Vec<String>), 
     let mut unknown = Vec::new();
     let mut note = |path: serde_ignored::Path| unknown.push(path.to_string());
     let settings = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&entry, &mut note));
-    Ok((settings.map_err(|error| error.to_string())?, unknown))
+    Ok((settings.map_err(|error| plainly(&error.to_string()))?, unknown))
 }
 
 /// The first line on which `key` is a key.
@@ -84,7 +76,7 @@ pub(super) fn line_of(text: &str, key: &str) -> Option<u32> {
     let quoted = Value::from(key).to_string();
     let is_key = |&(at, _): &(usize, &str)| text[at + quoted.len()..].trim_start().starts_with(':');
     let (at, _) = text.match_indices(&quoted).find(is_key)?;
-    u32::try_from(text[..at].matches('\n').count() + 1).ok()
+    Some(line_at(text, at))
 }
 
 fn respell(fields: &mut Map<String, Value>) {
@@ -134,8 +126,8 @@ mod tests {
     #[test]
     fn servers_are_found_with_or_without_a_wrapper() {
         for text in [r#"{"mcpServers": {"a": {}}}"#, r#"{"servers": {"a": {}}}"#, r#"{"$schema": "s", "a": {}}"#] {
-            assert_eq!(entries(Path::new("f"), text).unwrap().keys().collect::<Vec<_>>(), ["a"]);
+            assert_eq!(entries(Path::new(".mcp.json"), text).unwrap().keys().collect::<Vec<_>>(), ["a"]);
         }
-        assert_eq!(entries(Path::new("f"), "{\n\"mcpServers\": []}").unwrap_err().line, Some(2));
+        assert_eq!(entries(Path::new(".mcp.json"), "{\n\"mcpServers\": []}").unwrap_err().line, Some(2));
     }
 }

@@ -95,3 +95,27 @@ fn import_copies_the_servers_of_other_agents_once() {
     assert_has(rig.read(rig.settings_file()), "call_timeout = 91");
     assert_lacks(rig.ctl(["mcp", "import"]).ok().stdout, "Imported");
 }
+
+#[test]
+fn add_and_remove_leave_comments_in_place_and_keep_a_files_encoding() {
+    let rig = Rig::new([]).file(".mcp.json", "\u{feff}{\r\n  \"mcpServers\": {}\r\n}\r\n");
+    rig.write(rig.settings_file(), "# heading\n");
+    rig.ctl(["mcp", "add", "a", "tool"]).ok();
+    assert_eq!(rig.read(rig.settings_file()), "# heading\n\n[mcp.servers.a]\ncommand = \"tool\"\n");
+    rig.ctl(["mcp", "remove", "a"]).ok();
+    assert_eq!(rig.read(rig.settings_file()).trim_end(), "# heading");
+
+    let before = rig.bytes(".mcp.json");
+    rig.ctl(["mcp", "add", "-s", "project", "a", "tool"]).ok();
+    rig.ctl(["mcp", "remove", "a"]).ok();
+    assert_eq!(rig.bytes(".mcp.json"), before);
+}
+
+#[test]
+fn a_broken_file_is_not_taken_for_one_without_servers() {
+    let rig = Rig::new([]).file(".mcp.json", r#"{"mcpServers": {"a": {"command": "tool"},}}"#);
+    assert_has(rig.ctl(["mcp", "remove", "a"]).exits(2).stderr, "trailing comma");
+    let said = rig.ctl(["mcp", "list", "--check"]).exits(1).stderr;
+    assert_has(&said, "trailing comma");
+    assert_lacks(&said, "Add one");
+}

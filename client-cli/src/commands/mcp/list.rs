@@ -1,5 +1,6 @@
 //! The tables of servers, tools, resources and prompts.
 
+use agentd_protocol::config::Severity;
 use agentd_protocol::mcp::{McpList, McpListPrompts, McpListResources, McpListTools, McpServers, McpStatus};
 use anyhow::Result;
 
@@ -9,10 +10,15 @@ use crate::output::{Line, Table, style};
 
 pub(super) async fn servers(ctl: &Ctl, check: bool) -> Result<()> {
     let all = ctl.report(&McpList::new(&ctl.cwd).env(env()).check(check), show_servers).await?;
-    if check && all.servers.iter().any(|server| server.error.is_some() && server.status != McpStatus::Disabled) {
+    let has_failed = all.servers.iter().any(|server| server.error.is_some() && server.status != McpStatus::Disabled);
+    if check && (has_failed || has_broken_file(&all)) {
         return Err(Exit::Failed.into());
     }
     Ok(())
+}
+
+fn has_broken_file(all: &McpServers) -> bool {
+    all.problems.iter().any(|problem| problem.severity != Severity::Note)
 }
 
 fn show_servers(all: &McpServers) {
@@ -32,7 +38,10 @@ fn show_servers(all: &McpServers) {
             cell(&server.target),
         ]);
     }
-    table.print_or("No MCP servers. Add one with `agentctl mcp add`, or copy yours with `agentctl mcp import`.");
+    table.print_or(match has_broken_file(all) {
+        true => "No MCP servers could be read.",
+        false => "No MCP servers. Add one with `agentctl mcp add`, or copy yours with `agentctl mcp import`.",
+    });
     for server in all.servers.iter().filter(|server| server.status != McpStatus::Disabled) {
         server.error.iter().for_each(|error| warn!("{}: {error}", server.name));
     }

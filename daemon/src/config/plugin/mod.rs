@@ -194,7 +194,7 @@ impl Plugin {
         let mut findings = Vec::new();
         match serde_path_to_error::deserialize::<_, HookSettings>(wrapped.unwrap_or(value)) {
             Ok(settings) => self.hooks.extend(hooks::compile(&settings, file, None, &mut findings)),
-            Err(error) => findings.push(Finding::new(Severity::Error, ["hooks"], error.to_string())),
+            Err(error) => findings.push(Finding::new(Severity::Error, ["hooks"], layer::plainly(&error.to_string()))),
         }
         for mut finding in findings {
             finding.path.splice(..1, above.iter().map(|step| (*step).to_owned()));
