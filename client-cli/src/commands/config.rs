@@ -92,10 +92,16 @@ async fn get(ctl: &Ctl, key: &str) -> Result<()> {
     let unknown = || usage(format!("there is no setting {key}: see `agentctl config reference`"));
     // The parser splits the key, so that a quoted part may hold a dot.
     let mut rest = toml::Value::Table(format!("{key} = 0").parse().map_err(|_| unknown())?);
-    let mut value = &shown.settings;
+    // Only the schema knows the keys of a provider, a model or a server that has no table.
+    let schema = ctl.call(&ConfigDescribe::new()).await?.schema;
+    let (mut value, mut shape) = (&shown.settings, &schema);
     while let toml::Value::Table(table) = rest {
         let (step, below) = table.into_iter().next().ok_or_else(unknown)?;
-        (value, rest) = (value.get(&step).ok_or_else(unknown)?, below);
+        shape = shape["properties"].get(&step).unwrap_or(&shape["additionalProperties"]);
+        if shape.is_null() && value.get(&step).is_none() {
+            return Err(unknown());
+        }
+        (value, rest) = (&value[&step], below);
     }
     match value {
         _ if ctl.json => output::json(value),

@@ -22,6 +22,7 @@ pub(crate) struct AgentSettings {
 #[serde(default)]
 pub(crate) struct WorktreeSettings {
     /// A command that runs in each new worktree, in the sandbox but with the network, such as `npm ci`.
+    #[serde(deserialize_with = "super::settings::command")]
     pub(crate) setup: Option<String>,
     /// Ignored files to copy into each new worktree, as globs from the project's root.
     pub(crate) copy: Vec<String>,

@@ -1,17 +1,20 @@
 //! The `[mcp]` settings. A server's keys are also those of an entry in `.mcp.json`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::settings::nonzero;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct McpSettings {
     /// Seconds in which a server must start and list its tools.
-    pub(crate) start_timeout: u32,
+    pub(crate) start_timeout: NonZeroU32,
     /// Seconds that a call may go without a result or a report of progress.
-    pub(crate) call_timeout: u32,
+    pub(crate) call_timeout: NonZeroU32,
     /// Seconds without use after which a server is stopped.
     pub(crate) idle_timeout: u32,
     /// Seconds that a search for tools waits for servers that are still starting.
@@ -50,9 +53,9 @@ pub(crate) struct ServerSettings {
     /// Its tools run without asking, and those that it marks read-only run side by side, and again after a crash.
     pub(crate) trusted: bool,
     /// Replaces `mcp.start_timeout`.
-    pub(crate) start_timeout: Option<u32>,
+    pub(crate) start_timeout: Option<NonZeroU32>,
     /// Replaces `mcp.call_timeout`.
-    pub(crate) call_timeout: Option<u32>,
+    pub(crate) call_timeout: Option<NonZeroU32>,
 }
 
 /// How to log in to an HTTP server. Most need none of it.
@@ -75,7 +78,13 @@ pub(crate) struct OauthSettings {
 
 impl Default for McpSettings {
     fn default() -> Self {
-        Self { start_timeout: 60, call_timeout: 300, idle_timeout: 900, search_wait: 5, servers: BTreeMap::new() }
+        Self {
+            start_timeout: nonzero(60),
+            call_timeout: nonzero(300),
+            idle_timeout: 900,
+            search_wait: 5,
+            servers: BTreeMap::new(),
+        }
     }
 }
 

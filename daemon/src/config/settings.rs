@@ -1,9 +1,10 @@
 //! All settings, typed. Each section's `Default` is the one source of its defaults.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::agents::{AgentSettings, WorktreeSettings};
 use super::checkpoints::CheckpointSettings;
@@ -57,4 +58,13 @@ pub(crate) struct Settings {
     pub(crate) agents: AgentSettings,
     pub(crate) worktree: WorktreeSettings,
     pub(crate) tasks: TaskSettings,
+}
+
+pub(super) fn nonzero(number: u32) -> NonZeroU32 {
+    NonZeroU32::new(number).unwrap_or(NonZeroU32::MIN)
+}
+
+/// A blank command is none, which is how a later file turns an earlier one's off.
+pub(super) fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(input)?.filter(|command| !command.trim().is_empty()))
 }

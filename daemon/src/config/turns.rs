@@ -1,7 +1,11 @@
 //! Settings of a turn: its phases, its checks, its models and its budgets.
 
+use std::num::NonZeroU32;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
+
+use super::settings::{command, nonzero};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -15,12 +19,13 @@ pub(crate) struct PhaseSettings {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct ValidateSettings {
-    /// Runs in the project's root after each turn that changed files.
+    /// Runs in the project's root after each turn that changed files. An empty one turns it off.
+    #[serde(deserialize_with = "command")]
     pub(crate) command: Option<String>,
     /// More commands, each for the changes under some paths.
     pub(crate) checks: Vec<ScopedCheck>,
     /// How many seconds each may take.
-    pub(crate) timeout: u32,
+    pub(crate) timeout: NonZeroU32,
     /// How often a failure goes back to the model.
     pub(crate) rounds: u32,
     /// What becomes of the changes when the checks still fail.
@@ -113,7 +118,7 @@ impl RoutingSettings {
 
 impl Default for ValidateSettings {
     fn default() -> Self {
-        Self { command: None, checks: Vec::new(), timeout: 600, rounds: 5, on_failure: OnFailure::Keep }
+        Self { command: None, checks: Vec::new(), timeout: nonzero(600), rounds: 5, on_failure: OnFailure::Keep }
     }
 }
 

@@ -87,8 +87,8 @@ impl Launch {
             endpoint,
             root: place.config.project.root.clone(),
             session: place.session.clone().filter(|_| !own.shared),
-            start_timeout: seconds(own.start_timeout.unwrap_or(all.start_timeout)),
-            call_timeout: seconds(own.call_timeout.unwrap_or(all.call_timeout)),
+            start_timeout: seconds(own.start_timeout.unwrap_or(all.start_timeout).get()),
+            call_timeout: seconds(own.call_timeout.unwrap_or(all.call_timeout).get()),
             idle_timeout: seconds(all.idle_timeout),
             definition,
         })

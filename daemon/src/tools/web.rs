@@ -70,7 +70,7 @@ impl Tool for WebFetch {
 
     async fn run(&self, arguments: &Value, call: &Call) -> Result<Output, ToolError> {
         let Arguments { url, offset } = parse(arguments)?;
-        let seconds = call.scope.config.settings.web.timeout;
+        let seconds = call.scope.config.settings.web.timeout.get();
         let fetching = tokio::time::timeout(Duration::from_secs(seconds.into()), fetch(address(&url)?, &call.scope));
         let download =
             fetching.await.map_err(|_| format!("The page did not arrive in {seconds} s (web.timeout)."))??;

@@ -52,6 +52,8 @@ fn set_keeps_comments_and_line_ends_and_get_reads_the_value() {
     rig.ctl(["config", "unset", "validate.rounds"]).ok();
     assert_eq!(rig.ctl(["config", "get", "validate.rounds"]).ok().stdout, "5\n");
     rig.ctl(["config", "get", "model"]).exits(1);
+    rig.ctl(["config", "get", "providers.ollama.base_url"]).exits(1);
+    rig.ctl(["config", "get", "providers.ollama.nonsense"]).exits(2);
     rig.ctl(["config", "get", "nonsense"]).exits(2);
 }
 
@@ -69,6 +71,11 @@ fn a_wrong_key_or_value_changes_nothing() {
         ("budget.day", "-1", "US dollars"),
         ("budget.day", "$5", "US dollars"),
         ("routing.min_confidence", "60", "from 0 to 1"),
+        ("web.timeout", "5m", "a whole number above 0"),
+        ("validate.timeout", "0", "a whole number above 0"),
+        ("mcp.call_timeout", "0", "a whole number above 0"),
+        ("mcp.servers.a.start_timeout", "0", "a whole number above 0"),
+        ("web", "1", "a table of keys"),
         ("config_version", "2", "newer agentd"),
     ] {
         assert_has(rig.ctl(["config", "set", key, value]).exits(2).stderr, why);
@@ -173,4 +180,20 @@ fn set_mends_a_broken_file_that_has_an_unknown_key_too() {
     let rig = Rig::new([]).file(".agentd/config.toml", "[validate]\nrouns = 1\ntimeout = '9'\n");
     rig.ctl(["config", "set", "--project", "validate.timeout", "9"]).ok();
     assert_has(rig.read(".agentd/config.toml"), "timeout = 9\n");
+}
+
+#[test]
+fn a_null_is_no_value_and_a_blank_command_is_none() {
+    let rig = Rig::new([call("write_file", json!({"path": "made", "content": "x"})), say("Done")])
+        .settings("validate.command = ' '");
+    let hooks = json!({"Stop": [{"matcher": null, "hooks": [{"command": "touch stopped", "timeout": null}]}]});
+    rig.write(rig.home.join(".claude/settings.json"), json!({"hooks": hooks}).to_string());
+    assert_eq!(rig.session_in("auto").run("go").ok().all("tool.finished").len(), 1);
+    assert!(rig.exists("made") && rig.exists("stopped"));
+}
+
+#[test]
+fn a_no_break_space_that_breaks_a_file_is_named() {
+    let rig = Rig::new([]).file(".agentd/config.toml", "model =\u{a0}\"a/b\"\n");
+    assert_has(rig.ctl(["config", "show"]).exits(2).stderr, "no-break space");
 }
