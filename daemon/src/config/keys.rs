@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::locate::dotted;
 use super::models::BUILT_IN;
-use super::{Config, Stamps, edit_toml, read_text};
+use super::{Config, Stamps, edit_toml, own_env, read_text};
 use crate::log::Fault;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -126,7 +126,7 @@ pub(crate) fn printed() -> Vec<String> {
 impl Config {
     pub(crate) async fn store_key(&self, params: ModelKey) -> Result<KeyStored, Fault> {
         let ModelKey { provider, key, command, env, .. } = params;
-        let (settings, env) = (self.user(), env.unwrap_or_default());
+        let (settings, env) = (self.user(), env.unwrap_or_else(own_env));
         let (built_in, own) = (BUILT_IN.iter().find(|it| it.name == provider), settings.providers.get(&provider));
         if built_in.is_none() && own.is_none() && settings.stored_keys.get(&provider).is_none() {
             let hosted: Vec<_> = BUILT_IN.iter().filter(|it| it.hosted.is_some()).map(|it| it.name).collect();

@@ -116,8 +116,7 @@ impl Layers {
         for layer in &self.layers {
             let values = if counts_whole(layer) { layer.values.clone() } else { trust::harmless(&layer.values) };
             for (section, value) in values {
-                let is_additive = adds_up(&section);
-                overlay(sum.entry(section).or_insert(Value::Null), value, is_additive);
+                overlay(sum.entry(section.clone()).or_insert(Value::Null), value, &section);
             }
             match Settings::deserialize(&sum) {
                 Ok(settings) => self.settings = Arc::new(Settings { stored_keys: self.keys.clone(), ..settings }),
@@ -135,14 +134,14 @@ pub(super) fn adds_up(section: &str) -> bool {
     matches!(section, "permissions" | "hooks" | "sandbox")
 }
 
-fn overlay(below: &mut Value, above: Value, lists_add_up: bool) {
+fn overlay(below: &mut Value, above: Value, section: &str) {
     match (below, above) {
         (Value::Object(below), Value::Object(above)) => {
             for (key, value) in above {
-                overlay(below.entry(key).or_insert(Value::Null), value, lists_add_up);
+                overlay(below.entry(key).or_insert(Value::Null), value, section);
             }
         }
-        (Value::Array(below), Value::Array(mut above)) if lists_add_up => {
+        (Value::Array(below), Value::Array(mut above)) if adds_up(section) => {
             above.retain(|value| !below.contains(value));
             below.append(&mut above);
         }

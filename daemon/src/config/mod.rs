@@ -42,8 +42,8 @@ pub(crate) mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentd_protocol::Paths;
 use agentd_protocol::config::Problem;
+use agentd_protocol::{Env, Paths};
 use parking_lot::Mutex;
 
 pub(crate) use self::layer::{parse, plainly};
@@ -83,7 +83,7 @@ impl Config {
         Ok(Self(Arc::new(shared)))
     }
 
-    /// The user's settings, without any project's. Unless they have changed, it costs two `stat` calls.
+    /// The user's settings, without any project's. Unless they have changed, it costs a few `stat` calls.
     pub(crate) fn user(&self) -> Arc<Settings> {
         self.user_layers().settings.clone()
     }
@@ -169,4 +169,10 @@ impl Config {
             Err(Err(_)) => std::future::pending().await,
         }
     }
+}
+
+/// The environment of work for which no client brought one. What the service manager told the daemon is not in it.
+pub(crate) fn own_env() -> Env {
+    let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    all.filter(|(name, _)| !name.starts_with("LISTEN_") && name != "NOTIFY_SOCKET").collect()
 }

@@ -80,7 +80,7 @@ impl LlmError {
     pub(super) fn explained(mut self, model: &Model) -> Self {
         let provider = &model.provider;
         let (table, address) = (format!("[providers.{}]", provider.name), provider.address());
-        let (cause, way_out) = match self.kind {
+        let (cause, way_out): (String, String) = match self.kind {
             ErrorKind::Overflow { .. } => ("the request does not fit its window".into(), String::new()),
             ErrorKind::RateLimit => ("its rate limit is reached".into(), String::new()),
             ErrorKind::Overloaded => ("its server is overloaded".into(), String::new()),
@@ -114,7 +114,6 @@ impl LlmError {
         let detail = provider.without_key(&self.message);
         let detail: String = detail.split_whitespace().collect::<Vec<_>>().join(" ");
         let detail: String = detail.chars().filter(|c| !c.is_control()).take(LONGEST_DETAIL).collect();
-        let cause: String = cause;
         self.message = format!("{}: {cause} ({detail}). {way_out}", model.name).trim_end().to_owned();
         self
     }

@@ -79,7 +79,7 @@ pub(super) async fn run(
         let mut reply = exchange.send(worded.outgoing(), &mut only_reasoning).await?;
         spent += reply.usage;
         let written = std::mem::take(&mut reply.text);
-        match read(&written, reply.stop, outgoing.output_schema.is_some()) {
+        match read(&written, reply.stop, outgoing.output_schema) {
             Ok(action) => {
                 // The input stays that of the last try, because it is how the window's fill is known.
                 (reply.usage.output_tokens, reply.usage.cost) = (spent.output_tokens, spent.cost);
@@ -117,8 +117,8 @@ fn with_action(mut reply: Reply, action: Action, on_delta: OnDelta) -> Reply {
     reply
 }
 
-/// The error completes "its reply …". `structured` says that the answer is a JSON value, not text.
-fn read(written: &str, stop: StopReason, structured: bool) -> Result<Action, String> {
+/// The error completes "its reply …". With a schema, the answer is a JSON value, not text.
+fn read(written: &str, stop: StopReason, schema: Option<&Value>) -> Result<Action, String> {
     static NAMED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"^\s*\{\s*"tool"\s*:\s*"([\w-]+)""#).ok());
     let fenced = written.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let json = fenced.map_or(written, |inner| inner.strip_prefix("json").unwrap_or(inner));
@@ -135,7 +135,7 @@ fn read(written: &str, stop: StopReason, structured: bool) -> Result<Action, Str
     };
     match (action["tool"].as_str(), &action["arguments"]) {
         (Some(ANSWER), arguments) => match &arguments["text"] {
-            Value::String(text) if !structured => Ok(Action::Answer(text.clone())),
+            Value::String(text) if schema.is_none() => Ok(Action::Answer(text.clone())),
             Value::Null => Err("had no \"text\" in its answer".to_owned()),
             value => Ok(Action::Answer(value.to_string())),
         },
@@ -231,7 +231,7 @@ mod tests {
             (r#"{"tool":"ls","arguments":"."}"#, StopReason::End, None),
             ("Sure!", StopReason::End, None),
         ] {
-            assert_eq!(read(written, stop, false).ok(), expected, "{written}");
+            assert_eq!(read(written, stop, None).ok(), expected, "{written}");
         }
     }
 

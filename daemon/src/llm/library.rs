@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::probe::entries;
 use super::{Llm, LlmError, Model, Provider, Request, http};
-use crate::config::Settings;
+use crate::config::ProjectConfig;
 use crate::config::models::Api;
 use crate::log::{Message, ToolDecl};
 
@@ -30,16 +30,16 @@ pub(crate) struct Pull {
 
 impl Llm {
     /// The models of the providers that are configured, have a stored key, or would be tried on a first run.
-    pub(crate) async fn list(&self, settings: &Settings, env: &Env, local_only: bool) -> Vec<ProviderModels> {
-        let may_search = env.get("AGENTD_DISCOVER").is_none_or(|value| value != "none");
+    pub(crate) async fn list(&self, config: &ProjectConfig, env: &Env) -> Vec<ProviderModels> {
+        let settings = &config.settings;
         let others = settings.discover.0.iter().filter(|name| !settings.providers.contains_key(*name));
         let names: Vec<_> = settings.providers.keys().chain(others).collect();
         let mut asked = Vec::new();
         for name in names {
             let provider = Provider::new(name, settings, env).map_err(|error| error.to_string());
             let is_spared = |it: &Provider| match it.local {
-                true => !may_search && !settings.providers.contains_key(name),
-                false => local_only,
+                true => !may_search(env) && !settings.providers.contains_key(name),
+                false => config.is_local_only(),
             };
             if !provider.as_ref().is_ok_and(is_spared) {
                 asked.push(self.listing(name, provider));
@@ -125,6 +125,11 @@ impl Pull {
             }
         }
     }
+}
+
+/// Whether to look for running servers that the settings do not name.
+pub(crate) fn may_search(env: &Env) -> bool {
+    env.get("AGENTD_DISCOVER").is_none_or(|value| value != "none")
 }
 
 pub(crate) fn suggest() -> Suggestion {

@@ -38,7 +38,7 @@ use self::exchange::Exchange;
 use self::gate::Gate;
 pub(crate) use self::gate::Retry;
 use self::http::Http;
-pub(crate) use self::library::suggest;
+pub(crate) use self::library::{may_search, suggest};
 pub(crate) use self::model::{Facts, Model};
 pub(crate) use self::provider::{Provider, ProviderError};
 use crate::log::{Message, Reply, ToolDecl};

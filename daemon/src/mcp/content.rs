@@ -73,7 +73,8 @@ fn body(item: &Value, binary: &str, images: &mut Vec<Image>) -> String {
         return format!("[{claimed}, not shown: it is not valid base64]");
     };
     let size = bytes.len();
-    match image_type(&bytes) {
+    // By content, for a provider refuses an image that is not what its type says.
+    match Image::media_type_of(&bytes) {
         Some(kind) if images.len() < MOST_IMAGES && base64.len() <= LARGEST_IMAGE => {
             images.push(Image::new(kind, STANDARD.encode(bytes)));
             format!("[{kind}, {size} bytes]")
@@ -82,17 +83,6 @@ fn body(item: &Value, binary: &str, images: &mut Vec<Image>) -> String {
             let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
             text.unwrap_or_else(|| format!("[{claimed}, {size} bytes, not shown]"))
         }
-    }
-}
-
-/// By content, for a provider refuses an image that is not what its type says.
-fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
     }
 }
 

@@ -31,7 +31,7 @@ pub(crate) struct Definition {
 }
 
 /// Where definitions come from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Provenance {
     /// None for the settings.
     pub(crate) file: Option<PathBuf>,
@@ -54,14 +54,7 @@ impl Definitions {
     pub(super) fn with_brought(config: &ProjectConfig, brought: &Brought) -> Self {
         let root = &config.project.root;
         let variables = Env::from([("CLAUDE_PROJECT_DIR".into(), root.to_string_lossy().into_owned())]);
-        let users = Provenance {
-            file: None,
-            plugin: None,
-            folder: root.clone(),
-            variables,
-            is_trusted: true,
-            is_brought: false,
-        };
+        let users = Provenance { folder: root.clone(), variables, is_trusted: true, ..Provenance::default() };
         let mut all = Self::default();
         config.plugins.iter().for_each(|plugin| all.add_plugin(plugin, &users));
         for (name, settings) in config.settings.mcp.servers.iter().filter(|(_, settings)| settings.enabled) {

@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
-use agentd_protocol::Env;
 use agentd_protocol::config::{Problem, Severity};
 
 use super::definitions::{Definitions, Provenance};
 use super::launch::Kind;
 use crate::config::mcp::ServerSettings;
 use crate::config::plugin::Plugin;
-use crate::config::secret::is_secret_name;
+use crate::config::secret::{HIDDEN, is_secret_name};
 
 pub(crate) struct Declared {
     /// Each one's name, its variables with its command or URL, and its file.
@@ -25,15 +24,7 @@ pub(crate) fn server_name(plugin: &str, name: &str) -> String {
 /// It starts none.
 pub(crate) fn declared(plugin: &Plugin) -> Declared {
     let mut all = Definitions::default();
-    let base = Provenance {
-        file: None,
-        plugin: None,
-        folder: PathBuf::new(),
-        variables: Env::new(),
-        is_trusted: true,
-        is_brought: false,
-    };
-    all.add_plugin(plugin, &base);
+    all.add_plugin(plugin, &Provenance { is_trusted: true, ..Provenance::default() });
     let (mut servers, mut problems) = (Vec::new(), all.problems);
     for server in all.servers.values() {
         let file = server.provenance.file.clone().unwrap_or_default();
@@ -41,7 +32,7 @@ pub(crate) fn declared(plugin: &Plugin) -> Declared {
         let problem = |why| Problem::new(Severity::Warning, &file, why).line(server.line).key(server.name.clone());
         problems.extend(why.map(problem));
         let shown = |(name, value): (&String, &String)| match is_secret_name(name) && !value.contains('$') {
-            true => format!("{name}=(hidden) "),
+            true => format!("{name}={HIDDEN} "),
             false => format!("{name}={value} "),
         };
         let variables: String = server.settings.env.iter().map(shown).collect();

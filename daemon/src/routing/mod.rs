@@ -14,11 +14,9 @@ use parking_lot::Mutex;
 pub(crate) use self::choose::{Chooser, Routed, because};
 use self::memo::Memo;
 use crate::config::Settings;
-use crate::llm::{Facts, Llm, Model, Provider, ProviderError};
+use crate::llm::{Facts, Llm, Model, Provider, ProviderError, may_search};
 use crate::log::{Fault, within};
 
-/// Set to `none`, it keeps a first run from looking for running servers.
-const DISCOVER_VARIABLE: &str = "AGENTD_DISCOVER";
 /// People restart a local server with another model or window.
 const LOCAL_LIFETIME: Duration = Duration::from_secs(60);
 const HOSTED_LIFETIME: Duration = Duration::from_secs(3600);
@@ -130,7 +128,7 @@ impl Router {
 
     async fn discover(&self, settings: &Settings, env: &Env) -> Result<Choice, ChoiceError> {
         let (mut variables, mut servers) = (Vec::new(), Vec::new());
-        let may_ask = env.get(DISCOVER_VARIABLE).is_none_or(|value| value != "none");
+        let may_ask = may_search(env);
         for name in &settings.discover.0 {
             let provider = match Provider::new(name, settings, env) {
                 Err(ProviderError::MissingKey { variable, .. }) => {

@@ -3,7 +3,7 @@
 use agentd_protocol::hook::{HookList, HookTest, HookTested};
 
 use super::{Router, page};
-use crate::config::Config;
+use crate::config::{Config, own_env};
 use crate::extensions::hooks::{self, Hooks};
 use crate::log::Fault;
 use crate::session::folder;
@@ -19,7 +19,6 @@ pub(crate) fn register(router: &mut Router, config: &Config, hooks: &Hooks) {
 
 async fn test((config, hooks): (Config, Hooks), mut params: HookTest) -> Result<HookTested, Fault> {
     params.cwd = folder(&params.cwd).await?;
-    let own = || std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let env = params.env.take().unwrap_or_else(|| own().collect());
+    let env = params.env.take().unwrap_or_else(own_env);
     hooks.test(&*config.project(&params.cwd).await, &params, &env).await
 }

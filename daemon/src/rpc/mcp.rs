@@ -10,6 +10,7 @@ use agentd_protocol::mcp::{
 use agentd_protocol::{Done, Env};
 
 use super::{Router, page};
+use crate::config::own_env;
 use crate::log::Fault;
 use crate::mcp::{Mcp, Place};
 use crate::session::folder;
@@ -85,8 +86,6 @@ fn register_upkeep(router: &mut Router, mcp: &Mcp) {
 
 /// Without `env`, the daemon's own.
 async fn place(mcp: &Mcp, cwd: &Path, env: Option<Env>) -> Result<Place, Fault> {
-    let own =
-        || std::env::vars_os().filter_map(|(name, it)| name.into_string().ok().zip(it.into_string().ok())).collect();
     let config = mcp.config.project(folder(cwd).await?).await;
-    Ok(Place::new(config, Arc::new(env.unwrap_or_else(own))))
+    Ok(Place::new(config, Arc::new(env.unwrap_or_else(own_env))))
 }

@@ -8,7 +8,7 @@ use serde_json::value::to_raw_value;
 
 use super::router::{Gone, Pump, Sink};
 use super::{Router, page};
-use crate::config::Config;
+use crate::config::{Config, own_env};
 use crate::llm::{self, Llm, Provider};
 use crate::log::Fault;
 use crate::routing::{self, ChoiceError, Chooser};
@@ -32,7 +32,7 @@ pub(crate) fn register(
     router.method(&(sessions.clone(), llm.clone()), |(sessions, llm), params: ModelList| async move {
         let here = sessions.patient(&params.cwd, params.env).await?;
         here.config.usable()?;
-        let mut all = Providers::new(llm.list(&here.config.settings, &here.env, here.config.is_local_only()).await);
+        let mut all = Providers::new(llm.list(&here.config, &here.env).await);
         all.next_cursor = page::slice(&mut all.providers, params.cursor, params.limit)?;
         Ok(all)
     });
@@ -53,7 +53,7 @@ pub(crate) fn register(
 }
 
 async fn pull(config: Config, llm: Llm, params: ModelPull) -> Result<Pump, Fault> {
-    let provider = Provider::new("ollama", &config.user(), &params.env.unwrap_or_default());
+    let provider = Provider::new("ollama", &config.user(), &params.env.unwrap_or_else(own_env));
     let mut pull = llm.pull(&provider.map_err(ChoiceError::from)?, &params.model).await.map_err(Fault::failed)?;
     Ok(Box::new(move |sink: Sink| {
         async move {

@@ -7,7 +7,8 @@ use agentd_protocol::index::Progress;
 use anyhow::{Context, Result};
 use tokio::io::AsyncWriteExt;
 
-use super::{Models, own_env};
+use super::Models;
+use crate::config::own_env;
 use crate::log::Fault;
 use crate::net::Transport;
 

@@ -21,6 +21,7 @@ use super::file::{Digest, File, Role};
 use super::tree::{Files, Tree};
 use super::view::View;
 use super::{Asker, Search, words};
+use crate::config::own_env;
 use crate::llm::Llm;
 use crate::log::text;
 use crate::store::Store;
@@ -244,8 +245,4 @@ fn summary(view: &View, file: &File) -> Option<String> {
     let words = sources.flat_map(words::identifiers).flat_map(words::parts).map(str::to_lowercase);
     let words: Vec<_> = words.filter(|word| seen.insert(word.clone())).take(LONGEST_TEXT).collect();
     Some(format!("{}.", text::head(&words.join(" "), LONGEST_TEXT)))
-}
-
-fn own_env() -> Env {
-    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
 }
