@@ -30,9 +30,13 @@ enum Verb {
         user: bool,
     },
     /// Print the value in force here of one key, such as validate.rounds
-    Get { key: String },
+    Get {
+        /// Dotted, as in `agentctl config reference`
+        key: String,
+    },
     /// Set one key in your settings, keeping the comments
     Set {
+        /// Dotted, as in `agentctl config reference`
         key: String,
         /// A TOML value, or bare text
         #[arg(allow_negative_numbers = true)]
@@ -42,6 +46,7 @@ enum Verb {
     },
     /// Remove one key from your settings
     Unset {
+        /// Dotted, as in `agentctl config reference`
         key: String,
         #[command(flatten)]
         file: File,

@@ -30,7 +30,10 @@ enum Verb {
     /// Index every file afresh, also in a home folder or a huge tree
     Rebuild,
     /// Show a file's definitions and dependencies, or a map of a folder
-    Outline { path: Option<PathBuf> },
+    Outline {
+        /// A file or a folder [default: the current folder]
+        path: Option<PathBuf>,
+    },
     /// Download the built-in embedding model (91 MB)
     Download,
 }
@@ -39,7 +42,10 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     match args.verb {
         Verb::Status => drop(ctl.report(&IndexStatus::new(&ctl.cwd), show).await?),
         Verb::Rebuild => {
-            Some(with_progress(ctl, &IndexRebuild::new(&ctl.cwd)).await?).iter().filter(|_| !ctl.json).for_each(show)
+            let status = with_progress(ctl, &IndexRebuild::new(&ctl.cwd)).await?;
+            if !ctl.json {
+                show(&status);
+            }
         }
         Verb::Outline { path } => {
             let outline = with_progress(ctl, &IndexOutline::new(&ctl.cwd).path(path)).await?;

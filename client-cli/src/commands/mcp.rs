@@ -32,6 +32,7 @@ enum Verb {
     Add(add::Args),
     /// Delete a server's definition
     Remove {
+        /// As `agentctl mcp list` names it
         name: String,
         /// user, project or local; needed only when more than one has the name
         #[arg(short, long)]
@@ -47,16 +48,20 @@ enum Verb {
     },
     /// List the tools of one server, or of all
     Tools {
+        /// As `agentctl mcp list` names it
         server: Option<String>,
     },
     Call(call::Args),
     /// List the resources of one server, or of all; with a URI, print that resource
     Resources {
+        /// As `agentctl mcp list` names it
         server: Option<String>,
+        /// As this command lists it
         uri: Option<String>,
     },
     /// List the prompts of one server, or of all
     Prompts {
+        /// As `agentctl mcp list` names it
         server: Option<String>,
     },
     /// Print the text that a prompt stands for
@@ -68,15 +73,18 @@ enum Verb {
     },
     /// Print what a server has logged
     Logs {
+        /// As `agentctl mcp list` names it
         server: String,
     },
     /// Stop a server and start it again
     Restart {
+        /// As `agentctl mcp list` names it
         server: String,
     },
     Login(login::Args),
     /// Delete a server's tokens
     Logout {
+        /// As `agentctl mcp list` names it
         server: String,
     },
 }

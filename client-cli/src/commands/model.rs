@@ -54,7 +54,9 @@ fn list(all: &Providers) {
         }
     }
     if all.providers.iter().all(|listed| listed.models.is_empty()) {
-        note!("No model was found: run `agentctl setup`.");
+        note!(
+            "No provider lists a model. `agentctl model show` names the one in use, and `agentctl setup` sets one up."
+        );
     }
 }
 

@@ -36,15 +36,25 @@ enum Verb {
     /// List the installed plugins
     List,
     /// Show what an installed plugin holds and runs
-    Show { name: String },
+    Show {
+        /// As `agentctl plugin list` names it
+        name: String,
+    },
     /// Check a plugin without installing it; exit with 1 if it is broken
     Validate(From),
     /// Turn a plugin on again
-    Enable { name: String },
+    Enable {
+        /// As `agentctl plugin list` names it
+        name: String,
+    },
     /// Turn a plugin off, and keep its files
-    Disable { name: String },
+    Disable {
+        /// As `agentctl plugin list` names it
+        name: String,
+    },
     /// Copy a plugin again from where it came
     Update {
+        /// As `agentctl plugin list` names it
         name: String,
         /// Follow this branch, tag or whole commit id from now on
         #[arg(long)]
@@ -54,9 +64,15 @@ enum Verb {
         yes: bool,
     },
     /// Go back to the files from before the last update
-    Rollback { name: String },
+    Rollback {
+        /// As `agentctl plugin list` names it
+        name: String,
+    },
     /// Delete a plugin with all its versions
-    Remove { name: String },
+    Remove {
+        /// As `agentctl plugin list` names it
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]

@@ -28,6 +28,11 @@ const LONGEST_INPUT: u64 = 64 << 10;
 
 /// Store a provider's key, or download a local model
 #[derive(clap::Args, Default)]
+#[command(after_help = "\
+For another server, such as vLLM or a gateway:
+  agentctl config set providers.box '{ api = \"openai-chat\", base_url = \"http://HOST:PORT/v1\" }'
+  agentctl config set model box/MODEL
+  agentctl setup box    # only if it wants a key")]
 pub(crate) struct Args {
     /// anthropic, openai, openrouter or one of your own, whose key is asked for or piped in; or ollama
     provider: Option<String>,
@@ -38,7 +43,7 @@ pub(crate) struct Args {
     #[arg(long, requires = "provider", conflicts_with_all = ["key_command", "model"])]
     forget: bool,
     /// The provider's model to use, instead of its default or the suggested one
-    #[arg(long, requires = "provider", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(short, long, requires = "provider", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     model: Option<String>,
     /// Download the suggested model without asking
     #[arg(short, long)]
@@ -111,6 +116,7 @@ async fn choose() -> Result<String> {
         return Err(usage("there is no terminal to ask on: name a provider, as in `agentctl setup openai < key.txt`"));
     }
     CHOICES.iter().zip(1..).for_each(|((_, what), number): (_, u8)| note!("  {number}  {what}"));
+    note!("For another server, press Enter and see `agentctl setup --help`.");
     loop {
         let answer = ask::line("Which one? [1-4]").await?.filter(|answer| !answer.is_empty());
         let answer = answer.ok_or_else(|| usage("nothing was set up: `agentctl setup` asks again"))?;

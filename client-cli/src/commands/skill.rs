@@ -22,7 +22,10 @@ enum Verb {
     /// List the skills and commands that apply here
     List,
     /// Show one with its rights and its text
-    Show { name: String },
+    Show {
+        /// As `agentctl skill list` names it
+        name: String,
+    },
     /// Check the skills, commands and agent definitions that apply here; exit with 1 if one is broken
     Validate {
         /// Check this instead: a skill's folder, a folder of skills, or a command's file

@@ -25,7 +25,7 @@ pub(super) fn wire(core: &mut Core) {
                     Finding::new(
                         "model",
                         Health::Ok,
-                        format!("{name}, with a window of {window} tokens, because {because}"),
+                        format!("{name}, with a window of {window} tokens, because {because}; `agentctl model test` tries it"),
                     )
                 }
                 Err(error) => Finding::new("model", Health::Error, error.to_string()),

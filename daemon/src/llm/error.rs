@@ -8,6 +8,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::model::Model;
+use crate::config::models::Api;
 
 const LONGEST_DETAIL: usize = 600;
 const LONGEST_WAIT_SECONDS: f64 = 31.0 * 86_400.0;
@@ -95,10 +96,14 @@ impl LlmError {
                 }
                 None => ("its server wants a key".into(), format!("Set api_key_env under {table}.")),
             },
-            ErrorKind::NotFound => (
-                format!("{address} has no such model or route"),
-                format!("Check the model's name, and api and base_url under {table}."),
-            ),
+            ErrorKind::NotFound => {
+                let is_bare = provider.api != Api::Ollama && provider.url.path() == "/";
+                let hint = if is_bare { ": most servers want /v1 at its end" } else { "" };
+                (
+                    format!("{address} has no such model or route"),
+                    format!("Check the model's name, and api and base_url under {table}{hint}."),
+                )
+            }
             ErrorKind::Unreachable => {
                 (format!("cannot reach {address}"), format!("Start the server, or check base_url under {table}."))
             }

@@ -139,7 +139,7 @@ impl Router {
             };
             let found = if may_ask { self.default_model(&provider).await } else { provider.default_model.clone() };
             let Some(id) = found else {
-                servers.push(format!("{name} at {}", provider.address()));
+                servers.extend(may_ask.then(|| format!("{name} at {}", provider.address())));
                 continue;
             };
             let because = match &provider.key_variable {
@@ -184,7 +184,12 @@ fn ways_to_a_model(variables: &[String], servers: &[String]) -> String {
         (!variables.is_empty()).then(|| format!("set a key in your shell: {}", variables.join(", "))),
         (!servers.is_empty()).then(|| format!("start a local server with a model: {}", servers.join(", "))),
         Some("run `agentctl setup`, which stores a key or pulls a local model".into()),
-        Some("set model = \"provider/model\" in the settings, with a [providers.NAME] table for another server".into()),
+        Some(
+            "name another server in the settings, such as vLLM or a gateway:\n      \
+             agentctl config set providers.box '{ api = \"openai-chat\", base_url = \"http://HOST:PORT/v1\" }'\n      \
+             agentctl config set model box/MODEL"
+                .into(),
+        ),
         Some("run `make run` in agentd's source folder, which installs a small starter model".into()),
     ];
     ways.into_iter()

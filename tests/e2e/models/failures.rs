@@ -134,3 +134,11 @@ fn a_provider_is_reached_through_the_proxy_of_a_client_that_came_after_the_daemo
     rig.start();
     assert_has(rig.agentctl(["run", "go"]).env("HTTP_PROXY", rig.model.url()).run().ok().stdout, "Relayed");
 }
+
+#[test]
+fn a_404_from_an_address_without_a_path_suggests_the_usual_one() {
+    let rig = Rig::new([http_error(404, "Not found")]);
+    let table = format!("{{ api = 'openai-chat', base_url = '{}' }}", rig.model.url());
+    rig.ctl(["config", "set", "providers.box", &table]).ok();
+    assert_has(rig.ctl(["model", "test", "box/coder"]).exits(1).stderr, "want /v1 at its end");
+}

@@ -11,6 +11,7 @@ use crate::output::human;
 /// Save a server: `add NAME -- COMMAND ARGS...`, `add NAME URL`, or `add NAME '{an entry of .mcp.json}'`
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// Its tools become mcp__NAME__TOOL
     name: String,
     /// A command with its arguments, a URL, or JSON
     #[arg(required = true)]

@@ -10,7 +10,9 @@ use crate::exit::{Exit, usage};
 /// Call a tool; exit with 1 if it reports a failure
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// As `agentctl mcp list` names it
     server: String,
+    /// As `agentctl mcp tools` names it
     tool: String,
     /// One JSON object, or name=value for each argument
     arguments: Vec<String>,

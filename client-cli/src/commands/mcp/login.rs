@@ -12,6 +12,7 @@ use crate::{ask, exit};
 /// Log in to a remote server with OAuth, in a browser
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// As `agentctl mcp list` names it
     server: String,
     /// Only print the address to open
     #[arg(long)]
