@@ -69,7 +69,7 @@ wire! {
         problem: Option<String>,
     }
 
-    pub struct ModelTested { model: String, millis: u64, called_tool: bool }
+    pub struct ModelTested { model: String, duration_ms: u64, called_tool: bool }
 
     pub struct KeyStored { file: PathBuf } optional {
         /// A variable that is set, and is used first.

@@ -29,7 +29,7 @@ enum Verb {
         #[arg(long)]
         user: bool,
     },
-    /// Print the value in force here of one key, such as validate.rounds
+    /// Print the value in force here of one key, such as validate.retries
     Get {
         /// Dotted, as in `agentctl config reference`
         key: String,

@@ -34,7 +34,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         Verb::Show { model } => ctl.report(&ModelShow::new(&ctl.cwd).model(model).env(env()), show).await.map(drop),
         Verb::List => ctl.report(&ModelList::new(&ctl.cwd).env(env()), list).await.map(drop),
         Verb::Test { model } => {
-            let answered = |it: &ModelTested| say!("{} answered in {}.", it.model, human::duration(it.millis));
+            let answered = |it: &ModelTested| say!("{} answered in {}.", it.model, human::duration(it.duration_ms));
             let tested = ctl.report(&ModelTest::new(&ctl.cwd).model(model).env(env()), answered).await?;
             anyhow::ensure!(
                 tested.called_tool,

@@ -16,7 +16,7 @@ use super::{Config, Project, edit_toml, http, read_text, version};
 use crate::log::Fault;
 
 const PROJECT_FILE: &str = ".agentd/config.toml";
-const KEYS: &str = r#"validate.rounds, or 'models."box/coder".effort' with quotes around a part that holds / or ."#;
+const KEYS: &str = r#"validate.retries, or 'models."box/coder".effort' with quotes around a part that holds / or ."#;
 
 impl Config {
     /// Without `cwd` it changes the user's file, and without `value` it removes the key.

@@ -56,7 +56,7 @@ pub(crate) struct Settings {
     pub(crate) index: IndexSettings,
     pub(crate) checkpoints: CheckpointSettings,
     pub(crate) agents: AgentSettings,
-    pub(crate) worktree: WorktreeSettings,
+    pub(crate) worktrees: WorktreeSettings,
     pub(crate) tasks: TaskSettings,
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct ValidateSettings {
     /// How many seconds each may take.
     pub(crate) timeout: NonZeroU32,
     /// How often a failure goes back to the model.
-    pub(crate) rounds: u32,
+    pub(crate) retries: u32,
     /// What becomes of the changes when the checks still fail.
     pub(crate) on_failure: OnFailure,
 }
@@ -118,7 +118,7 @@ impl RoutingSettings {
 
 impl Default for ValidateSettings {
     fn default() -> Self {
-        Self { command: None, checks: Vec::new(), timeout: nonzero(600), rounds: 5, on_failure: OnFailure::Keep }
+        Self { command: None, checks: Vec::new(), timeout: nonzero(600), retries: 5, on_failure: OnFailure::Keep }
     }
 }
 

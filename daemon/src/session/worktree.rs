@@ -42,7 +42,7 @@ impl Sessions {
         tokio::fs::write(self.note_of(id), note)
             .await
             .map_err(|error| Fault::failed(format!("cannot make the worktree {}: {error}", worktree.path.display())))?;
-        worktree::ensure(&worktree, None, &config.settings.worktree.copy).await?;
+        worktree::ensure(&worktree, None, &config.settings.worktrees.copy).await?;
         let inner = cwd.strip_prefix(&config.project.root).unwrap_or(Path::new(""));
         let cwd: PathBuf = worktree.path.components().chain(inner.components()).collect();
         tokio::fs::create_dir_all(&cwd).await.map_err(Fault::failed)?;
@@ -113,11 +113,11 @@ impl Sessions {
             return Ok(());
         };
         let config = self.services().pipeline.config.project(&worktree.origin).await;
-        let is_new = worktree::ensure(&worktree, None, &config.settings.worktree.copy).await?;
+        let is_new = worktree::ensure(&worktree, None, &config.settings.worktrees.copy).await?;
         tokio::fs::create_dir_all(&scope.cwd).await.map_err(Fault::failed)?;
         let is_set_up = is_set_up || worktree::is_set_up(&worktree).await;
         let mut entries = vec![Entry::in_turn(&scope.turn_id, WorktreeReady::new())];
-        if let Some(command) = config.settings.worktree.setup.as_ref().filter(|_| is_new || !is_set_up) {
+        if let Some(command) = config.settings.worktrees.setup.as_ref().filter(|_| is_new || !is_set_up) {
             let call =
                 CallQueued::new(CallId::generate(), "bash", json!({ "command": command, "timeout": SETUP_SECONDS }));
             let detail = Detail { clearance: Some(Clearance::Setup), ..Detail::default() };

@@ -73,7 +73,7 @@ pub(super) async fn open(
 ) -> Result<(), Stop> {
     if let (Some(worktree), Some(onto), Some(commit)) = (worktree, &progress.onto, &progress.commit) {
         let config = job.tasks.0.config.project(&worktree.origin).await;
-        worktree::ensure(worktree, Some(onto), &config.settings.worktree.copy).await?;
+        worktree::ensure(worktree, Some(onto), &config.settings.worktrees.copy).await?;
         worktree::rebase(worktree, onto, commit).await?;
     }
     Ok(open_session(job, worktree, step).await?)

@@ -50,7 +50,7 @@ pub(crate) async fn ensure(worktree: &Worktree, start: Option<&str>, copy: &[Str
     let (from, to, patterns) = (worktree.origin.clone(), worktree.path.clone(), copy.to_vec());
     tokio::task::spawn_blocking(move || copy_matching(&from, &to, &patterns))
         .await?
-        .context("cannot copy what worktree.copy names")?;
+        .context("cannot copy what worktrees.copy names")?;
     tokio::fs::write(ready_mark(worktree), "").await?;
     Ok(true)
 }

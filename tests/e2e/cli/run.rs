@@ -220,7 +220,7 @@ fn a_terminal_is_shown_the_diff_up_to_a_bound_and_a_pipe_only_the_counts() {
     let advice = shown.split('`').find(|part| part.starts_with("agentctl diff")).unwrap();
     assert_has(rig.sh(advice), "+line 499");
 
-    rig.configure("validate = { command = 'false', rounds = 0, on_failure = 'rollback' }");
+    rig.configure("validate = { command = 'false', retries = 0, on_failure = 'rollback' }");
     rig.write("a.txt", "short\n");
     rig.model.play(write("taken back\n"));
     assert_lacks(run().terminal().finish().exits(1).stdout, "+taken back");

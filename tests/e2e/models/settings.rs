@@ -27,19 +27,19 @@ fn the_samples_values_are_the_defaults_and_fit_the_schema() {
     let rig = with_file("");
     let defaults = rig.ctl(["config", "show", "--json"]).ok().json();
     let sample = rig.ctl(["config", "sample"]).ok().stdout.replace("\n# ", "\n");
-    assert_has(&sample, "\nrounds = 5\n");
+    assert_has(&sample, "\nretries = 5\n");
     rig.write(rig.settings_file(), &sample);
     assert_eq!(rig.ctl(["config", "show", "--json"]).ok().json(), defaults);
     let schema = jsonschema::draft7::new(&rig.ctl(["config", "schema"]).ok().json()).unwrap();
     assert!(schema.is_valid(&toml::from_str(&sample).unwrap()));
-    assert!(!schema.is_valid(&json!({"validate": {"rounds": "many"}})));
+    assert!(!schema.is_valid(&json!({"validate": {"retries": "many"}})));
 }
 
 #[test]
 fn set_keeps_comments_and_line_ends_and_get_reads_the_value() {
-    let rig = with_file("# mine\r\n[validate]\r\n# why\r\nrounds = 2 # few\r\n");
-    rig.ctl(["config", "set", "validate.rounds", "3"]).ok();
-    assert_eq!(rig.read(rig.settings_file()), "# mine\r\n[validate]\r\n# why\r\nrounds = 3 # few\r\n");
+    let rig = with_file("# mine\r\n[validate]\r\n# why\r\nretries = 2 # few\r\n");
+    rig.ctl(["config", "set", "validate.retries", "3"]).ok();
+    assert_eq!(rig.read(rig.settings_file()), "# mine\r\n[validate]\r\n# why\r\nretries = 3 # few\r\n");
     for (key, value) in [
         ("validate.command", "true"),
         ("validate.command", "echo \"a\" # b"),
@@ -49,8 +49,8 @@ fn set_keeps_comments_and_line_ends_and_get_reads_the_value() {
         rig.ctl(["config", "set", key, value]).ok();
         assert_eq!(rig.ctl(["config", "get", key]).ok().stdout.trim_end(), value);
     }
-    rig.ctl(["config", "unset", "validate.rounds"]).ok();
-    assert_eq!(rig.ctl(["config", "get", "validate.rounds"]).ok().stdout, "5\n");
+    rig.ctl(["config", "unset", "validate.retries"]).ok();
+    assert_eq!(rig.ctl(["config", "get", "validate.retries"]).ok().stdout, "5\n");
     rig.ctl(["config", "get", "model"]).exits(1);
     rig.ctl(["config", "get", "providers.ollama.base_url"]).exits(1);
     rig.ctl(["config", "get", "providers.ollama.nonsense"]).exits(2);
@@ -59,12 +59,12 @@ fn set_keeps_comments_and_line_ends_and_get_reads_the_value() {
 
 #[test]
 fn a_wrong_key_or_value_changes_nothing() {
-    let text = "[validate]\nrounds = 2\n";
+    let text = "[validate]\nretries = 2\n";
     let rig = with_file(text);
     for (key, value, why) in [
-        ("validate.round", "1", "did you mean `rounds`"),
-        ("validate.rounds", "many", "validate.rounds"),
-        ("validate.rounds.x", "1", "not a table"),
+        ("validate.retrie", "1", "did you mean `retries`"),
+        ("validate.retries", "many", "validate.retries"),
+        ("validate.retries.x", "1", "not a table"),
         ("validate", "1", "is a table"),
         ("a b", "1", "is no key"),
         ("models.a/b.effort", "low", "with quotes"),
@@ -85,7 +85,7 @@ fn a_wrong_key_or_value_changes_nothing() {
 
 #[test]
 fn update_shows_each_change_and_makes_those_that_are_agreed_to() {
-    let text = "[validate]\n# why\nrouns = 2 # few\n";
+    let text = "[validate]\n# why\nretires = 2 # few\n";
     let rig = with_file(text);
     assert_has(rig.ctl(["config", "update"]).exits(2).stderr, "--yes");
     assert_eq!(rig.read(rig.settings_file()), text);
@@ -93,10 +93,10 @@ fn update_shows_each_change_and_makes_those_that_are_agreed_to() {
     let mut asking = rig.agentctl(["config", "update"]).terminal();
     asking.wait_stdout("[y/N]");
     asking.send("n\n");
-    assert_has(asking.wait_stdout("change 2 of 2"), "validate.rouns to rounds");
+    assert_has(asking.wait_stdout("change 2 of 2"), "validate.retires to retries");
     asking.send("y\n");
     asking.finish().ok();
-    assert_eq!(rig.read(rig.settings_file()), text.replace("rouns", "rounds"));
+    assert_eq!(rig.read(rig.settings_file()), text.replace("retires", "retries"));
 
     assert_has(rig.ctl(["config", "update", "--yes"]).ok().stdout, "up to date");
     assert_has(rig.read(rig.settings_file()), "config_version = 1\n");
@@ -130,9 +130,9 @@ fn no_edit_drops_or_displaces_a_comment() {
             "#:schema s.json\n\nconfig_version = 1\n\n# money\n[budget]\n",
         ),
         (
-            "config_version = 1\n# t\n[validat]\n# r\nrouns = 1 # few\ntimeout = 9\n[web]\n",
+            "config_version = 1\n# t\n[validat]\n# r\nretires = 1 # few\ntimeout = 9\n[web]\n",
             &["update", "--yes"],
-            "config_version = 1\n# t\n[validate]\n# r\nrounds = 1 # few\ntimeout = 9\n[web]\n",
+            "config_version = 1\n# t\n[validate]\n# r\nretries = 1 # few\ntimeout = 9\n[web]\n",
         ),
         (
             "discover = [ # all\n  # first\n  'a', # mine\n  'b' # gone\n  # 'c',\n] # end\n",
@@ -177,7 +177,7 @@ fn a_linked_file_stays_a_link_even_when_its_target_is_missing() {
 
 #[test]
 fn set_mends_a_broken_file_that_has_an_unknown_key_too() {
-    let rig = Rig::new([]).file(".agentd/config.toml", "[validate]\nrouns = 1\ntimeout = '9'\n");
+    let rig = Rig::new([]).file(".agentd/config.toml", "[validate]\nretires = 1\ntimeout = '9'\n");
     rig.ctl(["config", "set", "--project", "validate.timeout", "9"]).ok();
     assert_has(rig.read(".agentd/config.toml"), "timeout = 9\n");
 }

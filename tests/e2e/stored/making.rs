@@ -12,7 +12,7 @@ models."scripted/coder" = { images = true, price = { input = 1.0, output = 5.0 }
 models."scripted/narrow".context_window = 8000
 permissions.ask = ["Bash(mkdir *)"]
 index.attach = false
-worktree.setup = "true"
+worktrees.setup = "true"
 hooks.PostToolUse = [{ matcher = "Glob", hooks = [{ command = """echo '{"continue": false}'""" }] }]
 "#;
 

@@ -22,7 +22,7 @@ fn a_worktree_session_leaves_the_checkout_alone_until_it_is_applied() {
         bash("cat seen ready"),
         say("again"),
     ])
-    .settings("[worktree]\nsetup = \"echo set-up > ready\"\ncopy = [\".env\"]\n")
+    .settings("[worktrees]\nsetup = \"echo set-up > ready\"\ncopy = [\".env\"]\n")
     .file("a", "one\ntwo\nthree\n")
     .file(".gitignore", ".env\nready\n")
     .git();

@@ -91,7 +91,7 @@ fn a_branch_that_the_user_has_checked_out_is_never_moved() {
 
 #[test]
 fn a_worktree_is_set_up_under_the_projects_trust_and_rules() {
-    let settings = "[worktree]\nsetup = 'cp .env built'\ncopy = ['.env']\n[permissions]\ndeny = ['Bash(rmdir *)']\n";
+    let settings = "[worktrees]\nsetup = 'cp .env built'\ncopy = ['.env']\n[permissions]\ndeny = ['Bash(rmdir *)']\n";
     let rig = Rig::new(worker()).file(".agentd/config.toml", settings).file(".gitignore", ".env\nbuilt\n").git();
     rig.write(".env", "local\n");
     add(&rig, "a", "DO: cp built seen", json!({"verify": "test -s built"}));

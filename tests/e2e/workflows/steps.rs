@@ -52,7 +52,7 @@ fn steps_in_sequence_share_a_worktree_that_is_set_up_once_and_others_merge() {
             { id = "c", needs = ["a"], run = "test ! -e cache && cp a c" },
             { id = "d", needs = ["b", "c"], run = "ls" },
         ]"#;
-    let rig = project(template, no_model()).settings("worktree.setup = 'echo once >> set-up'");
+    let rig = project(template, no_model()).settings("worktrees.setup = 'echo once >> set-up'");
     rig.write(".gitignore", "cache\nset-up\n");
     rig.ctl(["workflow", "run", "w"]).ok();
     assert_eq!(step(&rig, "b")["output"], format!("built\nonce\n{}", string(&step(&rig, "a")["output"])));

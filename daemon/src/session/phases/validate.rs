@@ -73,14 +73,14 @@ impl Sessions {
     /// After a round of checks: present the changes, send the failure back to the model, or give up.
     pub(in crate::session) async fn judge(&self, scope: &Scope) -> Result<Option<End>, StoreError> {
         let Some(turn) = scope.journal.read(|state| state.turn.clone()) else { return Ok(None) };
-        let rounds = scope.config.settings.validate.rounds;
+        let retries = scope.config.settings.validate.retries;
         let is_disowned = turn.tally.repairs > 0
             && turn.answer.lines().any(|line| line.trim_start_matches(['*', ' ']).starts_with(PREEXISTING));
         let validation = match turn.round.contains(&ToolStatus::Error) {
             false if turn.round.iter().all(|status| *status == ToolStatus::Ok) => Validation::Passed,
             false => Validation::NotValidated,
             true if is_disowned => Validation::Preexisting,
-            true if turn.tally.repairs >= rounds => Validation::Failed,
+            true if turn.tally.repairs >= retries => Validation::Failed,
             true => {
                 let text = format!(
                     "The project's check failed. Mend the cause, and it is run again. If it failed before your changes \
