@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use agentd_protocol::config::{Workspace, WorkspaceStatus, WorkspaceTrust, WorkspaceUntrust};
+use agentd_protocol::config::{TrustItem, Workspace, WorkspaceStatus, WorkspaceTrust, WorkspaceUntrust};
 use anyhow::Result;
 
 use super::config::report;
@@ -41,7 +41,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let workspace = ctl.call(&status).await?;
     report(&workspace.problems)?;
     if !workspace.trusted && !ctl.json {
-        items(&workspace).iter().for_each(Line::note);
+        show_new(&workspace);
         if !args.yes && ask::is_possible() && !ask::confirm("Trust this project?").await? {
             say_state(&workspace);
             return Err(Exit::Failed.into());
@@ -59,7 +59,7 @@ pub(crate) async fn offer(ctl: &Ctl, cwd: &Path) -> Result<Vec<String>> {
     }
     if ask::is_possible() && !ctl.json {
         note!("This project has settings that run commands or grant rights:");
-        items(&workspace).iter().for_each(Line::note);
+        show_new(&workspace);
         if ask::confirm("Trust this project?").await? {
             return ctl.call(&WorkspaceTrust::new(cwd).digest(workspace.digest)).await.map(|_| Vec::new());
         }
@@ -83,11 +83,24 @@ pub(crate) fn state(workspace: &Workspace) -> String {
     }
 }
 
-/// Not a table, because nothing that is to be trusted may be cut off.
+/// What the user has trusted before is only counted, so that a change does not drown in it.
+fn show_new(workspace: &Workspace) {
+    lines(workspace, |item| item.new).iter().for_each(Line::note);
+    if let old @ 1.. = workspace.items.iter().filter(|item| !item.new).count() {
+        note!("And {} that you trusted before: see `agentctl trust --show`.", human::count(old, "setting"));
+    }
+}
+
 pub(crate) fn items(workspace: &Workspace) -> Vec<Line> {
+    lines(workspace, |_| true)
+}
+
+/// Not a table, because nothing that is to be trusted may be cut off.
+fn lines(workspace: &Workspace, is_shown: fn(&TrustItem) -> bool) -> Vec<Line> {
+    let shown: Vec<_> = workspace.items.iter().filter(|item| is_shown(item)).collect();
     let has_changed = workspace.items.iter().any(|item| !item.new);
     let mut lines = Vec::new();
-    for file in workspace.items.chunk_by(|one, next| one.file == next.file) {
+    for file in shown.chunk_by(|one, next| one.file == next.file) {
         lines.push(Line::styled(style::BOLD, file[0].file.to_string_lossy()));
         for item in file {
             let mark = Line::styled(style::YELLOW, if item.new && has_changed { "  (new) " } else { "  " });

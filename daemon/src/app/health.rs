@@ -15,18 +15,20 @@ pub(super) fn wire(core: &mut Core) {
             }]
         }
     });
-    let routing = core.routing.clone();
+    let (routing, llm) = (core.routing.clone(), core.llm.clone());
     core.doctor.add(move |patient| {
-        let routing = routing.clone();
+        let (routing, llm) = (routing.clone(), llm.clone());
         async move {
-            vec![match routing.resolve(None, &patient.config.settings, &patient.env).await {
+            let check = async {
+                let model = routing.resolve(None, &patient.config.settings, &patient.env).await?;
+                llm.reach(&model).await?;
+                anyhow::Ok(model)
+            };
+            vec![match check.await {
                 Ok(model) => {
                     let (name, window, because) = (&model.name, model.context_window, &model.chosen_because);
-                    Finding::new(
-                        "model",
-                        Health::Ok,
-                        format!("{name}, with a window of {window} tokens, because {because}; `agentctl model test` tries it"),
-                    )
+                    let known = format!("{name}, with a window of {window} tokens, because {because}");
+                    Finding::new("model", Health::Ok, format!("{known}; `agentctl model test` tries it"))
                 }
                 Err(error) => Finding::new("model", Health::Error, error.to_string()),
             }]

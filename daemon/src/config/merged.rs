@@ -234,7 +234,7 @@ impl<'a> Loader<'a> {
                     self.earlier.iter().find(|layer| layer.file == file && layer.base.as_deref() == base)
                 {
                     problem.severity = Severity::Warning;
-                    problem.message.push_str("; the last good version of the file stays in use");
+                    problem.message.push_str("; the last good version of the file stays in use until the daemon stops");
                     self.read.layers.push(good.clone());
                 }
                 self.read.problems.push(*problem);

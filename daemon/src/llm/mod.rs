@@ -128,6 +128,14 @@ impl Llm {
         probe::facts(&self.0.http, provider, id).await.ok()
     }
 
+    /// Fails if the model's server is away, or its key cannot be had. It runs no model.
+    pub(crate) async fn reach(&self, model: &Model) -> Result<(), LlmError> {
+        match probe::facts(&self.0.http, &model.provider, &model.id).await {
+            Err(error) if matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Auth) => Err(error.explained(model)),
+            _ => Ok(()),
+        }
+    }
+
     /// The best model that the server offers for a conversation, or `None` if it is away or has none.
     pub(crate) async fn offered(&self, provider: &Provider) -> Option<String> {
         probe::offered(&self.0.http, provider).await.ok().flatten()

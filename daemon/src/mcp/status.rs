@@ -41,7 +41,7 @@ impl Mcp {
         }
         let usable: Vec<_> = place.usable().map(|definition| definition.name).collect();
         let defined =
-            (!usable.is_empty()).then(|| Finding::new("mcp", Health::Ok, format!("servers: {}", usable.join(", "))));
+            (!usable.is_empty()).then(|| Finding::new("mcp", Health::Ok, format!("defined: {}", usable.join(", "))));
         defined.into_iter().chain(warnings.into_iter().map(|it| Finding::new("mcp", Health::Warning, it))).collect()
     }
 

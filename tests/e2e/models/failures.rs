@@ -142,3 +142,14 @@ fn a_404_from_an_address_without_a_path_suggests_the_usual_one() {
     rig.ctl(["config", "set", "providers.box", &table]).ok();
     assert_has(rig.ctl(["model", "test", "box/coder"]).exits(1).stderr, "want /v1 at its end");
 }
+
+#[test]
+fn the_doctor_finds_a_server_that_is_away() {
+    let rig = Rig::new([]);
+    rig.ctl(["doctor"]).ok();
+    // The port stays ours, and refuses connections since nothing listens on it.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    rig.configure(&format!("providers.scripted.base_url = 'http://{}/v1'", socket.local_addr().unwrap()));
+    assert_has(rig.ctl(["doctor"]).exits(1).stdout, "cannot reach");
+}

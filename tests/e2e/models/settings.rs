@@ -197,3 +197,13 @@ fn a_no_break_space_that_breaks_a_file_is_named() {
     let rig = Rig::new([]).file(".agentd/config.toml", "model =\u{a0}\"a/b\"\n");
     assert_has(rig.ctl(["config", "show"]).exits(2).stderr, "no-break space");
 }
+
+#[test]
+fn trust_shows_only_what_is_new() {
+    let rig = Rig::new([]).file(".agentd/config.toml", "validate.command = 'old check'\n");
+    assert_has(rig.ctl(["trust"]).ok().stderr, "old check");
+    rig.write(".agentd/config.toml", "validate.command = 'old check'\nprompt.append = 'new words'\n");
+    let shown = rig.ctl(["trust"]).ok().stderr;
+    ["new words", "1 setting that you trusted before"].iter().for_each(|part| assert_has(&shown, part));
+    assert_lacks(&shown, "old check");
+}

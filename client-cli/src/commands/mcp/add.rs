@@ -38,7 +38,9 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let params = McpAdd::new(&ctl.cwd, &args.name, definition(&args)?).scope(args.scope);
-    let edit = ctl.report(&params, |edit| say!("Added {} to {}.", args.name, human::path(&edit.file)));
+    let edit = ctl.report(&params, |edit| {
+        say!("Added {} to {}. `agentctl mcp list --check` tries it.", args.name, human::path(&edit.file));
+    });
     edit.await.map(drop)
 }
 
