@@ -28,6 +28,13 @@ pub(crate) fn typed(words: &[String]) -> String {
     words.join(" ").trim().to_owned()
 }
 
+/// A time limit.
+pub(crate) fn seconds(text: &str) -> Result<u64, &'static str> {
+    let with_unit = || text.parse::<jiff::SignedDuration>().ok()?.as_secs().try_into().ok();
+    let seconds = text.parse::<u32>().ok().or_else(with_unit).filter(|seconds| *seconds > 0);
+    seconds.map(u64::from).ok_or("give seconds above 0, or a time such as 30m or 2h")
+}
+
 /// A budget. JSON would carry `nan` and `inf` as no budget at all.
 pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
     let dollars = text.parse::<f64>().ok().filter(|dollars| dollars.is_finite() && *dollars >= 0.0);

@@ -70,7 +70,7 @@ fn attempts_end_at_the_time_limit_and_the_step_limit() {
     let rig = Rig::new(script(|_| reply().stall()));
     let words = ["eval", "--json", "-t", "create-file", "-m", "scripted/coder"];
     let report =
-        rig.agentctl(words).args(["--timeout", "1", "--baseline", "sh -c 'sleep 987 & wait'"]).run().ok().json();
+        rig.agentctl(words).args(["--timeout", "1s", "--baseline", "sh -c 'sleep 987 & wait'"]).run().ok().json();
     let stopped: Vec<_> =
         list(&report["contestants"]).iter().map(|one| string(&one["attempts"][0]["stopped"])).collect();
     assert_eq!(stopped, ["out of time"; 2]);

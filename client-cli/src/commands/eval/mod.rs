@@ -46,9 +46,9 @@ pub(crate) struct Args {
     /// End an attempt after this many model calls
     #[arg(long, value_name = "COUNT", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     max_steps: u32,
-    /// End an attempt after this many seconds
-    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
-    timeout: u32,
+    /// End an attempt after this long, in seconds or as 90s or 10m
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = input::seconds)]
+    timeout: u64,
     /// Also write the report as a page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -77,7 +77,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         ctl,
         suite: &suite,
         max_steps: args.max_steps,
-        timeout: Duration::from_secs(args.timeout.into()),
+        timeout: Duration::from_secs(args.timeout),
         interrupts: signal(SignalKind::interrupt())?,
         is_first_task: true,
     };

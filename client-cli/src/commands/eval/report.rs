@@ -12,7 +12,7 @@ const ATTEMPTS: [&str; 7] = ["Task", "Result", "Time", "Tokens in", "Tokens out"
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report<'a> {
     pub(super) max_steps: u32,
-    pub(super) timeout_seconds: u32,
+    pub(super) timeout_seconds: u64,
     pub(super) contestants: &'a [Contestant],
 }
 

@@ -5,7 +5,6 @@ use agentd_protocol::plan::PlanGet;
 use agentd_protocol::run::{RunPreview, TaskRun};
 use agentd_protocol::task::TaskStatus;
 use anyhow::{Result, ensure};
-use jiff::SignedDuration;
 
 use super::{RunFlags, watch, words};
 use crate::ctl::{Ctl, env, key};
@@ -40,7 +39,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "COUNT")]
     max_steps: Option<u32>,
     /// The longest that a task may work, such as 90s, 30m or 2h
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    #[arg(long, value_name = "TIME", value_parser = crate::input::seconds)]
     timeout: Option<u64>,
 }
 
@@ -87,9 +86,4 @@ pub(super) async fn run(mut args: Args, ctl: &Ctl) -> Result<()> {
     }
     note!("It goes on without you. `agentctl task watch {id}` follows it.");
     Ok(())
-}
-
-fn seconds(text: &str) -> Result<u64, &'static str> {
-    let with_unit = || text.parse::<SignedDuration>().ok()?.as_secs().try_into().ok();
-    text.parse().ok().or_else(with_unit).ok_or("give seconds, or a time such as 30m or 2h")
 }
