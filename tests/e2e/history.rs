@@ -189,3 +189,37 @@ fn prune_asks_first_and_spares_what_is_recent_busy_or_unapplied() {
     rig.ctl(["session", "delete", "--force", &string(&left[1]["sessionId"])]).ok();
     assert_eq!(rig.sh("git worktree list | wc -l").trim(), "1");
 }
+
+#[test]
+fn a_session_that_was_rewound_again_and_again_still_loads() {
+    let rig = Rig::new(script(|_| say("ok")));
+    let session = rig.session();
+    session.run("KEPT").ok();
+    // Enough events for a snapshot, which the last rewind cannot use.
+    let tries = (0..60).map(|_| {
+        let turn = session.run("TRIED").ok().finished["turnId"].clone();
+        session.call("session/rewind", json!({"scope": "conversation"}));
+        turn
+    });
+    let tries: Vec<_> = tries.collect();
+    session.call("session/rewind", json!({"scope": "conversation", "turnId": tries[1]}));
+    rig.restart();
+    rig.attach(&session.id).run("NEXT").ok();
+    assert_eq!(rig.model.last_request().texts(Role::User), ["KEPT", "NEXT"]);
+}
+
+#[test]
+fn a_rewind_into_what_was_imported_stays_in_the_new_folder() {
+    let rig = Rig::new([bash("mkdir sub; cd sub"), say("moved"), say("ok")]);
+    let session = rig.session();
+    ["ONE", "TWO"].iter().for_each(|prompt| drop(session.run(prompt).ok()));
+    let exported = rig.ctl(["session", "export", "--format", "jsonl"]).ok().stdout;
+
+    let other = Rig::new([bash("touch made"), say("ok")]).file("s.jsonl", exported);
+    let imported = other.attach(other.ctl(["session", "import", "s.jsonl"]).ok().stdout.trim());
+    imported.call("session/update", json!({"permissionMode": "bypassPermissions"}));
+    imported.call("session/rewind", json!({"scope": "conversation"}));
+    imported.run("NEXT").ok();
+    assert_has(other.model.request(0).system(), other.project.to_str().unwrap());
+    assert!(other.exists("made"));
+}

@@ -116,17 +116,16 @@ impl State {
                     conversation,
                     working,
                     seen,
+                    shell_cwd,
                     lineage,
+                    local_only,
                     seq: entry.seq,
                     updated_at: entry.at,
                     ..Self::default()
                 };
-                match cwd == forked.created.cwd {
-                    true => self.shell_cwd = shell_cwd,
-                    // The system text names the folder, so it is assembled anew.
-                    false => self.conversation.selected = None,
+                if cwd != forked.created.cwd {
+                    self.leave_folder();
                 }
-                self.local_only = local_only;
                 if forked.created.parent_id.is_none() {
                     // The copied events may come from a file, which must not be able to make a folder readable.
                     self.conversation.skill_folders.clear();
@@ -228,11 +227,19 @@ impl State {
     }
 
     /// Takes back what the model knew earlier. What happened, and what it cost, stays.
-    pub(crate) fn rewind(&mut self, earlier: Self) {
-        let later = std::mem::replace(&mut self.conversation, earlier.conversation);
+    pub(crate) fn rewind(&mut self, earlier: &Self) {
+        let later = std::mem::replace(&mut self.conversation, earlier.conversation.clone());
         self.conversation.skill_folders.retain(|folder| later.skill_folders.contains(folder));
-        self.seen = earlier.seen;
-        self.shell_cwd = earlier.shell_cwd;
+        self.seen = earlier.seen.clone();
+        self.shell_cwd = earlier.shell_cwd.clone();
+        if earlier.cwd != self.cwd {
+            self.leave_folder();
+        }
+    }
+
+    /// The conversation comes from another folder. The system text names that one, so it is assembled anew.
+    fn leave_folder(&mut self) {
+        (self.shell_cwd, self.conversation.selected) = (None, None);
     }
 
     /// The user's folder for this session: its own, or the one in the checkout that its worktree came from.
@@ -268,10 +275,6 @@ impl State {
         self.status() != SessionStatus::Idle || self.unreported.is_some() || self.running_jobs().next().is_some()
     }
 
-    pub(crate) fn last_status(&self) -> Option<TurnStatus> {
-        self.last_turn.as_ref().map(|(_, finished)| finished.status)
-    }
-
     pub(crate) fn summary(&self, id: &SessionId) -> Session {
         let running = self.turn.as_ref().map(|turn| turn.id.clone());
         let queued = self.inbox.turns().filter(|queued| Some(*queued) != running.as_ref()).cloned();
@@ -282,7 +285,7 @@ impl State {
             .last_seq(self.seq)
             .queued_turn_ids(queued.collect::<Vec<_>>())
             .turn_id(running)
-            .last_turn(self.last_status())
+            .last_turn(self.last_turn.as_ref().map(|(_, finished)| finished.status))
             .running_jobs(self.running_jobs().count() as u32)
             .usage(self.usage)
             .local_only(self.local_only)

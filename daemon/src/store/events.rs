@@ -8,12 +8,13 @@ use agentd_protocol::turn::TurnFinished;
 use futures_util::TryStreamExt;
 use serde_json::value::RawValue;
 
-use super::statement::json;
+use super::statement::{integer, json};
 use super::{Statement, Store, StoreError};
 use crate::log::{Detail, Entry};
 
 /// A page ends after the event that takes it past this size.
 const PAGE_BYTES: usize = 1 << 20;
+pub(super) const PAGE_ENTRIES: u32 = 256;
 
 /// A session's id, or `kind:name` for any other stream.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -60,7 +61,7 @@ impl Store {
             "SELECT seq, event FROM events WHERE stream = ? AND seq > ? ORDER BY seq LIMIT ?",
         )
         .bind(&stream.0)
-        .bind(i64::try_from(after).unwrap_or(i64::MAX))
+        .bind(integer(after))
         .bind(limit)
         .fetch(&self.readers);
         let (mut page, mut bytes) = (Vec::new(), 0);
@@ -73,10 +74,13 @@ impl Store {
         Ok(page)
     }
 
-    /// A page of the entries after `after`, with their detail. An empty page is the end.
+    /// A page of the entries after `after`, with their detail. Only the last page is not full.
     pub(crate) async fn entries(&self, stream: &StreamId, after: u64) -> Result<Vec<Entry>, StoreError> {
-        let sql = "SELECT seq, event, detail FROM events WHERE stream = ? AND seq > ? ORDER BY seq LIMIT 256";
-        let query = sqlx::query_as::<_, (u64, String, Option<String>)>(sql).bind(&stream.0).bind(after as i64);
+        let sql = "SELECT seq, event, detail FROM events WHERE stream = ? AND seq > ? ORDER BY seq LIMIT ?";
+        let query = sqlx::query_as::<_, (u64, String, Option<String>)>(sql)
+            .bind(&stream.0)
+            .bind(integer(after))
+            .bind(PAGE_ENTRIES);
         let entry = |(seq, event, detail): (u64, String, Option<String>)| {
             let event: Event = serde_json::from_str(&event)?;
             let detail = detail.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
@@ -98,6 +102,19 @@ impl Store {
         Ok(query.fetch_one(&self.readers).await?)
     }
 
+    /// The events to which the rewinds in this part of a stream go back.
+    pub(super) async fn rewind_targets(
+        &self,
+        stream: &StreamId,
+        after: u64,
+        through: u64,
+    ) -> Result<Vec<u64>, StoreError> {
+        let sql = "SELECT DISTINCT min(event ->> 'toSeq', seq - 1) FROM events
+                   WHERE stream = ? AND seq > ? AND seq <= ? AND type = 'session.rewound'";
+        let query = sqlx::query_scalar(sql).bind(&stream.0).bind(integer(after)).bind(integer(through));
+        Ok(query.fetch_all(&self.readers).await?)
+    }
+
     /// The stream's snapshot, if this program wrote it at or before `through`.
     pub(super) async fn snapshot(
         &self,
@@ -106,7 +123,7 @@ impl Store {
         through: u64,
     ) -> Result<Option<(u64, String)>, StoreError> {
         let query = sqlx::query_as("SELECT seq, state FROM snapshots WHERE stream = ? AND version = ? AND seq <= ?");
-        let query = query.bind(&stream.0).bind(version).bind(i64::try_from(through).unwrap_or(i64::MAX));
+        let query = query.bind(&stream.0).bind(version).bind(integer(through));
         Ok(query.fetch_optional(&self.readers).await?)
     }
 }

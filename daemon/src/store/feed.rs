@@ -17,6 +17,7 @@ use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 
+use super::events::PAGE_ENTRIES;
 use super::writer::Writer;
 use super::{Store, StoreError, StreamId};
 use crate::log::text::tail;
@@ -184,7 +185,7 @@ impl Follower {
         let mut out = Vec::new();
         loop {
             if self.behind {
-                let page = self.store.events(&self.feed.stream, self.cursor, 256).await?;
+                let page = self.store.events(&self.feed.stream, self.cursor, PAGE_ENTRIES).await?;
                 self.behind = !page.is_empty();
                 self.cursor = page.last().map_or(self.cursor, |(seq, _)| *seq);
                 out.extend(page.into_iter().map(|(_, json)| json));

@@ -1,12 +1,11 @@
 //! A stream with its folded state. Appending changes the state at once, and the disk soon after.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use agentd_protocol::id::TurnId;
 use agentd_protocol::{Event, EventKind};
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -37,8 +36,13 @@ pub(crate) trait Fold: Default + Serialize + DeserializeOwned + Send + 'static {
         0
     }
 
+    /// A copy of this state, to which a later event goes back.
+    fn kept_for_rewind(&self) -> Self {
+        Self::default()
+    }
+
     /// Takes over from `earlier` what a `session.rewound` event brings back. That event is applied next.
-    fn rewind(&mut self, _earlier: Self) {}
+    fn rewind(&mut self, _earlier: &Self) {}
 }
 
 #[derive(Default)]
@@ -136,7 +140,7 @@ impl<S: Fold> Journal<S> {
         let commit = {
             let mut head = self.head.lock();
             check(&head.folded.state)?;
-            head.folded.state.rewind(earlier);
+            head.folded.state.rewind(&earlier);
             self.append_to(&mut head, Entry::new(agentd_protocol::session::SessionRewound::new(to_seq)).into())
         };
         Ok(commit.wait().await?)
@@ -255,38 +259,45 @@ impl<S> Head<S> {
     }
 }
 
-/// The state after event `through`, from the snapshot if it serves.
-fn fold<'a, S: Fold>(
-    store: &'a Store,
-    stream: &'a StreamId,
-    through: u64,
-) -> BoxFuture<'a, Result<Folded<S>, StoreError>> {
-    async move {
-        let snapshot = store.snapshot(stream, &version::<S>(), through).await?;
-        let restore = |(seq, state): (u64, String)| {
-            Some(Folded { state: serde_json::from_str(&state).ok()?, seq, snapshot_seq: seq })
-        };
-        let mut folded: Folded<S> = snapshot.and_then(restore).unwrap_or_default();
-        loop {
-            let mut page = store.entries(stream, folded.seq).await?;
-            page.retain(|entry| entry.seq <= through);
-            if page.is_empty() {
+/// The state after event `through`, from the snapshot if it serves. Each event is read once, however many rewinds
+/// there are.
+async fn fold<S: Fold>(store: &Store, stream: &StreamId, through: u64) -> Result<Folded<S>, StoreError> {
+    let snapshot = store.snapshot(stream, &version::<S>(), through).await?;
+    let restore = |(seq, state): (u64, String)| {
+        Some(Folded { state: serde_json::from_str(&state).ok()?, seq, snapshot_seq: seq })
+    };
+    let mut folded: Folded<S> = snapshot.and_then(restore).unwrap_or_default();
+    let mut targets = store.rewind_targets(stream, folded.seq, through).await?;
+    if targets.iter().any(|target| *target < folded.seq) {
+        folded = Folded::default();
+        targets = store.rewind_targets(stream, 0, through).await?;
+    }
+    let mut kept = HashMap::new();
+    loop {
+        let page = store.entries(stream, folded.seq).await?;
+        let is_last = page.len() < events::PAGE_ENTRIES as usize;
+        for entry in page {
+            if entry.seq > through {
                 return Ok(folded);
             }
-            for entry in page {
-                if entry.seq != folded.seq + 1 {
-                    return Err(StoreError::Damaged(format!("event {} of {stream} is missing", folded.seq + 1)));
-                }
-                if let EventKind::SessionRewound(rewound) = &entry.kind {
-                    let earlier = fold::<S>(store, stream, rewound.to_seq.min(folded.seq)).await?;
-                    folded.state.rewind(earlier.state);
-                }
-                folded.state.apply(&entry);
-                folded.seq = entry.seq;
+            if entry.seq != folded.seq + 1 {
+                return Err(StoreError::Damaged(format!("event {} of {stream} is missing", folded.seq + 1)));
             }
+            if targets.contains(&folded.seq) {
+                kept.insert(folded.seq, folded.state.kept_for_rewind());
+            }
+            if let EventKind::SessionRewound(rewound) = &entry.kind
+                && let Some(earlier) = kept.get(&rewound.to_seq.min(folded.seq))
+            {
+                folded.state.rewind(earlier);
+            }
+            folded.state.apply(&entry);
+            folded.seq = entry.seq;
+        }
+        if is_last {
+            return Ok(folded);
         }
     }
-    .boxed()
 }
 
 fn version<S: Fold>() -> String {

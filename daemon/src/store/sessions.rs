@@ -52,7 +52,11 @@ impl Fold for State {
         Ok(projection)
     }
 
-    fn rewind(&mut self, earlier: Self) {
+    fn kept_for_rewind(&self) -> Self {
+        self.clone()
+    }
+
+    fn rewind(&mut self, earlier: &Self) {
         State::rewind(self, earlier);
     }
 }

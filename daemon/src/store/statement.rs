@@ -43,6 +43,11 @@ pub(super) fn json(value: &impl serde::Serialize) -> Result<String, super::Store
     serde_json::to_string(value).map_err(|error| super::StoreError::Other(format!("cannot store a record: {error}")))
 }
 
+/// SQLite has no unsigned numbers.
+pub(super) fn integer(value: u64) -> i64 {
+    value.try_into().unwrap_or(i64::MAX)
+}
+
 impl From<i64> for Argument {
     fn from(value: i64) -> Self {
         Self::Integer(value)
@@ -51,7 +56,7 @@ impl From<i64> for Argument {
 
 impl From<u64> for Argument {
     fn from(value: u64) -> Self {
-        Self::Integer(value.try_into().unwrap_or(i64::MAX))
+        Self::Integer(integer(value))
     }
 }
 
