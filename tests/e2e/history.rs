@@ -223,3 +223,14 @@ fn a_rewind_into_what_was_imported_stays_in_the_new_folder() {
     assert_has(other.model.request(0).system(), other.project.to_str().unwrap());
     assert!(other.exists("made"));
 }
+
+#[test]
+fn a_fork_from_before_a_session_became_local_only_is_local_only_too_and_its_title_is_cut() {
+    let rig = writing();
+    let session = rig.session();
+    let turn = session.run("ONE").ok().finished["turnId"].clone();
+    session.call("session/update", json!({"localOnly": true}));
+    let fork = session.call("session/fork", json!({"beforeTurnId": turn, "title": "x".repeat(5000)}));
+    let fork = session.client.call("session/get", fork);
+    assert_eq!((&fork["localOnly"], &fork["title"]), (&json!(true), &json!("x".repeat(200) + "…")));
+}

@@ -1,4 +1,4 @@
-//! Wires the file tools and undo.
+//! Wires the file tools, undo and a session's history.
 
 use super::Core;
 use crate::rpc;
@@ -11,12 +11,6 @@ pub(super) fn wire(core: &mut Core) {
     core.tools.add(EditFile::new(&core.checkpoints));
     core.tools.add(Grep::new());
     core.tools.add(Glob::new());
-    let undo = Undo {
-        sessions: core.sessions.clone(),
-        store: core.store.clone(),
-        config: core.config.clone(),
-        checkpoints: core.checkpoints.clone(),
-    };
-    rpc::checkpoint::register(&mut core.router, &undo);
-    rpc::history::register(&mut core.router, &core.sessions, &undo);
+    rpc::checkpoint::register(&mut core.router, &Undo(core.sessions.clone()));
+    rpc::history::register(&mut core.router, &core.sessions);
 }

@@ -8,24 +8,25 @@ use agentd_protocol::history::{
 use super::session::listed_folder;
 use super::{Router, page};
 use crate::log::Fault;
-use crate::session::Sessions;
-use crate::session::undo::Undo;
+use crate::session::{Sessions, Unapplied};
 
 const LONGEST_QUERY: usize = 1000;
 
-pub(crate) fn register(router: &mut Router, sessions: &Sessions, undo: &Undo) {
+pub(crate) fn register(router: &mut Router, sessions: &Sessions) {
     router.method(sessions, |sessions, params: SessionFork| async move { sessions.fork(params).await });
-    router.method(undo, |undo, params: SessionRewind| async move { undo.sessions.rewind(params, &undo).await });
+    router.method(sessions, |sessions, params: SessionRewind| async move { sessions.rewind(params).await });
     router.method(sessions, |sessions, params: SessionImport| async move { sessions.import(params).await });
     router.method(sessions, |sessions, params: SessionExport| async move {
         sessions.export(&params.session_id, page::cursor(params.cursor.as_deref())?.unwrap_or(0)).await
     });
     router.method(sessions, |sessions, params: SessionDelete| async move {
-        Ok(Deleted::new(sessions.delete(&params.session_id, params.force).await?))
+        let unapplied = if params.force { Unapplied::Drop } else { Unapplied::Refuse };
+        Ok(Deleted::new(sessions.delete(&params.session_id, unapplied).await?))
     });
     router.method(sessions, |sessions, params: SessionPrune| async move {
         let cwd = listed_folder(params.cwd).await?;
-        Ok(Deleted::new(sessions.prune(params.before, cwd.as_deref(), params.preview).await?))
+        let old = sessions.prunable(params.before, cwd.as_deref()).await?;
+        Ok(Deleted::new(if params.preview { old } else { sessions.prune(old, params.before).await? }))
     });
     router.method(sessions, turns);
     router.method(sessions, search);
@@ -34,7 +35,7 @@ pub(crate) fn register(router: &mut Router, sessions: &Sessions, undo: &Undo) {
 async fn turns(sessions: Sessions, params: SessionTurns) -> Result<Turns, Fault> {
     sessions.exists(&params.session_id).await?;
     let turns = sessions.store().turns(&(&params.session_id).into()).await?;
-    let turns = turns.into_iter().map(|(turn, prompt)| TurnSummary::new(turn, prompt)).collect();
+    let turns = turns.into_iter().map(|turn| TurnSummary::new(turn.id, turn.prompt)).collect();
     let (turns, next) = page::of(turns, params.cursor.as_deref(), params.limit)?;
     Ok(Turns::new(turns).next_cursor(next))
 }

@@ -55,29 +55,22 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
     }
 
     pub(crate) async fn of(&self, owner: &K) -> Arc<Env> {
-        if let Some(known) = self.known.lock().iter().rfind(|known| known.owner == *owner) {
-            return known.env.clone().unwrap_or_else(|| self.daemon.clone());
+        let or_daemons = |known: &mut Known<K>| known.env.clone().unwrap_or_else(|| self.daemon.clone());
+        if let Some(env) = self.with(owner, or_daemons) {
+            return env;
         }
         let saved =
             tokio::fs::read(self.file(owner)).await.ok().and_then(|json| serde_json::from_slice::<Env>(&json).ok());
         let mut known = self.known.lock();
         // A client may have given one while the file was read.
-        if !known.iter().any(|known| known.owner == *owner) {
-            Self::remember(
-                &mut known,
-                Known {
-                    owner: owner.clone(),
-                    is_saved: saved.is_some(),
-                    may_have_file: saved.is_some(),
-                    env: saved.map(Arc::new),
-                },
-            );
+        if let Some(given) = known.iter_mut().rfind(|known| known.owner == *owner) {
+            return or_daemons(given);
         }
-        known
-            .iter()
-            .rfind(|known| known.owner == *owner)
-            .and_then(|known| known.env.clone())
-            .unwrap_or_else(|| self.daemon.clone())
+        let is_saved = saved.is_some();
+        let mut found = Known { owner: owner.clone(), env: saved.map(Arc::new), is_saved, may_have_file: is_saved };
+        let env = or_daemons(&mut found);
+        Self::remember(&mut known, found);
+        env
     }
 
     /// The environment that a client gave, if one did.
@@ -120,31 +113,27 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
 
     /// Puts the owner's environment on disk, so that its work survives a reboot.
     pub(crate) async fn save(&self, owner: &K) -> Result<(), Fault> {
-        let unsaved = self
-            .known
-            .lock()
-            .iter()
-            .rfind(|known| known.owner == *owner && !known.is_saved)
-            .and_then(|known| known.env.clone());
+        let unsaved = self.with(owner, |known| known.env.clone().filter(|_| !known.is_saved)).flatten();
         let Some(env) = unsaved else { return Ok(()) };
-        let (folder, file) = (self.folder.clone(), self.file(owner));
+        let (folder, file, written) = (self.folder.clone(), self.file(owner), env.clone());
         let write = move || -> io::Result<()> {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
             let mut temporary = tempfile::NamedTempFile::new_in(&folder)?;
-            temporary.write_all(&serde_json::to_vec(&env)?)?;
+            temporary.write_all(&serde_json::to_vec(&written)?)?;
             temporary.persist(file)?.sync_all()
         };
         let failed = |error| {
             Fault::new(code::STORAGE, format!("cannot write in {}: {error}; is its disk full?", self.folder.display()))
         };
         tokio::task::spawn_blocking(write).await?.map_err(failed)?;
-        self.mark(owner, true);
+        // A client may have given another while this one was written.
+        self.with(owner, |known| (known.is_saved, known.may_have_file) = (known.env == Some(env), true));
         Ok(())
     }
 
     /// Takes the owner's environment off the disk.
     pub(crate) async fn release(&self, owner: &K) {
-        self.mark(owner, false);
+        self.with(owner, |known| (known.is_saved, known.may_have_file) = (false, false));
         _ = tokio::fs::remove_file(self.file(owner)).await;
     }
 
@@ -158,13 +147,8 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
         }
     }
 
-    /// Says whether the environment is on disk, and gives whether one may have been before.
-    fn mark(&self, owner: &K, is_saved: bool) -> bool {
-        let mut known = self.known.lock();
-        known.iter_mut().rfind(|known| known.owner == *owner).is_some_and(|known| {
-            known.is_saved = is_saved;
-            std::mem::replace(&mut known.may_have_file, is_saved)
-        })
+    fn with<T>(&self, owner: &K, visit: impl FnOnce(&mut Known<K>) -> T) -> Option<T> {
+        self.known.lock().iter_mut().rfind(|known| known.owner == *owner).map(visit)
     }
 
     fn remember(known: &mut VecDeque<Known<K>>, new: Known<K>) {
@@ -195,12 +179,20 @@ impl Sessions {
         self.0.servers.save(id).await
     }
 
+    /// Takes a deleted session's off the disk and out of memory.
+    pub(super) async fn forget_env(&self, id: &SessionId) {
+        for kept in [&self.0.envs, &self.0.servers] {
+            kept.release(id).await;
+            kept.known.lock().retain(|known| known.owner != *id);
+        }
+    }
+
     /// Takes it off the disk once the session has no work.
     pub(super) async fn release_env(&self, session: &Session) {
         let _gate = session.gate.lock().await;
         for kept in [&self.0.envs, &self.0.servers] {
             if !session.journal.read(State::has_work)
-                && kept.mark(&session.id, false)
+                && kept.with(&session.id, |known| known.may_have_file) == Some(true)
                 && session.journal.sync().await.is_ok()
             {
                 kept.release(&session.id).await;

@@ -138,12 +138,7 @@ impl Sessions {
             _ => false,
         };
         if rolls_back {
-            let (store, config, checkpoints) =
-                (self.store().clone(), pipeline.config.clone(), pipeline.checkpoints.clone());
-            let (undo, options) = (
-                Undo { sessions: self.clone(), store, config, checkpoints },
-                RestoreOptions { in_turn: true, ..Default::default() },
-            );
+            let (undo, options) = (Undo(self.clone()), RestoreOptions { in_turn: true, ..Default::default() });
             if let Err(fault) = undo.restore(&scope.session_id, Selection::Turn(scope.turn_id.clone()), options).await {
                 scope.append(Warning::new(format!("The changes were not taken back: {fault}")));
             }

@@ -72,7 +72,7 @@ impl Sessions {
             .model(params.model)
             .effort(params.effort)
             .local_only(params.local_only)
-            .title(params.title.map(|title| headline(&title, LONGEST_TITLE)));
+            .title(params.title);
         let result = NewSession::new(&seed.id);
         let statements = receipt.statement(&(&seed.id).into(), &result)?.into_iter().collect();
         self.found(created, seed, statements).await?;
@@ -86,6 +86,7 @@ impl Sessions {
         seed: Seed,
         mut statements: Vec<Statement>,
     ) -> Result<Arc<Session>, Fault> {
+        created.title = created.title.map(|title| headline(&title, LONGEST_TITLE));
         let (id, stream) = (&seed.id, (&seed.id).into());
         let slot = self.0.loaded.lock().entry(id.clone()).or_default().clone();
         let write = async || {

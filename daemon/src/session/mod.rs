@@ -34,6 +34,7 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use self::doctor::{Doctor, Patient};
 pub(crate) use self::env::Envs;
+pub(crate) use self::history::Unapplied;
 pub(crate) use self::lifecycle::{Seed, folder};
 use crate::context::Assembler;
 use crate::exec::Exec;
@@ -99,7 +100,6 @@ impl Sessions {
             loaded: Mutex::default(),
             spawning: Default::default(),
             importing: Default::default(),
-
             runners: TaskTracker::new(),
             stopping: CancellationToken::new(),
         }))

@@ -8,12 +8,12 @@ use agentd_protocol::checkpoint::{
 };
 use agentd_protocol::id::{SessionId, TurnId};
 
+use super::history::position_of;
 use super::{Session, Sessions};
-use crate::config::Config;
 use crate::log::text::headline;
 use crate::log::{Entry, Fault};
 use crate::policy;
-use crate::store::Store;
+use crate::store::StartedTurn;
 use crate::workspace::{Checkpoints, Kind, Record, Restore};
 
 const TITLE_BYTES: usize = 100;
@@ -22,12 +22,7 @@ const CONFLICTS_NAMED: usize = 20;
 
 /// Shows and takes back what sessions did to the files. Cheap to clone.
 #[derive(Clone)]
-pub(crate) struct Undo {
-    pub(crate) sessions: Sessions,
-    pub(crate) store: Store,
-    pub(crate) config: Config,
-    pub(crate) checkpoints: Checkpoints,
-}
+pub(crate) struct Undo(pub(crate) Sessions);
 
 /// What to take back. A turn may be named by the start of its id.
 pub(crate) enum Selection {
@@ -53,7 +48,7 @@ pub(crate) struct RestoreOptions {
 struct History {
     session: Arc<Session>,
     cwd: PathBuf,
-    turns: Vec<(TurnId, String)>,
+    turns: Vec<StartedTurn>,
     checkpoints: Vec<Record>,
     restores: Vec<Record>,
 }
@@ -73,10 +68,10 @@ impl Undo {
         let cwd = history.cwd.clone();
         let keep = tokio::task::spawn_blocking(move || keep.iter().map(|path| kept(&cwd, path)).collect()).await?;
         let restore = Restore { session: id.clone(), cwd: history.cwd.clone(), records, keep, force, preview };
-        let restored = self.checkpoints.restore(restore).await?;
+        let restored = self.checkpoints().restore(restore).await?;
         let redo = matches!(selection, Selection::LastRestore);
         if !restored.applied && !preview {
-            return Err(conflict(&restored.conflicts, redo));
+            return Err(conflict(&restored.conflicts, &selection));
         }
         let changes = &restored.diff.changes;
         if restored.applied && !changes.is_empty() {
@@ -121,22 +116,26 @@ impl Undo {
         Ok(CheckpointDetails::new(checkpoint, self.diff_of(&history, records).await?))
     }
 
+    fn checkpoints(&self) -> &Checkpoints {
+        &self.0.services().pipeline.checkpoints
+    }
+
     async fn history(&self, id: &SessionId) -> Result<History, Fault> {
-        let session = self.sessions.open(id).await?;
+        let session = self.0.open(id).await?;
         let cwd = session.journal.read(|state| state.cwd.clone());
-        let turns = self.store.turns(session.journal.stream()).await?;
-        let records = self.checkpoints.records(id).await?;
+        let turns = self.0.store().turns(session.journal.stream()).await?;
+        let records = self.checkpoints().records(id).await?;
         let (restores, checkpoints) = records.into_iter().partition(|record| record.kind == Kind::Restore);
         Ok(History { session, cwd, turns, checkpoints, restores })
     }
 
     async fn diff_of(&self, history: &History, records: Vec<Record>) -> Result<Diff, Fault> {
-        let config = self.config.project(&history.cwd).await;
-        Ok(self.checkpoints.diff(&config, &history.cwd, records).await?)
+        let config = self.0.services().pipeline.config.project(&history.cwd).await;
+        Ok(self.checkpoints().diff(&config, &history.cwd, records).await?)
     }
 
     async fn describe(&self, history: &History, records: Vec<Record>) -> Result<Vec<Checkpoint>, Fault> {
-        let files = self.checkpoints.summaries(records.clone()).await?;
+        let files = self.checkpoints().summaries(records.clone()).await?;
         let describe = |(record, files): (Record, _)| {
             let status = match record {
                 Record { kind: Kind::Open, .. } => CheckpointStatus::Open,
@@ -144,7 +143,7 @@ impl Undo {
                 Record { undone: true, .. } => CheckpointStatus::Undone,
                 _ => CheckpointStatus::Applied,
             };
-            let prompt = history.turns.iter().find(|(turn, _)| *turn == record.turn_id).map_or("", |(_, text)| text);
+            let prompt = history.turns.iter().find(|turn| turn.id == record.turn_id).map_or("", |turn| &turn.prompt);
             Checkpoint::new(record.turn_id, record.at, status, headline(prompt, TITLE_BYTES), files)
         };
         Ok(records.into_iter().zip(files).map(describe).collect())
@@ -166,8 +165,8 @@ impl History {
                 if records.is_empty() { Err(unchanged(turn)) } else { Ok(records) }
             }
             Selection::Since(turn) => {
-                let later = &self.turns[self.position(turn)?..];
-                let is_later = |record: &&Record| later.iter().any(|(turn, _)| *turn == record.turn_id);
+                let later = &self.turns[position_of(&self.turns, turn)?..];
+                let is_later = |record: &&Record| later.iter().any(|turn| turn.id == record.turn_id);
                 Ok(closed().filter(|record| !record.undone).filter(is_later).cloned().collect())
             }
             Selection::LastRestore => {
@@ -178,22 +177,8 @@ impl History {
     }
 
     fn of_turn(&self, turn: &TurnId) -> Result<Vec<Record>, Fault> {
-        let (turn, _) = &self.turns[self.position(turn)?];
+        let turn = &self.turns[position_of(&self.turns, turn)?].id;
         Ok(self.checkpoints.iter().filter(|record| record.turn_id == *turn).cloned().collect())
-    }
-
-    fn position(&self, start: &TurnId) -> Result<usize, Fault> {
-        let mut matches =
-            (0..self.turns.len()).filter(|&index| self.turns[index].0.as_str().starts_with(start.as_str()));
-        match (matches.next().filter(|_| !start.as_str().is_empty()), matches.next()) {
-            (Some(index), None) => Ok(index),
-            (Some(_), Some(_)) => {
-                Err(Fault::invalid(format!("more than one turn starts with {start}: give more of it")))
-            }
-            (None, _) => {
-                Err(Fault::not_found(format!("this session has no turn {start}: see `agentctl checkpoint list`")))
-            }
-        }
     }
 }
 
@@ -219,10 +204,10 @@ fn unchanged(turn: &TurnId) -> Fault {
     Fault::conflict(format!("turn {turn} changed no files: see `agentctl checkpoint list`"))
 }
 
-fn conflict(paths: &[PathBuf], redo: bool) -> Fault {
+fn conflict(paths: &[PathBuf], selection: &Selection) -> Fault {
     let mut names: Vec<String> = paths.iter().take(CONFLICTS_NAMED).map(|path| path.display().to_string()).collect();
     names.extend((paths.len() > CONFLICTS_NAMED).then(|| format!("{} more", paths.len() - CONFLICTS_NAMED)));
-    let force = if redo { "" } else { ", or overwrite them with --force" };
+    let force = if matches!(selection, Selection::LastRestore) { "" } else { ", or overwrite them with --force" };
     Fault::conflict(format!(
         "nothing was restored, because these files have changed since: {}. Look with --preview, then leave them out \
          with --keep PATH{force}",

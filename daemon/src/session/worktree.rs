@@ -57,7 +57,7 @@ impl Sessions {
             if let Ok(worktree) = serde_json::from_slice::<Worktree>(&note)
                 && self.store().last_seq(&id.into()).await? == 0
             {
-                match worktree.origin.exists() {
+                match tokio::fs::metadata(&worktree.origin).await.is_ok() {
                     true => worktree::recover(&worktree).and_then(|()| worktree::remove(&worktree)).await?,
                     false => _ = tokio::fs::remove_dir_all(&worktree.path).await,
                 }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use agentd_protocol::history::Match;
-use agentd_protocol::id::TurnId;
 use agentd_protocol::session::Session;
 
 use super::{Statement, Store, StoreError, StreamId, events};
@@ -30,12 +29,6 @@ impl Store {
         rows.into_iter()
             .map(|(session, seq, excerpt)| Ok(Match::new(serde_json::from_str::<Session>(&session)?, seq, excerpt)))
             .collect()
-    }
-
-    /// The `seq` at which a turn started.
-    pub(crate) async fn turn_start(&self, stream: &StreamId, turn: &TurnId) -> Result<Option<u64>, StoreError> {
-        let sql = "SELECT seq FROM events WHERE stream = ? AND type = 'turn.started' AND event ->> 'turnId' = ?";
-        Ok(sqlx::query_scalar(sql).bind(&stream.0).bind(turn.as_str()).fetch_optional(&self.readers).await?)
     }
 }
 

@@ -34,6 +34,7 @@ pub(crate) use self::sessions::SessionFilter;
 pub(crate) use self::spending::{Payer, Spent};
 pub(crate) use self::statement::Statement;
 pub(crate) use self::tasks::{RunFilter, TaskFilter};
+pub(crate) use self::turns::StartedTurn;
 pub(crate) use self::writer::Commit;
 use crate::log::Fault;
 

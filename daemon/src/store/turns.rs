@@ -6,17 +6,28 @@ use agentd_protocol::id::TurnId;
 
 use super::{Store, StoreError, StreamId};
 
+pub(crate) struct StartedTurn {
+    pub(crate) id: TurnId,
+    /// That of its `turn.started`.
+    pub(crate) seq: u64,
+    /// The beginning of its prompt; empty if it had none.
+    pub(crate) prompt: String,
+}
+
 impl Store {
-    /// Each turn that has started, in order, with the beginning of its prompt if it had one.
-    pub(crate) async fn turns(&self, stream: &StreamId) -> Result<Vec<(TurnId, String)>, StoreError> {
-        let sql = "SELECT event ->> 'turnId', substr(event ->> 'text', 1, 500) FROM events
+    /// Oldest first.
+    pub(crate) async fn turns(&self, stream: &StreamId) -> Result<Vec<StartedTurn>, StoreError> {
+        let sql = "SELECT seq, event ->> 'turnId', substr(event ->> 'text', 1, 500) FROM events
                    WHERE stream = ? AND type IN ('prompt.queued', 'turn.started') ORDER BY seq";
-        let rows: Vec<(String, Option<String>)> = sqlx::query_as(sql).bind(&stream.0).fetch_all(&self.readers).await?;
+        let rows: Vec<(u64, String, Option<String>)> =
+            sqlx::query_as(sql).bind(&stream.0).fetch_all(&self.readers).await?;
         let (mut prompts, mut turns) = (HashMap::new(), Vec::new());
-        for (turn, text) in rows {
+        for (seq, turn, text) in rows {
             match text {
                 Some(text) => _ = prompts.entry(turn).or_insert(text),
-                None => turns.push((turn.as_str().into(), prompts.remove(&turn).unwrap_or_default())),
+                None => {
+                    turns.push(StartedTurn { prompt: prompts.remove(&turn).unwrap_or_default(), id: turn.into(), seq })
+                }
             }
         }
         Ok(turns)

@@ -11,10 +11,17 @@ use crate::session::Sessions;
 use crate::store::{SessionFilter, Statement};
 use crate::workspace::worktree;
 
+/// What a deletion does about a worktree whose changes were never applied.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unapplied {
+    Refuse,
+    Drop,
+}
+
 impl Sessions {
-    /// Gives the session and its subagents. With `force`, changes in their worktrees that were never applied go too.
-    pub(crate) async fn delete(&self, id: &SessionId, force: bool) -> Result<Vec<Summary>, Fault> {
-        let tree = self.deletable(self.exists(id).await?, force).await?;
+    /// Gives the session and its subagents.
+    pub(crate) async fn delete(&self, id: &SessionId, unapplied: Unapplied) -> Result<Vec<Summary>, Fault> {
+        let tree = self.deletable(id, unapplied).await?;
         // Children first, so that a crash leaves none without its parent.
         for session in tree.iter().rev() {
             self.delete_one(session).await?;
@@ -22,26 +29,38 @@ impl Sessions {
         Ok(tree)
     }
 
-    pub(crate) async fn prune(&self, before: Time, cwd: Option<&Path>, preview: bool) -> Result<Vec<Summary>, Fault> {
+    /// The sessions that have been idle since before a time, with their subagents, and have no work to lose.
+    pub(crate) async fn prunable(&self, before: Time, cwd: Option<&Path>) -> Result<Vec<Summary>, Fault> {
         let filter = SessionFilter { cwd, older_than: Some((before.unix_millis(), "")), ..SessionFilter::default() };
+        let mut prunable = Vec::new();
+        for old in self.store().sessions(filter, u32::MAX).await? {
+            if old.parent_id.is_none() && self.is_prunable(&old.session_id, before).await {
+                prunable.push(old);
+            }
+        }
+        Ok(prunable)
+    }
+
+    /// Deletes those that nobody has taken up again meanwhile, and gives them.
+    pub(crate) async fn prune(&self, prunable: Vec<Summary>, before: Time) -> Result<Vec<Summary>, Fault> {
         let mut pruned = Vec::new();
-        for old in self.store().sessions(filter, u32::MAX).await?.into_iter().filter(|old| old.parent_id.is_none()) {
-            if self
-                .deletable(old.clone(), false)
-                .await
-                .is_ok_and(|tree| tree.iter().all(|session| session.updated_at < before))
-            {
-                if !preview {
-                    self.delete(&old.session_id, false).await?;
-                }
+        for old in prunable {
+            if self.is_prunable(&old.session_id, before).await {
+                self.delete(&old.session_id, Unapplied::Refuse).await?;
                 pruned.push(old);
             }
         }
         Ok(pruned)
     }
 
+    async fn is_prunable(&self, id: &SessionId, before: Time) -> bool {
+        let tree = self.deletable(id, Unapplied::Refuse).await;
+        tree.is_ok_and(|tree| tree.iter().all(|session| session.updated_at < before))
+    }
+
     /// The session and all below it, parents first, unless any of them has work that would be lost.
-    async fn deletable(&self, root: Summary, force: bool) -> Result<Vec<Summary>, Fault> {
+    async fn deletable(&self, root: &SessionId, unapplied: Unapplied) -> Result<Vec<Summary>, Fault> {
+        let root = self.exists(root).await?;
         let below = self.descendants(&root.session_id).await?;
         let tree: Vec<_> = [root].into_iter().chain(below).collect();
         for session in &tree {
@@ -49,7 +68,9 @@ impl Sessions {
             if session.status != SessionStatus::Idle || session.running_jobs > 0 {
                 return Err(busy(id));
             }
-            if let Some(worktree) = session.worktree.as_ref().filter(|worktree| !force && worktree.origin.exists())
+            if let Some(worktree) = &session.worktree
+                && unapplied == Unapplied::Refuse
+                && tokio::fs::metadata(&worktree.origin).await.is_ok()
                 && !worktree::unapplied(worktree, &session.title).await?.is_empty()
             {
                 let why = format!("session {id} has changes on branch {} that were never applied", worktree.branch);
@@ -73,6 +94,7 @@ impl Sessions {
         let deleted = session.journal.close_with(Statement::delete_stream(&id.into())).wait().await;
         self.0.loaded.lock().remove(id);
         deleted?;
+        self.forget_env(id).await;
         self.services().jobs.forget(id).await;
         self.services().mcp.stop_for_session(id).await;
         self.services().pipeline.checkpoints.forget(vec![id.clone()]).await?;

@@ -9,11 +9,12 @@ use agentd_protocol::id::{MessageId, SessionId, TurnId};
 use agentd_protocol::session::{NewSession, PermissionMode, SessionCreated};
 use agentd_protocol::turn::{Delivery, PromptQueued};
 
+pub(crate) use self::delete::Unapplied;
 use super::lifecycle::Origin;
 use super::undo::{RestoreOptions, Selection, Undo};
 use super::{Seed, Sessions};
 use crate::log::{Entry, Fault, Profile, State};
-use crate::store::Arrival;
+use crate::store::{Arrival, StartedTurn};
 use crate::tools::Scope;
 
 impl Sessions {
@@ -23,10 +24,14 @@ impl Sessions {
             Arrival::First(receipt) => receipt,
         };
         let (from, original) = (&params.session_id, self.open(&params.session_id).await?);
+        let (parent, mode) = original.journal.read(|state| (state.parent.clone(), state.mode));
+        let (_, above_is_local) = self.bounds_under(parent, mode).await;
         let (created, last) = original.journal.read(|state| {
             let title = params.title.unwrap_or_else(|| format!("{} (fork)", state.title));
             let created = SessionCreated::new(state.listed_under(), state.mode).model(state.model.clone());
-            (created.effort(state.effort).title(title), state.seq)
+            // The copied events need not say so: it may have become local-only after them, or through its parent.
+            let local_only = state.local_only || above_is_local;
+            (created.effort(state.effort).local_only(local_only).title(title), state.seq)
         });
         let through = match &params.before_turn_id {
             Some(turn) => self.turn_start(from, turn).await?.1 - 1,
@@ -41,7 +46,7 @@ impl Sessions {
     }
 
     /// The files go first, so that a conflict there leaves the conversation as it is too.
-    pub(crate) async fn rewind(&self, params: SessionRewind, undo: &Undo) -> Result<Rewound, Fault> {
+    pub(crate) async fn rewind(&self, params: SessionRewind) -> Result<Rewound, Fault> {
         let (id, session) = (&params.session_id, self.open(&params.session_id).await?);
         let is_idle = |state: &State| match state.turn.is_none() && !state.inbox.wakes() {
             true => Ok(()),
@@ -57,7 +62,7 @@ impl Sessions {
         let mut rewound = Rewound::new(&turn);
         if params.scope != RewindScope::Conversation {
             let options = RestoreOptions { force: params.force, ..RestoreOptions::default() };
-            rewound.files = Some(undo.restore(id, Selection::Since(turn), options).await?);
+            rewound.files = Some(Undo(self.clone()).restore(id, Selection::Since(turn), options).await?);
         }
         if params.scope != RewindScope::Files {
             session.journal.rewind(start - 1, is_idle).await?;
@@ -97,15 +102,18 @@ impl Sessions {
 
     /// The turn whose id starts so, and the `seq` at which it started.
     async fn turn_start(&self, id: &SessionId, prefix: &TurnId) -> Result<(TurnId, u64), Fault> {
-        let stream = id.into();
-        let mut turns = self.store().turns(&stream).await?;
-        turns.retain(|(turn, _)| turn.as_str().starts_with(prefix.as_str()));
-        let unknown = || {
-            Fault::not_found(format!(
-                "no one turn has an id that starts with {prefix}; `agentctl session turns` lists them"
-            ))
-        };
-        let [(turn, _)] = turns.as_slice() else { return Err(unknown()) };
-        Ok((turn.clone(), self.store().turn_start(&stream, turn).await?.ok_or_else(unknown)?))
+        let turns = self.store().turns(&id.into()).await?;
+        let turn = &turns[position_of(&turns, prefix)?];
+        Ok((turn.id.clone(), turn.seq))
+    }
+}
+
+/// Where the one turn is whose id starts so.
+pub(super) fn position_of(turns: &[StartedTurn], prefix: &TurnId) -> Result<usize, Fault> {
+    let mut matches = (0..turns.len()).filter(|&index| turns[index].id.as_str().starts_with(prefix.as_str()));
+    match (matches.next().filter(|_| !prefix.as_str().is_empty()), matches.next()) {
+        (Some(index), None) => Ok(index),
+        (Some(_), Some(_)) => Err(Fault::invalid(format!("more than one turn starts with {prefix}: give more of it"))),
+        (None, _) => Err(Fault::not_found(format!("this session has no turn {prefix}: see `agentctl session turns`"))),
     }
 }
