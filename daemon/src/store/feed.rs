@@ -80,7 +80,7 @@ pub(crate) struct Follower {
     cursor: u64,
     behind: bool,
     /// How many bytes of each live text have been sent.
-    sent: HashMap<LiveSource, usize>,
+    sent: HashMap<LiveSource, (Weak<Live>, usize)>,
     next_delta: Instant,
 }
 
@@ -254,6 +254,8 @@ impl Follower {
 
     fn take_live(&mut self, out: &mut Vec<Box<RawValue>>) -> Result<(), StoreError> {
         self.grown.mark_unchanged();
+        // A follower that read on from the database has not seen these being replaced.
+        self.sent.retain(|_, (live, _)| live.strong_count() > 0);
         let live = self.feed.live.lock().clone();
         let cursor = self.cursor;
         for live in live.iter().filter(|live| (live.after..live.before.load(Ordering::Acquire)).contains(&cursor)) {
@@ -266,11 +268,11 @@ impl Follower {
     }
 
     /// The part of a live text that this follower has not been sent.
-    fn delta(&mut self, live: &Live) -> Result<Option<Box<RawValue>>, StoreError> {
+    fn delta(&mut self, live: &Arc<Live>) -> Result<Option<Box<RawValue>>, StoreError> {
         let (dropped, text) = &*live.text.lock();
-        let offset = self.sent.get(&live.source).map_or(*dropped, |sent| *sent.max(dropped));
+        let offset = self.sent.get(&live.source).map_or(*dropped, |(_, sent)| *sent.max(dropped));
         let Some(rest) = text.get(offset - dropped..).filter(|rest| !rest.is_empty()) else { return Ok(None) };
-        self.sent.insert(live.source.clone(), offset + rest.len());
+        self.sent.insert(live.source.clone(), (Arc::downgrade(live), offset + rest.len()));
         let kind: EventKind = match &live.source {
             LiveSource::Message(id, channel) => MessageDelta::new(id, *channel, offset as u64, rest).into(),
             LiveSource::Call(id) => ToolOutput::new(id, offset as u64, rest).into(),

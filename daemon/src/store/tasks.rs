@@ -5,6 +5,7 @@ use agentd_protocol::run::Run;
 use agentd_protocol::task::{Task, TaskStatus};
 use sqlx::{QueryBuilder, Sqlite};
 
+use super::sessions::parse_all;
 use super::statement::json;
 use super::{Statement, Store, StoreError, StreamId};
 
@@ -90,8 +91,7 @@ impl Store {
             query.push(" AND (updated_at, id) < (").push_bind(time).push(", ").push_bind(id).push(")");
         }
         query.push(" ORDER BY updated_at DESC, id DESC LIMIT ").push_bind(limit);
-        let rows: Vec<String> = query.build_query_scalar().fetch_all(&self.readers).await?;
-        rows.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
+        parse_all(query.build_query_scalar().fetch_all(&self.readers).await?)
     }
 
     /// Up to two runs whose id starts so, each with its project.
