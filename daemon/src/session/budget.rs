@@ -1,9 +1,12 @@
 //! Hard budgets. They are checked before each model call, so the last call may take the sum past one.
 
+use std::sync::Arc;
+
 use agentd_protocol::Time;
+use agentd_protocol::id::SessionId;
 use agentd_protocol::turn::{PauseReason, TurnPaused};
 
-use super::Sessions;
+use super::{Session, Sessions};
 use crate::llm::Model;
 use crate::log::Fault;
 use crate::store::{Payer, StoreError};
@@ -17,14 +20,19 @@ impl Sessions {
         self.pause(scope, paused).await.map(|()| true)
     }
 
-    /// A subagent spends its root's budgets.
+    /// The session at the top of this one's tree. A subagent spends its budgets.
+    pub(super) async fn root_of(&self, id: &SessionId) -> Result<Arc<Session>, Fault> {
+        let session = self.open(id).await?;
+        let parent = session.journal.read(|state| state.parent.clone());
+        match self.ancestors(parent).await?.pop() {
+            Some(root) => self.open(&root.session_id).await,
+            None => Ok(session),
+        }
+    }
+
     async fn over_budget(&self, scope: &Scope, model: &Model) -> Result<Option<TurnPaused>, Fault> {
         let (budget, store) = (&scope.config.settings.budget, self.store());
-        let root = match scope.journal.read(|state| state.parent.is_some()) {
-            true => self.ancestors(Some(scope.session_id.clone())).await?.pop().map(|root| root.session_id),
-            false => None,
-        };
-        let root = self.open(root.as_ref().unwrap_or(&scope.session_id)).await?;
+        let root = self.root_of(&scope.session_id).await?;
         let (own, began, run) =
             root.journal.read(|state| (state.turn_budget, state.turn_began, state.profile.run.clone()));
         let runs = match &run {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agentd_protocol::context::{ContextCompacted, ContextTrimmed};
-use agentd_protocol::message::{ModelRetrying, StopReason};
+use agentd_protocol::message::{ModelRetrying, StopReason, Usage};
 use agentd_protocol::session::Warning;
 use agentd_protocol::turn::FailureCode;
 
@@ -16,7 +16,7 @@ use crate::extensions::hooks::HookInput;
 use crate::llm::{ErrorKind, Model, Request, Retry};
 use crate::log::text::head;
 use crate::log::{Conversation, Detail, Entry, Item, Message, Purpose, Reply, Setback, estimate};
-use crate::store::StoreError;
+use crate::store::{Batch, Spent, Statement, StoreError};
 use crate::tools::Scope;
 
 const LONGEST_SUMMARY_TOKENS: u32 = 4000;
@@ -63,6 +63,7 @@ impl Sessions {
         let instructions = asked.as_deref().unwrap_or_default();
         let outcome = scope.hook(&services.pipeline.hooks, HookInput::PreCompact { trigger, instructions }).await;
         let instructions = [instructions.to_owned()].into_iter().chain(outcome.context).collect::<Vec<_>>().join("\n");
+        let mut paid = None;
         let compacted = async {
             if let Some(why) = outcome.blocked {
                 return Err(why);
@@ -70,7 +71,14 @@ impl Sessions {
             let older: Vec<Item> = before.items.iter().take_while(|item| item.seq <= through_seq).cloned().collect();
             let longest = (own.context_window / 10).min(LONGEST_SUMMARY_TOKENS);
             let reply = self.summary(scope, &summariser, &older, instructions.trim(), longest).await?;
+            paid = Some(reply.usage);
             let text = head(reply.text.trim(), 5 * longest as usize);
+            if reply.stop == StopReason::Refusal {
+                return Err(format!("{} refused to summarise it", summariser.name));
+            }
+            if text.is_empty() {
+                return Err(format!("{} returned an empty summary", summariser.name));
+            }
             let mut detail = services.assembler.prefix(scope, &own).await;
             detail.local = summariser.local;
             detail.sent = Some(scope.journal.read(|state| summary::replacement(state, text, through_seq)));
@@ -84,12 +92,16 @@ impl Sessions {
                 after => Ok((entry(after), text.to_owned())),
             }
         };
-        match compacted.await {
+        let compacted = compacted.await;
+        match compacted {
             Ok((entry, summary)) => {
                 scope.journal.append(entry);
                 scope.hook(&services.pipeline.hooks, HookInput::PostCompact { trigger, summary: &summary }).await;
             }
             Err(why) => {
+                if let Some(usage) = paid {
+                    count_unused(scope, &summariser, usage);
+                }
                 let why = format!("The session was not compacted, and is as it was: {why}");
                 if asked.is_some() {
                     return Ok(Some(End::Failed(FailureCode::Context, why)));
@@ -124,12 +136,6 @@ impl Sessions {
                 ..Request::default()
             };
             let error = match llm.stream(model, &request, &mut |_, _| {}).await {
-                Ok(reply) if reply.stop == StopReason::Refusal => {
-                    return Err(format!("{} refused to summarise it", model.name));
-                }
-                Ok(reply) if reply.text.trim().is_empty() => {
-                    return Err(format!("{} returned an empty summary", model.name));
-                }
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
@@ -144,6 +150,15 @@ impl Sessions {
             }
         }
     }
+}
+
+/// A summary that is not kept still counts against the budgets.
+fn count_unused(scope: &Scope, model: &Model, usage: Usage) {
+    let row = scope.journal.read(|state| {
+        let spent = Spent { folder: &state.listed_under(), model: &model.name, is_local: model.local, usage };
+        Statement::spend(&scope.session_id, state, &spent)
+    });
+    scope.journal.append(Batch { entries: Vec::new(), statements: vec![row] });
 }
 
 fn tokens_after(before: &Conversation, entry: &Entry) -> u64 {

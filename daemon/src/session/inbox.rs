@@ -16,7 +16,7 @@ use agentd_protocol::{Env, Method, code};
 
 use super::{Session, Sessions};
 use crate::context::{Attached, attach};
-use crate::log::{Clearance, Detail, Entry, Fault, Purpose, State, within};
+use crate::log::{Clearance, Detail, Entry, Fault, Purpose, State, Turn, within};
 use crate::policy;
 use crate::routing::request::{self, FastPath};
 use crate::store::{Arrival, Batch};
@@ -125,9 +125,8 @@ impl Sessions {
             if state.inbox.backlog() >= MOST_QUEUED {
                 return Err(Fault::conflict(format!("the queue is full at {MOST_QUEUED}; wait, or withdraw a turn")));
             }
-            let steers = |turn: &&crate::log::Turn| {
-                delivery == Delivery::Steer && turn.purpose == Purpose::Converse && !turn.cancelling
-            };
+            let steers =
+                |turn: &&Turn| delivery == Delivery::Steer && turn.purpose == Purpose::Converse && !turn.cancelling;
             let accepted =
                 Accepted::new(state.turn.as_ref().filter(steers).map_or_else(TurnId::generate, |turn| turn.id.clone()));
             entry.turn = Some(accepted.turn_id.clone());
@@ -163,13 +162,11 @@ impl Sessions {
         if turn.is_none() {
             self.stop_children(id).await?;
             // A user's own jobs, such as a dev server, outlast a cancel. A subagent's would only wake it again.
-            let jobs = &self.services().jobs;
-            for job in jobs
-                .running()
-                .iter()
-                .filter(|job| job.session_id == *id && session.journal.read(|state| state.parent.is_some()))
-            {
-                jobs.stop(job).await;
+            if session.journal.read(|state| state.parent.is_some()) {
+                let jobs = &self.services().jobs;
+                for job in jobs.running().iter().filter(|job| job.session_id == *id) {
+                    jobs.stop(job).await;
+                }
             }
         }
         if let (Some(turn), None) = (&turn, &cancelled)
@@ -189,7 +186,8 @@ impl Sessions {
     ) -> Result<Option<TurnId>, Fault> {
         check_cost(max_cost)?;
         if max_cost.is_some() {
-            self.open(id).await?.journal.append(Entry::new(SessionUpdated::new().max_cost(max_cost))).wait().await?;
+            let raised = Entry::new(SessionUpdated::new().max_cost(max_cost));
+            self.root_of(id).await?.journal.append(raised).wait().await?;
         }
         let mut resumed = self.resume_one(id, env.clone()).await?;
         for below in self.descendants(id).await?.iter().filter(|below| below.status == SessionStatus::Paused) {
@@ -222,8 +220,7 @@ impl Sessions {
         self.keep_env(&session).await?;
         let answered = ApprovalAnswered::new(&approval_id, decision).message(message);
         let recorded = session.journal.transact(|state| {
-            let asks =
-                |turn: &&crate::log::Turn| turn.pending_approvals().any(|request| request.approval_id == approval_id);
+            let asks = |turn: &&Turn| turn.pending_approvals().any(|request| request.approval_id == approval_id);
             let turn =
                 state.turn.as_ref().filter(asks).ok_or_else(|| Fault::conflict("this approval is already answered"))?;
             Ok::<_, Fault>((Entry::in_turn(&turn.id, answered.clone()).into(), state.parent.clone()))

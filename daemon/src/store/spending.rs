@@ -94,6 +94,13 @@ impl Store {
     }
 }
 
+impl Statement {
+    /// Records a session's call whose reply was of no use, so that no event holds it.
+    pub(crate) fn spend(id: &SessionId, state: &State, spent: &Spent<'_>) -> Self {
+        insert(Time::now(), id.as_str(), state.profile.run.as_deref(), spent)
+    }
+}
+
 /// The row of the model call that an entry records, if it records one.
 pub(super) fn row(id: &SessionId, state: &State, entry: &Entry) -> Option<Statement> {
     let (model, usage) = entry.spent()?;

@@ -83,3 +83,23 @@ fn testing_a_model_and_explaining_a_route_count_as_spending() {
     rig.ctl(["route", "the login page is blank"]).ok();
     assert_has(rig.ctl(["stats"]).ok().stdout, "$2.00");
 }
+
+#[test]
+fn a_budget_that_is_raised_on_a_subagent_is_its_trees() {
+    let child = call("run_subagent", json!({"task": "CHILD"}));
+    let rig = Rig::new([child, say("reported"), say("done")].map(dollar)).settings(PRICE);
+    let session = rig.attach(rig.ctl(["run", "--detach", "--max-cost", "0.5", "work"]).ok().stdout.trim());
+    let child = rig.attach(&string(&session.wait("agent.started")["agentId"]));
+    child.wait("turn.paused");
+    child.call("session/resume", json!({"maxCost": 9}));
+    assert_eq!(session.wait("turn.finished")["answer"], "done");
+}
+
+#[test]
+fn a_summary_that_is_not_kept_counts_as_spending() {
+    let rig = Rig::new([say("one"), say("two"), say(" ")].map(dollar)).settings(PRICE);
+    let session = rig.session();
+    ["one", "two"].iter().for_each(|prompt| drop(session.run(prompt).ok()));
+    assert_has(rig.ctl(["session", "compact"]).exits(1).stderr, "empty summary");
+    assert_has(rig.ctl(["stats"]).ok().stdout, "$3.00");
+}

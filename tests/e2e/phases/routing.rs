@@ -144,3 +144,10 @@ fn a_local_only_session_with_no_local_model_refuses() {
     assert_has(rig.ctl(["run", "--local-only", "hello"]).exits(2).stderr, "routing.local");
     assert!(cloud.requests().is_empty());
 }
+
+#[test]
+fn the_router_is_not_asked_when_the_phase_has_its_model() {
+    let (rig, _cloud) = with_cloud([], [say("done")], &format!("{PAIR}execute = \"cloud/e\"\n"));
+    let turn = rig.session().run("add a flag").ok();
+    assert!(turn.all("route.decided").is_empty() && rig.model.requests().is_empty());
+}

@@ -34,7 +34,7 @@ impl Sessions {
                 prompt,
                 state.turn.as_ref().is_some_and(|turn| turn.options.plan),
                 is_prompted && is_users_own(state),
-                state.model.is_some(),
+                state.model.is_some() || settings.routing.execute.is_some(),
             )
         });
         for name in settings.routing.analyze.iter().chain(&settings.routing.classify) {
@@ -63,7 +63,7 @@ impl Sessions {
         let decided = match if is_named { Routed::No } else { chooser.route(&prompt, kind) } {
             Routed::No => None,
             Routed::Decided(decided) => Some(decided),
-            Routed::NeedsVerdict if settings.routing.speculate && !plans && settings.routing.execute.is_none() => {
+            Routed::NeedsVerdict if settings.routing.speculate && !plans => {
                 return self.speculate(scope, &prompt).await.map(|()| None);
             }
             Routed::NeedsVerdict => Some(chooser.verdict(&prompt).await),
