@@ -10,7 +10,8 @@ use agentd_protocol::{Env, Time};
 use regex::RegexBuilder;
 use serde_json::{Value, json};
 
-use super::{ChoiceError, Router, request};
+use super::request::{self, Difficulty};
+use super::{ChoiceError, Router};
 use crate::config::Settings;
 use crate::llm::{Model, Request};
 use crate::log::Message;
@@ -60,7 +61,7 @@ impl Chooser<'_> {
     /// That model, or while it is down the first fallback that is not.
     pub(crate) async fn available(&self, name: Option<&str>) -> Result<Arc<Model>, ChoiceError> {
         let first = self.model(name).await?;
-        if self.router.down_until(&first).is_none() {
+        if !self.router.is_down(&first) {
             return Ok(first);
         }
         let reason = || format!("it is the fallback while {} is down", first.name);
@@ -71,7 +72,7 @@ impl Chooser<'_> {
     pub(crate) async fn fallback(&self, failed: &Model) -> Option<Arc<Model>> {
         for name in &self.settings.routing.fallback {
             match self.model(Some(name)).await {
-                Ok(model) if model.name != failed.name && self.router.down_until(&model).is_none() => {
+                Ok(model) if model.name != failed.name && !self.router.is_down(&model) => {
                     return Some(model);
                 }
                 _ => {}
@@ -96,12 +97,12 @@ impl Chooser<'_> {
             return Routed::Decided(RouteDecided::new(model.unwrap_or(&rule.model), Decider::Rule, reason));
         }
         let (Some(local), Some(cloud)) = (&routing.local, &routing.cloud) else { return Routed::No };
-        match request::is_easy(prompt, kind) {
+        match request::difficulty(prompt, kind) {
             _ if self.local_only => {
                 Routed::Decided(RouteDecided::new(local, Decider::Settings, "the session is local-only"))
             }
-            Some(Ok(why)) => Routed::Decided(RouteDecided::new(local, Decider::Heuristic, why)),
-            Some(Err(why)) => Routed::Decided(RouteDecided::new(cloud, Decider::Heuristic, why)),
+            Some(Difficulty::Easy(why)) => Routed::Decided(RouteDecided::new(local, Decider::Heuristic, why)),
+            Some(Difficulty::Hard(why)) => Routed::Decided(RouteDecided::new(cloud, Decider::Heuristic, why)),
             None => Routed::NeedsVerdict,
         }
     }
@@ -166,8 +167,8 @@ impl Router {
         self.0.down.lock().insert(model.name.clone(), until);
     }
 
-    pub(crate) fn down_until(&self, model: &Model) -> Option<Time> {
-        self.0.down.lock().get(&model.name).copied().filter(|until| *until > Time::now())
+    fn is_down(&self, model: &Model) -> bool {
+        self.0.down.lock().get(&model.name).is_some_and(|until| *until > Time::now())
     }
 }
 

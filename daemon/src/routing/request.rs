@@ -25,6 +25,12 @@ pub(crate) struct FastPath {
     pub(crate) arguments: Value,
 }
 
+/// Each with the reason.
+pub(super) enum Difficulty {
+    Easy(String),
+    Hard(String),
+}
+
 /// `None` when the rules do not suffice.
 pub(crate) fn classify(prompt: &str) -> Option<RequestKind> {
     let words = words(prompt);
@@ -46,16 +52,17 @@ pub(crate) fn guess(prompt: &str) -> RequestKind {
     if prompt.trim_end().ends_with('?') { RequestKind::Inspect } else { RequestKind::Edit }
 }
 
-/// `Ok` with the reason if a local model will plainly do, `Err` with the reason if it plainly will not.
-pub(super) fn is_easy(prompt: &str, kind: RequestKind) -> Option<Result<String, String>> {
+/// `None` when it is not plain whether a local model will do.
+pub(super) fn difficulty(prompt: &str, kind: RequestKind) -> Option<Difficulty> {
+    use Difficulty::{Easy, Hard};
     let words = words(prompt);
     let find = |list| words.iter().find(|word| is_in(list, word));
     Some(match kind {
-        _ if prompt.len() > LONG_PROMPT => Err("the request is long".into()),
-        _ if let Some(word) = find(HARD) => Err(format!("\"{word}\" marks hard work")),
-        RequestKind::Workflow => Err("it is a workflow".into()),
-        RequestKind::Chat | RequestKind::Inspect => Ok("it changes nothing".into()),
-        _ => Ok(format!("\"{}\" marks a small change", find(EASY)?)),
+        _ if prompt.len() > LONG_PROMPT => Hard("the request is long".into()),
+        _ if let Some(word) = find(HARD) => Hard(format!("\"{word}\" marks hard work")),
+        RequestKind::Workflow => Hard("it is a workflow".into()),
+        RequestKind::Chat | RequestKind::Inspect => Easy("it changes nothing".into()),
+        _ => Easy(format!("\"{}\" marks a small change", find(EASY)?)),
     })
 }
 

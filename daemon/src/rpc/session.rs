@@ -37,9 +37,7 @@ pub(crate) fn register(router: &mut Router, sessions: &Sessions) {
         Ok(Affected::new().turn_id(sessions.resume(&params.session_id, params.max_cost, params.env).await?))
     });
     router.method(sessions, |sessions, params: SessionBrief| async move { sessions.brief(&params.session_id).await });
-    router.method(sessions, |sessions, params: SessionContext| async move {
-        sessions.context(&params.session_id, params.request, params.env).await
-    });
+    router.method(sessions, |sessions, params: SessionContext| async move { sessions.context(params).await });
     router.method(sessions, |sessions, params: SessionApply| async move { sessions.apply(&params.session_id).await });
     router.method(sessions, evidence);
     router.method(sessions, list);

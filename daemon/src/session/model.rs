@@ -8,6 +8,7 @@ use agentd_protocol::id::MessageId;
 use agentd_protocol::message::{
     AssistantMessage, Channel, MessageDiscarded, ModelRetrying, ModelSelected, RequestedCall,
 };
+use agentd_protocol::phase::{Decider, Phase, RouteDecided};
 use agentd_protocol::session::{Effort, Warning};
 use agentd_protocol::turn::{FailureCode, PauseReason, TurnPaused};
 
@@ -19,7 +20,6 @@ use crate::log::{Conversation, Detail, Entry, Message, Prefix, Reply, Setback};
 use crate::routing::{ChoiceError, Chooser, because};
 use crate::store::{LiveSource, StoreError};
 use crate::tools::Scope;
-use agentd_protocol::phase::{Decider, Phase, RouteDecided};
 
 /// A longer wait pauses the turn, so that it shows and survives a restart.
 pub(super) const LONGEST_BACKOFF: Duration = Duration::from_secs(60);

@@ -95,7 +95,7 @@ async fn perform(
     let work = match step {
         Step::RunTools(calls) => return sessions.run_tools(&scope, calls, cancel).await,
         Step::Finish(end) => return sessions.finish(session, &scope, end).await,
-        Step::Report(_) => return sessions.report(session, &scope).await,
+        Step::Report => return sessions.report(session, &scope).await,
         Step::PrepareWorktree => sessions.prepare_worktree(&scope).boxed(),
         Step::CallModel => sessions.call_model(&scope).boxed(),
         Step::Deliver => sessions.deliver(&scope).boxed(),

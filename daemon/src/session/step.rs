@@ -28,8 +28,8 @@ pub(crate) enum Step {
     Wait(Option<Time>),
     /// Start the queued turn with this id, or a new one for a notice.
     Begin(Option<TurnId>),
-    /// Tell the parent how this turn ended.
-    Report(TurnId),
+    /// Tell the parent how the last turn ended.
+    Report,
     PrepareWorktree,
     /// Hand the inbox to the model.
     Deliver,
@@ -62,7 +62,7 @@ pub(crate) enum End {
 pub(crate) fn next_step(state: &State) -> Step {
     let Some(turn) = &state.turn else {
         return match &state.unreported {
-            Some(ended) => Step::Report(ended.clone()),
+            Some(_) => Step::Report,
             None if state.inbox.wakes() => Step::Begin(state.inbox.turns().next().cloned()),
             None => Step::Wait(None),
         };

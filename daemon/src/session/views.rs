@@ -1,17 +1,14 @@
 //! Views of a session for clients: its summary, its brief, its evidence and its window.
 
-use agentd_protocol::context::{Brief, Context, ContextSection, Evidence};
+use agentd_protocol::context::{Brief, Context, ContextSection, Evidence, SessionContext};
 use agentd_protocol::id::{SessionId, TurnId};
-use agentd_protocol::session::{Session as Summary, SessionStatus};
-use agentd_protocol::{Env, code};
-
-use agentd_protocol::Time;
 use agentd_protocol::message::Usage;
+use agentd_protocol::session::{Session as Summary, SessionStatus};
+use agentd_protocol::{Time, code};
 
 use super::Sessions;
 use crate::context::pressure;
-use crate::log::State;
-use crate::log::{self, Fault, Message, estimate};
+use crate::log::{self, Fault, Message, State, estimate};
 use crate::store::{Journal, Payer, StoreError};
 
 impl Sessions {
@@ -88,10 +85,10 @@ impl Sessions {
     }
 
     /// The window as the next request would fill it, and that request if it is asked for.
-    pub(crate) async fn context(&self, id: &SessionId, with_request: bool, env: Option<Env>) -> Result<Context, Fault> {
-        let session = self.open(id).await?;
+    pub(crate) async fn context(&self, params: SessionContext) -> Result<Context, Fault> {
+        let session = self.open(&params.session_id).await?;
         let mut scope = self.scope(&session, &TurnId::generate()).await;
-        scope.env = env.map_or(scope.env, Into::into);
+        scope.env = params.env.map_or(scope.env, Into::into);
         let model = self.model(&scope).await.map_err(|error| Fault::new(code::NO_MODEL, error))?;
         let mut conversation = session.journal.read(|state| state.conversation.clone());
         if let Some(entry) = self.selection(&scope, &model).await {
@@ -114,7 +111,7 @@ impl Sessions {
         }
         let window = model.context_window;
         let context = Context::new(&model.name, window, conversation.tokens(), pressure::limit(window), sections);
-        if !with_request {
+        if !params.request {
             return Ok(context);
         }
         let prepared = self.prepare(&scope, &conversation).await?;

@@ -13,6 +13,7 @@ use super::spawn::child_of;
 use crate::extensions::agents::VERIFIER;
 use crate::log::text::tail;
 use crate::log::{Entry, Fault, Turn};
+use crate::session::runner::STORE_RETRY;
 use crate::session::{Session, Sessions};
 use crate::store::StoreError;
 use crate::tools::{Output, Scope};
@@ -49,9 +50,7 @@ impl Sessions {
         };
         match told.await {
             // The disk may have room again later; nothing else would get better by trying again.
-            Err(fault) if fault.code == agentd_protocol::code::STORAGE => {
-                tokio::time::sleep(std::time::Duration::from_secs(2)).await
-            }
+            Err(fault) if fault.code == agentd_protocol::code::STORAGE => tokio::time::sleep(STORE_RETRY).await,
             result => {
                 if let Err(fault) = result {
                     tracing::error!(session = %session.id, %fault, "cannot tell the parent");
