@@ -101,7 +101,7 @@ fn search_finds_words_in_prompts_and_replies_and_takes_no_operators() {
     let session = rig.session();
     session.run("why is it red?").ok();
     rig.session().run("something else").ok();
-    rig.ctl(["session", "rename", &session.id, "Red", "build"]).ok();
+    rig.ctl(["session", "set", &session.id, "--title", "Red build"]).ok();
     let found = |query: &str| list(&rig.ctl(["session", "search", "--json", "--", query]).ok().json()["matches"]);
     assert_eq!(found("parser naive")[0]["session"]["title"], "Red build");
     for (query, count) in

@@ -28,6 +28,7 @@ enum Verb {
     Send {
         /// Its name or its id
         agent: String,
+        /// The message
         #[arg(required = true)]
         text: Vec<String>,
     },

@@ -19,9 +19,13 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Verb {
     /// List your memories and this project's, or those that bear on some words
-    List { query: Vec<String> },
+    List {
+        /// Only those that share a word with this, the most relevant first
+        query: Vec<String>,
+    },
     /// Save a fact
     Add {
+        /// One fact that will stay true
         #[arg(required = true)]
         text: Vec<String>,
         /// Memories of the kinds user and feedback are in every request; the others when a prompt bears on them
@@ -36,14 +40,21 @@ enum Verb {
     },
     /// Change a memory's text or kind
     Edit {
+        /// The memory, from `memory list`
         id: String,
+        /// Its new text
         #[arg(required_unless_present = "kind")]
         text: Vec<String>,
+        /// Its new kind
         #[arg(long, value_parser = one_of::<MemoryKind>(MemoryKind::NAMES))]
         kind: Option<MemoryKind>,
     },
     /// Delete a memory
-    Forget { id: String },
+    #[command(alias = "remove")]
+    Forget {
+        /// The memory, from `memory list`
+        id: String,
+    },
 }
 
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {

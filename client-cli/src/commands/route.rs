@@ -8,6 +8,7 @@ use crate::ctl::{Ctl, env};
 /// Say which model a prompt would go to, and why, without running it
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// The prompt, as you would give it to `run`
     #[arg(required = true)]
     prompt: Vec<String>,
     /// As for a session with --local-only

@@ -46,6 +46,9 @@ async fn add((store, config): Handles, params: MemoryAdd) -> Result<Memory, Faul
         Arrival::First(receipt) => receipt,
     };
     let scope = params.scope.or(params.agent.as_ref().map(|_| MemoryScope::Agent));
+    if params.agent.is_some() && scope != Some(MemoryScope::Agent) {
+        return Err(Fault::invalid("a memory for one kind of subagent has the scope agent: leave out the scope"));
+    }
     let memory = memory::draft(&params.text, params.kind, scope, params.agent)?;
     let secrets = Secrets::collect(&project.settings, &params.env.unwrap_or_default());
     let mut statements = shelf(&store, &project).admit(&memory, &secrets).await?;

@@ -14,6 +14,7 @@ pub(super) struct Args {
     /// Copy only what came before this turn
     #[arg(long, value_name = "TURN")]
     before: Option<String>,
+    /// The name that lists show [default: the original's, with "(fork)"]
     #[arg(long)]
     title: Option<String>,
 }

@@ -12,7 +12,6 @@ mod fork;
 mod import;
 mod list;
 mod prune;
-mod rename;
 mod resume;
 mod rewind;
 mod search;
@@ -45,7 +44,6 @@ verbs! {
     Turns => turns,
     Fork => fork,
     Rewind => rewind,
-    Rename => rename,
     Search => search,
     Export => export,
     Import => import,

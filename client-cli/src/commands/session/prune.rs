@@ -20,8 +20,8 @@ pub(super) struct Args {
     #[arg(long)]
     here: bool,
     /// Only list them
-    #[arg(long, short = 'n', visible_alias = "dry-run")]
-    preview: bool,
+    #[arg(long, short = 'n', visible_alias = "preview")]
+    dry_run: bool,
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -32,14 +32,14 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let age = age.map_err(|_| usage("give --older-than in weeks, days or hours, such as 30d"))?.as_millis().abs();
     let before = Time::from_unix_millis((i128::from(Time::now().unix_millis()) - age).max(0) as i64);
     let params = SessionPrune::new(before).cwd(args.here.then(|| ctl.cwd.clone()));
-    if args.preview || !args.yes {
+    if args.dry_run || !args.yes {
         let list = |old: &Deleted| {
             old.sessions
                 .iter()
                 .for_each(|session| say!("{}  {}", human::id(session.session_id.as_str()), session.title));
             say!("{} would be deleted.", human::count(old.sessions.len(), "session"));
         };
-        if ctl.report(&params.clone().preview(true), list).await?.sessions.is_empty() || args.preview {
+        if ctl.report(&params.clone().preview(true), list).await?.sessions.is_empty() || args.dry_run {
             return Ok(());
         }
         if !ask::confirm("Delete them for good?").await? {

@@ -1,5 +1,6 @@
 //! `agentctl session resume`.
 
+use agentd_protocol::context::SessionBrief;
 use agentd_protocol::turn::{Affected, SessionResume};
 use anyhow::Result;
 
@@ -7,7 +8,6 @@ use super::Which;
 use crate::brief;
 use crate::ctl::{Ctl, env};
 use crate::output::{Line, human};
-use agentd_protocol::context::SessionBrief;
 
 /// Show where a session stands, and let its paused turn go on with this shell's keys
 #[derive(clap::Args)]

@@ -9,6 +9,7 @@ use crate::output::{Line, Table, human};
 /// Find the prompts and replies that hold some words
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// A message must hold all of them
     #[arg(required = true)]
     words: Vec<String>,
     /// Only in the sessions of this folder
