@@ -234,3 +234,12 @@ fn a_fork_from_before_a_session_became_local_only_is_local_only_too_and_its_titl
     let fork = session.client.call("session/get", fork);
     assert_eq!((&fork["localOnly"], &fork["title"]), (&json!(true), &json!("x".repeat(200) + "…")));
 }
+
+#[test]
+fn a_turn_with_no_prompt_is_listed_by_what_it_did() {
+    let rig = Rig::new([]);
+    rig.ctl(["run", "!echo hi"]).ok();
+    rig.ctl(["session", "compact"]).exits(1);
+    let turns = list(&rig.ctl(["session", "turns", "--json"]).ok().json()["turns"]);
+    assert_eq!(turns.iter().map(|turn| string(&turn["prompt"])).collect::<Vec<_>>(), ["!echo hi", "/compact"]);
+}

@@ -69,7 +69,7 @@ fn a_memory_holds_for_its_user_its_project_and_worktrees_or_its_agent() {
     .file("a", "")
     .git();
     rig.ctl(["memory", "add", "--kind", "user", "EVERYWHERE"]).ok();
-    rig.ctl(["memory", "add", "THIS PROJECT"]).ok();
+    assert_has(rig.ctl(["memory", "add", "THIS PROJECT"]).ok().stderr, "--kind feedback");
     rig.ctl(["memory", "add", "--agent", "explore", "EXPLORERS ONLY"]).ok();
     assert_has(rig.ctl(["memory", "add", "--agent", "plan", "--scope", "user", "PLANNERS"]).exits(2).stderr, "scope");
     rig.sh("git worktree add -q ../linked; mkdir ../other");

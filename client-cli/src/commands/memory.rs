@@ -59,7 +59,6 @@ enum Verb {
 
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let joined = |words: Vec<String>| (!words.is_empty()).then(|| words.join(" "));
-    let saved = |memory: &Memory| say!("Saved as {}.", human::id(memory.memory_id.as_str()));
     match args.verb {
         Verb::List { query } => ctl.report(&MemoryList::new(&ctl.cwd).query(joined(query)), table).await.map(drop),
         Verb::Add { text, kind, scope, agent } => {
@@ -70,6 +69,13 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             ctl.report(&MemoryEdit::new(&ctl.cwd, id).text(joined(text)).kind(kind).env(env()), saved).await.map(drop)
         }
         Verb::Forget { id } => ctl.report(&MemoryForget::new(&ctl.cwd, id), |_| say!("Forgotten.")).await.map(drop),
+    }
+}
+
+fn saved(memory: &Memory) {
+    say!("Saved as {}.", human::id(memory.memory_id.as_str()));
+    if !matches!(memory.kind, MemoryKind::User | MemoryKind::Feedback) {
+        note!("The model is given it when a prompt shares words with it. With --kind feedback it always is.");
     }
 }
 

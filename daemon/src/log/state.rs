@@ -99,7 +99,7 @@ impl State {
         self.shell_cwd = entry.detail.shell_cwd.clone().or(self.shell_cwd.take());
         self.usage += entry.spent().map(|(_, usage)| usage).unwrap_or_default();
         self.apply_own(entry);
-        self.working.apply(entry, self.turn.as_ref());
+        self.working.apply(entry, self.turn.as_ref(), &self.cwd);
         self.conversation.apply(entry);
         self.apply_to_turn(entry);
         self.inbox.apply(entry, &self.jobs, self.turn.as_ref().map(|turn| &turn.id));

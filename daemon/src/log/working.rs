@@ -1,5 +1,7 @@
 //! Working memory and evidence: what a session has done, derived from its log with no model.
 
+use std::path::Path;
+
 use agentd_protocol::EventKind;
 use agentd_protocol::context::{Activity, Evidence, EvidenceKind};
 use agentd_protocol::hook::HookStatus;
@@ -23,8 +25,9 @@ pub(crate) struct WorkingMemory {
 }
 
 impl WorkingMemory {
-    pub(super) fn apply(&mut self, entry: &Entry, turn: Option<&Turn>) {
+    pub(super) fn apply(&mut self, entry: &Entry, turn: Option<&Turn>, cwd: &Path) {
         if let Some(evidence) = evidence(entry) {
+            self.evidence.retain(|earlier| (earlier.kind, &earlier.text) != (evidence.kind, &evidence.text));
             note(&mut self.evidence, evidence, 5);
         }
         match &entry.kind {
@@ -37,13 +40,14 @@ impl WorkingMemory {
             EventKind::TurnRecovered(_) => self.since_user.restarts += 1,
             EventKind::ToolFinished(finished) => self.called(finished, turn),
             EventKind::CheckpointCreated(checkpoint) => {
-                checkpoint
-                    .paths
-                    .iter()
-                    .for_each(|path| note(&mut self.changed, path.to_string_lossy().into_owned(), 50));
+                checkpoint.paths.iter().for_each(|path| self.changed(path.strip_prefix(cwd).unwrap_or(path)));
             }
             _ => {}
         }
+    }
+
+    fn changed(&mut self, path: &Path) {
+        note(&mut self.changed, path.to_string_lossy().into_owned(), 50);
     }
 
     fn called(&mut self, finished: &ToolFinished, turn: Option<&Turn>) {
@@ -51,9 +55,7 @@ impl WorkingMemory {
         let argument =
             |name| call.and_then(|open| open.call.arguments[name].as_str()).map(|text| headline(text, LINE_BYTES));
         self.since_user.tool_calls += 1;
-        for change in &finished.changes {
-            note(&mut self.changed, change.path.to_string_lossy().into_owned(), 50);
-        }
+        finished.changes.iter().for_each(|change| self.changed(&change.path));
         match (finished.name.as_str(), finished.status, finished.exit_code) {
             ("read_file", ToolStatus::Ok, _) if let Some(path) = argument("path") => note(&mut self.read, path, 20),
             ("bash", _, Some(code)) if let Some(command) = argument("command") => {

@@ -35,8 +35,7 @@ pub(super) fn check<'a>(
 ) -> Result<(), String> {
     static PATTERNS: LazyLock<[Option<Regex>; 2]> =
         LazyLock::new(|| [SECRET, PASSING].map(|pattern| Regex::new(pattern).ok()));
-    let [is_secret, is_passing] =
-        PATTERNS.each_ref().map(|pattern| pattern.as_ref().is_some_and(|pattern| pattern.is_match(text)));
+    let [secret, passing] = PATTERNS.each_ref().map(|pattern| Some(pattern.as_ref()?.find(text)?.as_str()));
     let own = word_pairs(text);
     let is_same = |other: &&Memory| {
         let theirs = word_pairs(&other.text);
@@ -46,11 +45,10 @@ pub(super) fn check<'a>(
         Err("it is empty".into())
     } else if text.len() > LONGEST {
         Err(format!("it is longer than {LONGEST} bytes; keep one fact to a memory"))
-    } else if is_secret || text.contains(PLACEHOLDER) || secrets.redact(text) != text {
+    } else if secret.is_some() || text.contains(PLACEHOLDER) || secrets.redact(text) != text {
         Err("it seems to hold a secret; save where the secret is kept instead".into())
-    } else if is_passing {
-        Err("it reads as the passing state of a task, which belongs in the todo list; save only what will stay true"
-            .into())
+    } else if let Some(phrase) = passing {
+        Err(format!("{phrase:?} reads as the passing state of a task; if it will stay true, say it in other words"))
     } else if let Some(same) = others.find(is_same) {
         Err(format!("it is a duplicate of memory {}: {}", same.memory_id, same.text))
     } else {
@@ -100,7 +98,7 @@ mod tests {
             ("The database is at postgres://app:swordfish@db/app", Some("secret")),
             ("Currently fixing the login test", Some("passing")),
             ("TODO: rerun the tests", Some("passing")),
-            ("The next step is to edit main.rs", Some("passing")),
+            ("The next step is to edit main.rs", Some("\"next step\" reads as the passing")),
         ] {
             match (check(text, &secrets, saved.iter()), refusal) {
                 (Ok(()), None) => {}

@@ -10,15 +10,20 @@ pub(crate) struct StartedTurn {
     pub(crate) id: TurnId,
     /// That of its `turn.started`.
     pub(crate) seq: u64,
-    /// The beginning of its prompt; empty if it had none.
+    /// The beginning of its prompt, or of what stood in its place; empty if a notice started it.
     pub(crate) prompt: String,
 }
 
 impl Store {
     /// Oldest first.
     pub(crate) async fn turns(&self, stream: &StreamId) -> Result<Vec<StartedTurn>, StoreError> {
-        let sql = "SELECT seq, event ->> 'turnId', substr(event ->> 'text', 1, 500) FROM events
-                   WHERE stream = ? AND type IN ('prompt.queued', 'turn.started') ORDER BY seq";
+        let sql = "SELECT seq, event ->> 'turnId', substr(CASE type
+                       WHEN 'prompt.queued' THEN event ->> 'text'
+                       WHEN 'call.queued' THEN coalesce('!' || (event ->> '$.arguments.command'), event ->> 'name')
+                       WHEN 'compaction.queued' THEN '/compact'
+                   END, 1, 500) FROM events
+                   WHERE stream = ? AND type IN ('prompt.queued', 'call.queued', 'compaction.queued', 'turn.started')
+                   AND event ->> 'turnId' IS NOT NULL ORDER BY seq";
         let rows: Vec<(u64, String, Option<String>)> =
             sqlx::query_as(sql).bind(&stream.0).fetch_all(&self.readers).await?;
         let (mut prompts, mut turns) = (HashMap::new(), Vec::new());

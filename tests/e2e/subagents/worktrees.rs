@@ -52,6 +52,10 @@ fn a_conflict_changes_nothing_and_keeps_the_work() {
     assert_has(refused.stdout, "conflicts in 1 file");
     assert_eq!((rig.read("a").as_str(), rig.exists("b")), ("user\n", false));
     assert_eq!(rig.sh("git show $(git branch --list 'agentd/*' --format='%(refname)'):b").trim(), "new");
+    assert_has(refused.stderr, "the same on both sides");
+    rig.write("a", "agent\n");
+    rig.ctl(["session", "apply"]).ok();
+    assert_eq!(rig.read("b"), "new\n");
 }
 
 #[test]

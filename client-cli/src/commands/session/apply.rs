@@ -18,7 +18,8 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let session = args.which.find(ctl).await?;
     let applied = ctl.report(&SessionApply::new(&session.session_id), show).await?;
     if let (Some(worktree), false) = (session.worktree, applied.conflicts.is_empty()) {
-        note!("Resolve them with `git merge {}`, or change those files and apply again.", worktree.branch);
+        let theirs = human::path(&worktree.path);
+        note!("The session's files are in {theirs}. Make the clashing lines the same on both sides, and apply again.");
         return Err(Exit::Failed.into());
     }
     Ok(())
