@@ -142,7 +142,7 @@ pub(crate) fn result(finished: &TurnFinished) -> Vec<Line> {
         Validation::Preexisting => {
             Line::styled(YELLOW, "The project's checks fail; the model says that they did before.")
         }
-        _ => Line::styled(YELLOW, "Not validated: the daemon ran no check on these changes."),
+        _ => Line::styled(YELLOW, "Not validated: no check ran on these changes. `agentctl init` sets one up."),
     }));
     lines
 }
