@@ -144,6 +144,7 @@ fn projects_that_have_gone_idle_hold_nothing() {
     };
     let footprints = [0, 1, 2, 3, 4].map(visit);
     let [first, .., last] = &footprints;
-    assert!(last.heap_mib < first.heap_mib + 16.0, "{footprints:?}");
+    // An idle session stays loaded for a moment, so on a fast machine all of them still are.
+    eventually("their memory is given back", || rig.footprint().heap_mib < first.heap_mib + 8.0);
     assert!(last.descriptors < first.descriptors + 40, "{footprints:?}");
 }
