@@ -13,6 +13,7 @@ use agentd_protocol::{Env, code};
 use parking_lot::Mutex;
 
 use super::{Session, Sessions};
+use crate::config::own_env;
 use crate::log::text::head;
 use crate::log::{Fault, State, within};
 use crate::workspace;
@@ -42,11 +43,7 @@ struct Known<K> {
 
 impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
     pub(crate) fn new(folder: PathBuf) -> Self {
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        // What the service manager told the daemon is not meant for its commands.
-        let variables = variables.filter(|(name, _)| !name.starts_with("LISTEN_") && name != "NOTIFY_SOCKET");
-        Self { folder, daemon: Arc::new(variables.collect()), known: Mutex::default() }
+        Self { folder, daemon: Arc::new(own_env()), known: Mutex::default() }
     }
 
     /// An owner that was given nothing has nothing.

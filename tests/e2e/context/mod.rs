@@ -100,7 +100,7 @@ fn the_brief_says_where_a_session_stands_to_the_user_and_after_a_crash_to_the_mo
 fn the_brief_names_each_file_and_each_check_once() {
     let write = call("write_file", json!({"path": "notes", "content": "x"}));
     let rig = Rig::new([write, bash("touch made"), say("done"), say("still done")])
-        .settings("validate = { command = 'false', rounds = 1 }");
+        .settings("validate = { command = 'false', retries = 1 }");
     let session = rig.session();
     assert_eq!(session.run("work").all("check.finished").len(), 2);
     let brief = session.call("session/brief", json!({}));
