@@ -63,6 +63,15 @@ fn a_firing_has_a_limit_of_steps_and_can_refuse_what_would_ask() {
 }
 
 #[test]
+fn a_schedule_with_no_mode_says_that_its_calls_may_wait() {
+    let rig = answering();
+    assert_has(rig.ctl(["schedule", "add", "--cron", "@yearly", "work"]).ok().stderr, "approval list");
+    let with_mode = rig.ctl(["schedule", "add", "--name", "job", "--cron", "@yearly", "--mode", "auto", "work"]);
+    assert_lacks(with_mode.ok().stderr, "approval list");
+    assert_has(rig.ctl(["schedule", "show", "job"]).ok().stdout, "Mode:   auto");
+}
+
+#[test]
 fn a_firing_in_a_worktree_leaves_the_checkout_alone() {
     let rig = Rig::new([call("write_file", json!({"path": "made", "content": "x\n"})), say("done")]).git();
     add(&rig, ["--cron", "@yearly", "--worktree", "--mode", "acceptEdits", "work"]);

@@ -1,6 +1,7 @@
 //! `agentctl schedule add`.
 
 use agentd_protocol::Time;
+use agentd_protocol::run::{OnAsk, RunOptions};
 use agentd_protocol::schedule::ScheduleAdd;
 use agentd_protocol::workflow::Inputs;
 use anyhow::Result;
@@ -93,6 +94,10 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         output::json(&serde_json::to_value(&schedule)?);
     } else {
         words::standing(&schedule);
+        let RunOptions { permission_mode, on_ask, .. } = schedule.options;
+        if schedule.prompt.is_some() && permission_mode.is_none() && on_ask == OnAsk::Wait {
+            note!("A call that needs approval waits in `agentctl approval list`; --mode and --allow let more through.");
+        }
     }
     Ok(())
 }

@@ -41,6 +41,7 @@ pub(super) fn details(schedule: &Schedule) {
     standing(schedule);
     say!("When:   {} in {}", schedule.cron.as_deref().unwrap_or("once"), schedule.time_zone);
     say!("Folder: {}", human::path(&schedule.cwd));
+    say!("Mode:   {}", schedule.options.permission_mode.map_or("not set", |mode| mode.as_str()));
     let limit = |words, dollars: Option<f64>| dollars.map(|dollars| format!("{words} {}", human::dollars(dollars)));
     let limits = [limit(" of", schedule.total_cost), limit("; each firing may spend", schedule.max_cost)];
     say!("Spent:  {}{}", human::dollars(schedule.spent), limits.into_iter().flatten().collect::<String>());
