@@ -13,6 +13,7 @@ use url::Url;
 
 use super::decoder::Decoder;
 use super::error::{ErrorKind, LlmError};
+use super::flood::Gauge;
 use super::provider::Provider;
 use crate::net::Transport;
 
@@ -53,12 +54,14 @@ impl Http {
             let body = String::from_utf8_lossy(&body);
             return Err(LlmError::from_response(response.status().as_u16(), response.headers(), &body));
         }
+        let mut gauge = Gauge::default();
         while !decoder.is_done() {
             let chunk = if decoder.has_begun() {
                 timeout(idle, response.chunk()).await.map_err(|_| stalled("idle_timeout", settings.idle_timeout))?
             } else {
                 timeout_at(first_token, response.chunk()).await.map_err(|_| late())?
             };
+            gauge.count_chunk();
             match chunk {
                 Ok(Some(bytes)) => decoder.feed(&bytes)?,
                 Ok(None) => return decoder.end(),
