@@ -38,6 +38,8 @@ pub(crate) async fn connect(paths: &Paths) -> Result<Client> {
         warn!("the daemon ({running}) is newer than this agentctl ({VERSION})");
     } else if installed_version().await.is_none_or(|installed| &installed == running) {
         warn!("the daemon ({running}) is older than this agentctl ({VERSION}), and no newer agentd is installed");
+    } else if let Err(error) = check_settings().await {
+        warn!("the daemon ({running}) is older than this agentctl ({VERSION}). {error}");
     } else {
         match stop(paths, &client, DaemonStop::new().if_idle(true)).await {
             Ok(()) => {
@@ -116,6 +118,16 @@ pub(crate) async fn start(paths: &Paths) -> Result<(Client, Info)> {
     bail!("the daemon did not come up within {} s: see `agentctl daemon logs`", PATIENCE.as_secs())
 }
 
+/// Fails if a new daemon would not start. Call it before stopping one that is to be replaced.
+pub(crate) async fn check_settings() -> Result<()> {
+    let mut child = launch(Command::new(program()).arg("--check"))?;
+    if child.wait().await?.success() {
+        return Ok(());
+    }
+    let words = last_words(&mut child).await;
+    Err(usage(format!("Nothing was stopped, because a new daemon could not start: {words}")))
+}
+
 /// Stops the daemon, and waits until it has let go of its files.
 pub(crate) async fn stop(paths: &Paths, client: &Client, how: DaemonStop) -> Result<()> {
     let _turn = take_turn(paths).await?;
@@ -157,15 +169,21 @@ fn is_locked(paths: &Paths) -> bool {
 fn spawn(paths: &Paths) -> Result<Child> {
     keep_inherited_files();
     let mut command = Command::new(program());
-    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    command.current_dir("/");
     if std::env::var_os("AGENTD_HOME").is_some_and(|home| !home.is_empty()) {
         command.env("AGENTD_HOME", &paths.data);
     }
     // SAFETY: setsid is async-signal-safe.
     unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
-    command.spawn().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => usage("agentd is neither beside agentctl nor on PATH: keep the two in one folder"),
-        _ => anyhow!("cannot start {}: {error}", program().display()),
+    launch(&mut command)
+}
+
+fn launch(command: &mut Command) -> Result<Child> {
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().map_err(|error| {
+        match error.kind() {
+            ErrorKind::NotFound => usage("agentd is neither beside agentctl nor on PATH: keep the two in one folder"),
+            _ => anyhow!("cannot start {}: {error}", program().display()),
+        }
     })
 }
 

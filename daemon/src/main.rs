@@ -45,12 +45,16 @@ struct Arguments {
     /// How much to log: error, warn, info or debug
     #[arg(long, env = "AGENTD_LOG", default_value = "info", value_name = "LEVEL")]
     log: tracing::Level,
+    /// Only read the settings, and exit with 2 if they would keep the daemon from starting
+    #[arg(long)]
+    check: bool,
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let settings = Paths::from_env().map_err(Into::into).and_then(|paths| Ok((Config::open(&paths)?, paths)));
-    let (error, status) = match settings.map(|(config, paths)| serve(paths, config, arguments.log)) {
+    let run = |(config, paths)| if arguments.check { Ok(()) } else { serve(paths, config, arguments.log) };
+    let (error, status) = match settings.map(run) {
         Ok(Ok(())) => return ExitCode::SUCCESS,
         Ok(Err(error)) => (error, ExitCode::FAILURE),
         Err(error) => (error, ExitCode::from(WRONG_SETTINGS)),
@@ -64,7 +68,11 @@ fn serve(paths: Paths, config: Config, level: tracing::Level) -> anyhow::Result<
     app::logging::start(&paths, level);
     app::process::prepare();
     let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_WORKERS));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .on_thread_park(llm::rest_if_flooded)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(app::run(paths, config, &mut instance));
     std::thread::sleep(LAST_WORDS);
     runtime.shutdown_background();

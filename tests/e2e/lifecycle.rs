@@ -106,6 +106,22 @@ fn broken_settings_stop_the_start_and_are_left_as_they_are() {
 }
 
 #[test]
+fn a_restart_that_broken_settings_would_fail_leaves_the_daemon_running() {
+    let rig = Rig::new([]);
+    let pid = || rig.ctl(["daemon", "status", "--json"]).exits(0).json()["pid"].clone();
+    rig.ctl(["daemon", "start"]).exits(0);
+    let (first, sound) = (pid(), rig.read(rig.settings_file()));
+    rig.write(rig.settings_file(), "[permissions]\nmode = 7\n");
+    let said = rig.ctl(["daemon", "restart"]).exits(2).stderr;
+    ["Nothing was stopped", "line 2", "permissions.mode"].iter().for_each(|part| assert_has(&said, part));
+    assert_eq!(pid(), first);
+
+    rig.write(rig.settings_file(), sound);
+    rig.ctl(["daemon", "restart"]).exits(0);
+    assert_ne!(pid(), first);
+}
+
+#[test]
 fn under_systemd_it_serves_the_socket_that_it_is_given_and_reports_readiness() {
     let inherited = "echo \"variables=$LISTEN_FDS$LISTEN_PID$NOTIFY_SOCKET.\"; ls -l /proc/self/fd/";
     let rig = Rig::new(by_step([bash(inherited), say("done")]));

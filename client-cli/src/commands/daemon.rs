@@ -81,6 +81,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             _ => show(ctl, None),
         },
         Verb::Restart => {
+            launch::check_settings().await?;
             stop(ctl, DaemonStop::new()).await?;
             show(ctl, Some(&launch::start(paths).await?.1))
         }

@@ -71,6 +71,7 @@ async fn install(ctl: &Ctl, stopping: &Stopping) -> Result<()> {
     units::check_ours(&folder)?;
     systemctl(&["daemon-reload"]).await.context("your systemd does not answer, so nothing was installed")?;
     stopping.check(ctl).await?;
+    launch::check_settings().await?;
     let installed = units::installed(&folder);
     if !installed.is_empty() {
         systemctl(&[&["stop"], &installed[..]].concat()).await?;
