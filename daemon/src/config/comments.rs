@@ -1,7 +1,9 @@
 //! Keeps the comments of a settings file where their writer put them, in the edits that would drop or displace them.
 
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 use toml_edit::{Array, DocumentMut, RawString, Value};
+
+use crate::log::compare::edits;
 
 /// The text after a key was added. A file's heading stays at its top, and its last comments stay with their table.
 pub(super) fn after_adding(before: &DocumentMut, after: &DocumentMut) -> String {
@@ -26,8 +28,9 @@ pub(super) fn after_adding(before: &DocumentMut, after: &DocumentMut) -> String 
 /// The text after a key was removed, with the lines of comments that went with it put back.
 pub(super) fn after_removing(before: &DocumentMut, after: &DocumentMut) -> String {
     let (old, new) = (before.to_string(), after.to_string());
-    let diff = TextDiff::from_lines(&old, &new);
-    let kept = diff.iter_all_changes().filter(|line| line.tag() != ChangeTag::Delete || is_remark(line.value()));
+    let [old, new]: [Vec<&str>; 2] = [&old, &new].map(|text| text.split_inclusive('\n').collect());
+    let lines = edits(&old, &new).into_iter().flat_map(|step| step.iter_changes(&old, &new));
+    let kept = lines.filter(|line| line.tag() != ChangeTag::Delete || is_remark(line.value()));
     kept.map(|line| line.value()).collect()
 }
 

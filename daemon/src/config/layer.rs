@@ -147,8 +147,7 @@ fn nearest<'a>(known: &'a Value, path: &[String]) -> Option<&'a str> {
     let (key, above) = path.split_last()?;
     let table = above.iter().try_fold(known, |value, step| value.get(step))?.as_object()?;
     let keys: Vec<_> = table.keys().map(String::as_str).collect();
-    let close = similar::get_close_matches(key.as_str(), &keys, 1, 0.7).pop()?;
-    table.keys().map(String::as_str).find(|key| *key == close)
+    crate::log::compare::closest(key, &keys, 0.7)
 }
 
 fn steps(path: &serde_ignored::Path) -> Vec<String> {

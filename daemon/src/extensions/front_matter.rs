@@ -56,7 +56,7 @@ impl Definition<'_> {
         let mut definition = Definition { document, file, source, problems: Vec::new() };
         for key in keys.iter().filter(|key| !known_keys.iter().any(|known| is_same_key(known, key))) {
             // Other programs add keys with each release, so only what looks like a slip is worth a warning.
-            match similar::get_close_matches(key.as_str(), known_keys, 1, 0.8).pop() {
+            match crate::log::compare::closest(key, known_keys, 0.8) {
                 Some(near) => {
                     definition.report(Severity::Warning, key, &format!("unknown key, ignored; did you mean `{near}`?"))
                 }

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod call;
+pub(crate) mod compare;
 mod conversation;
 mod entry;
 mod fault;

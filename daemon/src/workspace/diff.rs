@@ -1,15 +1,15 @@
 //! Describes the change of one file as a unified diff.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use agentd_protocol::tool::{Change, ChangeKind};
-use similar::{DiffTag, TextDiff};
+use similar::udiff::UnifiedHunkHeader;
+use similar::{DiffTag, group_diff_ops};
 
 use super::text::{Text, clip};
+use crate::log::compare::edits;
 
-/// After this long a comparison settles for a correct diff that is not the shortest.
-pub(super) const PATIENCE: Duration = Duration::from_millis(500);
+const CONTEXT_LINES: usize = 3;
 const MAX_DIFF_BYTES: usize = 256 << 10;
 const MAX_LINE_BYTES: usize = 4 << 10;
 
@@ -27,11 +27,22 @@ pub(crate) fn between(path: PathBuf, before: Option<&[u8]>, after: Option<&[u8]>
     // A lone carriage return ends no line for git or patch.
     let (old, new): (Vec<&str>, Vec<&str>) =
         (old.content.split_inclusive('\n').collect(), new.content.split_inclusive('\n').collect());
-    let diff = TextDiff::configure().timeout(PATIENCE).newline_terminated(true).diff_slices(&old, &new);
-    let changed = || diff.ops().iter().filter(|op| op.tag() != DiffTag::Equal);
+    let steps = edits(&old, &new);
+    let changed = || steps.iter().filter(|op| op.tag() != DiffTag::Equal);
     let added: usize = changed().map(|op| op.new_range().len()).sum();
     let removed: usize = changed().map(|op| op.old_range().len()).sum();
-    let text = diff.unified_diff().header(&label("a", &path, before), &label("b", &path, after)).to_string();
+    let mut text = String::new();
+    for hunk in group_diff_ops(steps, CONTEXT_LINES).iter().filter(|hunk| !hunk.is_empty()) {
+        if text.is_empty() {
+            text = format!("--- {}\n+++ {}\n", label("a", &path, before), label("b", &path, after));
+        }
+        text += &format!("{}\n", UnifiedHunkHeader::new(hunk));
+        for line in hunk.iter().flat_map(|step| step.iter_changes(&old, &new)) {
+            let (sign, line): (_, &str) = (line.tag(), line.value());
+            let end = if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            text += &format!("{sign}{line}{end}");
+        }
+    }
     Change::new(path, kind, bounded(&text)).added(added as u32).removed(removed as u32)
 }
 
@@ -70,6 +81,8 @@ mod tests {
             "--- a/x.txt\n+++ b/x.txt\n@@ -1,2 +1,3 @@\n a\n-b\n+c\n+d\n\\ No newline at end of file\n"
         );
         assert_eq!((change.kind, change.added, change.removed), (ChangeKind::Modified, 2, 1));
+        assert!(between("x".into(), None, Some(b"a\r")).diff.ends_with("+a\r\n\\ No newline at end of file\n"));
+        assert_eq!(between("x".into(), Some(b"a\n"), Some(b"a\n")).diff, "");
         assert!(between("x".into(), None, Some(b"a\n")).diff.starts_with("--- /dev/null\n+++ b/x\n"));
         assert_eq!(between("x".into(), Some(b"\0"), None), Change::new("x", ChangeKind::Deleted, ""));
     }

@@ -104,7 +104,7 @@ impl SkillGuide {
             return Err(Fault::invalid(format!("/{name} is broken: {problem}")));
         }
         let names: Vec<_> = catalogue.skills.values().map(Skill::short_name).collect();
-        if let Some(near) = similar::get_close_matches(name, &names, 1, 0.75).pop() {
+        if let Some(near) = crate::log::compare::closest(name, &names, 0.75) {
             scope.append(Warning::new(format!("There is no /{name}, so it is sent as text. Did you mean /{near}?")));
         }
         Ok(None)

@@ -1,12 +1,11 @@
 //! Builds the text that replaces a match: lines that the edit leaves alone keep the file's own bytes.
 
 use std::ops::Range;
-use std::time::Instant;
 
-use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+use similar::DiffTag;
 
 use super::indent::Indents;
-use crate::workspace::diff::PATIENCE;
+use crate::log::compare::edits;
 
 /// What to put in place of `text[range]`, which has the same lines as `old`. New lines end as their neighbours do.
 pub(super) fn replacement(text: &str, range: Range<usize>, old: &str, new: &str, indents: Option<&Indents>) -> String {
@@ -17,7 +16,7 @@ pub(super) fn replacement(text: &str, range: Range<usize>, old: &str, new: &str,
     let old: Vec<&str> = old.split('\n').collect();
     let new: Vec<&str> = new.split('\n').collect();
     let mut result = String::new();
-    for op in capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + PATIENCE)) {
+    for op in edits(&old, &new) {
         let (tag, old_lines, new_lines) = op.as_tag_tuple();
         for (step, index) in new_lines.enumerate() {
             let neighbour = (old_lines.start + step).min(old_lines.end.saturating_sub(1));
