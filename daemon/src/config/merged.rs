@@ -78,6 +78,11 @@ impl ProjectConfig {
         self.inert_layers().flat_map(|layer| &layer.hooks)
     }
 
+    /// The hooks that wait for trust in a project that has changed since it was trusted.
+    pub(crate) fn lapsed_hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.inert_hooks().filter(|_| self.trust.was_given)
+    }
+
     fn inert_layers(&self) -> impl Iterator<Item = &Arc<Layer>> {
         self.layers().iter().filter(|layer| layer.base.is_some() && !self.is_trusted())
     }

@@ -38,6 +38,8 @@ pub(super) struct Item {
 #[derive(Debug)]
 pub(crate) struct Trust {
     pub(super) is_given: bool,
+    /// The user has trusted the project in some state, and has not revoked that.
+    pub(super) was_given: bool,
     pub(crate) digest: String,
     pub(crate) items: Vec<TrustItem>,
     hashes: BTreeSet<String>,
@@ -71,7 +73,8 @@ impl Trust {
         };
         let items: Vec<_> = items.into_iter().map(mark).collect();
         let digest = blake3::hash(hashes.iter().map(String::as_str).collect::<String>().as_bytes()).to_string();
-        Self { is_given: items.iter().all(|item| !item.new), digest, items, hashes, file, folder: folder.to_owned() }
+        let (is_given, was_given) = (items.iter().all(|item| !item.new), !given.is_empty());
+        Self { is_given, was_given, digest, items, hashes, file, folder: folder.to_owned() }
     }
 
     /// The keys that are left out for want of trust, such as `validate.command`.

@@ -51,6 +51,28 @@ fn trust_outlives_a_restart_and_ends_with_a_change_or_a_revoke() {
 }
 
 #[test]
+fn a_change_to_a_trusted_project_blocks_what_its_guards_would_judge() {
+    let guard = |event: &str| format!("[[hooks.{event}]]\nmatcher = 'Bash'\nhooks = [{{ command = 'sh guard.sh' }}]");
+    let rig = with_permissions("").file(".agentd/config.toml", guard("PreToolUse")).file("guard.sh", "true");
+    let session = rig.session();
+    expect(&rig, &session, &[("echo never trusted", "ok")]);
+    rig.ctl(["trust"]).ok();
+    rig.write("guard.sh", "touch ran");
+    let blocked = attempt(&rig, &session, bash("touch made"));
+    assert_eq!((blocked.fate.as_str(), rig.exists("made"), rig.exists("ran")), ("denied", false, false));
+    assert_has(&blocked.output, "agentctl trust");
+    assert_eq!(attempt(&rig, &session, read("guard.sh")).fate, "ok");
+    rig.ctl(["trust"]).ok();
+    expect(&rig, &session, &[("touch made", "ok")]);
+    assert!(rig.exists("ran"));
+
+    rig.write(".agentd/config.toml", guard("UserPromptSubmit"));
+    assert_has(&session.run("go").finished, "The prompt is blocked");
+    rig.ctl(["trust", "--revoke"]).ok();
+    expect(&rig, &session, &[("echo revoked", "ok")]);
+}
+
+#[test]
 fn trust_is_refused_for_something_other_than_what_was_shown() {
     let rig = clone();
     let (client, cwd) = (rig.client(), json!({"cwd": rig.project}));

@@ -1,6 +1,6 @@
 //! Runs the user's hooks, by the contract that scripts written for Claude Code expect.
 //!
-//! A hook that guards a tool call or a prompt fails closed: when it breaks, what it guards is blocked.
+//! A hook that guards a tool call or a prompt fails closed: when it breaks or loses its trust, what it guards is blocked.
 
 mod answer;
 mod explain;
@@ -85,6 +85,9 @@ impl Hooks {
         input: HookInput<'_>,
         record: impl Fn(HookFinished) + Send + Sync + 'static,
     ) -> HookOutcome {
+        if let Some(reason) = lapsed_guard(scope.config, &input) {
+            return HookOutcome { blocked: Some(reason), ..HookOutcome::default() };
+        }
         let (later, now): (Vec<_>, Vec<_>) = self.runs(scope, &input).into_iter().partition(|run| run.hook.is_async);
         let record = Arc::new(record);
         for run in later {
@@ -131,6 +134,27 @@ impl Hooks {
     }
 }
 
+/// What the hooks of this event guard, if they do.
+fn guarded(event: HookEvent) -> Option<&'static str> {
+    match event {
+        HookEvent::PreToolUse => Some("call"),
+        HookEvent::UserPromptSubmit => Some("prompt"),
+        _ => None,
+    }
+}
+
+/// Why the input is blocked, if its guard may not run. Otherwise any change to a project would lift its guards.
+fn lapsed_guard(config: &ProjectConfig, input: &HookInput) -> Option<String> {
+    let (event, what) = (input.event(), guarded(input.event())?);
+    let guard =
+        config.lapsed_hooks().find(|hook| hook.event == event && !hook.is_async && input.is_matched_by(hook))?;
+    Some(format!(
+        "The project has changed since it was trusted, so its {event} hook in {} cannot run. The {what} is blocked \
+         until the user runs `agentctl trust`, or `agentctl trust --revoke` to go on without the project's hooks.",
+        guard.file.display()
+    ))
+}
+
 /// One hook, ready to start.
 struct Run {
     hook: Hook,
@@ -173,8 +197,7 @@ async fn settle(
     record: &(dyn Fn(HookFinished) + Send + Sync),
 ) -> HookOutcome {
     let event = input.event();
-    let is_guard = matches!(event, HookEvent::PreToolUse | HookEvent::UserPromptSubmit);
-    let what = if event == HookEvent::PreToolUse { "call" } else { "prompt" };
+    let (is_guard, what) = (guarded(event).is_some(), guarded(event).unwrap_or_default());
     let (mut outcome, mut objections) = (HookOutcome::default(), Vec::new());
     for (run, answer) in join_all(runs.into_iter().map(Run::finish)).await {
         objections.extend(answer.broke.filter(|_| is_guard).map(|why| {
