@@ -55,7 +55,7 @@ impl<T: Send + Sync + 'static> Shared<T> {
 
     /// Deletes the folder of `key`. It blocks.
     pub(super) fn delete(&self, key: &str) {
-        remove(&self.path(key));
+        _ = remove_tree(&self.path(key));
     }
 
     async fn release_when_unused(self: Arc<Self>, name: String) {
@@ -87,7 +87,7 @@ impl<T: Send + Sync + 'static> Shared<T> {
             let age = entry.metadata().and_then(|about| about.modified()).ok().and_then(|time| time.elapsed().ok());
             let is_live = || self.live.lock().values.contains_key(&*entry.file_name().to_string_lossy());
             if age.is_some_and(|age| age > self.lifetime) && !is_live() {
-                remove(&entry.path());
+                _ = remove_tree(&entry.path());
             }
         }
     }
@@ -105,12 +105,15 @@ pub(super) fn use_now(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// Deletes a tree, including folders that their maker left read-only.
-pub(super) fn remove(folder: &Path) {
-    if std::fs::remove_dir_all(folder).is_ok() || !folder.symlink_metadata().is_ok_and(|about| about.is_dir()) {
-        return;
+/// Deletes a tree if it exists, including folders that their maker left read-only. It blocks.
+pub(crate) fn remove_tree(folder: &Path) -> io::Result<()> {
+    match std::fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(_) if folder.symlink_metadata().is_ok_and(|about| about.is_dir()) => {
+            _ = std::fs::set_permissions(folder, Permissions::from_mode(0o700));
+            folder.read_dir()?.flatten().for_each(|entry| _ = remove_tree(&entry.path()));
+            std::fs::remove_dir_all(folder)
+        }
+        removed => removed,
     }
-    let _ = std::fs::set_permissions(folder, Permissions::from_mode(0o700));
-    folder.read_dir().into_iter().flatten().flatten().for_each(|entry| remove(&entry.path()));
-    let _ = std::fs::remove_dir_all(folder);
 }

@@ -30,6 +30,7 @@ use tokio::net::unix::pipe;
 
 pub(crate) use self::capture::Capture;
 pub(crate) use self::credentials::credential_places;
+pub(crate) use self::folders::remove_tree;
 use self::folders::{DAY, Shared};
 pub(crate) use self::git::git;
 pub(crate) use self::grant::{Abilities, Confinement, Grant, Sandbox};

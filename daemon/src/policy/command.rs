@@ -22,22 +22,22 @@ impl Policy {
         let script = Script::parse(text, cwd, &self.paths.home);
         let has_file_rules = self.places().restrictions().next().is_some();
         let parts: Vec<_> = script.parts.iter().map(|part| (part, usage(part, has_file_rules))).collect();
-        let line = Line { policy: self, text: text.trim() };
-        let (grant, mut verdicts) = line.grant(&parts, needs);
-        let is_left_to_sandbox = self.mode == PermissionMode::Auto && self.is_sandboxed() && grant == Grant::default();
+        let plain = Line { policy: self, text: text.trim(), granted: Grant::default() };
+        let (granted, mut verdicts) = plain.grant(&parts, needs);
+        let line = Line { granted, ..plain };
 
         verdicts.extend(line.restricted(&[line.text.to_owned()]));
         for (part, usage) in &parts {
             verdicts.extend(line.restricted(&disguises(part)));
-            let reads = line.files(part, usage, self.is_sandboxed() && !grant.unconfined, &mut verdicts);
+            let reads = line.files(part, usage, &mut verdicts);
             if part.role == Role::Judged {
-                verdicts.push(line.part(part, reads, is_left_to_sandbox, grant != Grant::default()));
+                verdicts.push(line.part(part, reads));
             }
         }
         for redirect in &script.redirects {
-            line.redirect(redirect, is_left_to_sandbox, &mut verdicts);
+            line.redirect(redirect, &mut verdicts);
         }
-        verdicts.extend(script.doubt.map(|doubt| line.doubt(doubt, is_left_to_sandbox)));
+        verdicts.extend(script.doubt.map(|doubt| line.doubt(doubt)));
 
         let may_write = || {
             let is_active = |(part, usage): &(&Part, Usage)| part.role == Role::Judged && !usage.is_read_only;
@@ -47,7 +47,7 @@ impl Policy {
             let reason = format!("{PLACEHOLDER} stands for a secret, and must not take its place; use the variable");
             verdicts.push(Verdict::deny(ReasonCode::Protected, reason));
         }
-        Verdict { grant, ..Verdict::strictest(verdicts) }
+        Verdict { grant: line.granted, ..Verdict::strictest(verdicts) }
     }
 }
 
@@ -55,9 +55,23 @@ impl Policy {
 pub(super) struct Line<'a> {
     pub(super) policy: &'a Policy,
     text: &'a str,
+    /// What it gets beyond the plain sandbox.
+    granted: Grant,
 }
 
 impl Line<'_> {
+    fn has_grant(&self) -> bool {
+        self.granted != Grant::default()
+    }
+
+    fn is_left_to_sandbox(&self) -> bool {
+        self.policy.mode == PermissionMode::Auto && self.policy.is_sandboxed() && !self.has_grant()
+    }
+
+    fn sandbox(&self) -> Confinement {
+        if self.policy.is_sandboxed() && !self.granted.unconfined { self.policy.sandbox } else { Confinement::None }
+    }
+
     fn restricted(&self, spellings: &[String]) -> Option<Verdict> {
         self.command_rules().take_while(|(rule, _)| rule.ruling != Ruling::Allow).find_map(|(rule, pattern)| {
             let spelling = spellings.iter().find(|spelling| pattern.matches(spelling))?;
@@ -66,7 +80,7 @@ impl Line<'_> {
     }
 
     /// Adds the word of deny and ask rules on the part's files. If it is read-only, gives the verdict on its reads.
-    fn files(&self, part: &Part, usage: &Usage, is_confined: bool, verdicts: &mut Vec<Verdict>) -> Option<Verdict> {
+    fn files(&self, part: &Part, usage: &Usage, verdicts: &mut Vec<Verdict>) -> Option<Verdict> {
         let policy = self.policy;
         let mut reads = Vec::new();
         if !usage.is_read_only && policy.places().restrictions().next().is_none() {
@@ -89,7 +103,7 @@ impl Line<'_> {
                     _ => verdicts.extend(policy.restricted(Use::Read, &file)),
                 }
                 if let Touch::Searches(reach) = touch {
-                    match policy.searched(&file, *reach, is_confined) {
+                    match policy.searched(&file, *reach, self.sandbox()) {
                         Search::Clear => {}
                         Search::Meets(restriction) => verdicts.push(restriction),
                         Search::TooLarge => {
@@ -106,16 +120,18 @@ impl Line<'_> {
         usage.is_read_only.then(|| Verdict::strictest(reads))
     }
 
-    fn part(&self, part: &Part, reads: Option<Verdict>, is_left_to_sandbox: bool, has_grant: bool) -> Verdict {
+    fn part(&self, part: &Part, reads: Option<Verdict>) -> Verdict {
         let (mode, name) = (self.policy.mode, quote(&part.text()));
         match (reads, self.allowing(part).next()) {
             (Some(reads), _) if reads.decision == Ruling::Allow => reads,
             (None, _) if mode == PermissionMode::Plan => Verdict::not_in_plan(&name),
             (_, Some((rule, _))) => Verdict::by_rule(rule, &name),
-            _ if is_left_to_sandbox => sandboxed(),
+            _ if self.is_left_to_sandbox() => sandboxed(),
             (Some(reads), None) => reads,
             // Its access is judged, and with that the part itself.
-            (None, None) if mode == PermissionMode::Auto && has_grant && self.is_granted_anything(part) => sandboxed(),
+            (None, None) if mode == PermissionMode::Auto && self.has_grant() && self.is_granted_anything(part) => {
+                sandboxed()
+            }
             (None, None) => {
                 let verdict = if mode == PermissionMode::Auto && !self.policy.is_sandboxed() {
                     Verdict::ask(ReasonCode::NoSandbox, format!("this machine has no sandbox to confine {name}"))
@@ -127,7 +143,7 @@ impl Line<'_> {
         }
     }
 
-    fn redirect(&self, redirect: &Redirect, is_left_to_sandbox: bool, verdicts: &mut Vec<Verdict>) {
+    fn redirect(&self, redirect: &Redirect, verdicts: &mut Vec<Verdict>) {
         let policy = self.policy;
         let purpose = if redirect.writes { Use::Write } else { Use::Read };
         let targets = expand_globs(std::slice::from_ref(&redirect.target), &redirect.folders);
@@ -147,14 +163,16 @@ impl Line<'_> {
             verdicts.push(match self.allowing_whole() {
                 _ if verdict.decision != Ruling::Ask => verdict,
                 // Without namespaces the sandbox cannot keep a command from such files.
-                _ if is_left_to_sandbox && (!is_protected || policy.sandbox == Confinement::Namespaces) => sandboxed(),
+                _ if self.is_left_to_sandbox() && (!is_protected || policy.sandbox == Confinement::Namespaces) => {
+                    sandboxed()
+                }
                 Some(rule) if !is_protected => Verdict::by_rule(rule, &quote(self.text)),
                 _ => verdict,
             });
         }
     }
 
-    fn doubt(&self, doubt: Doubt, is_left_to_sandbox: bool) -> Verdict {
+    fn doubt(&self, doubt: Doubt) -> Verdict {
         let is_restricted = self.command_rules().any(|(rule, _)| rule.ruling != Ruling::Allow);
         let may_slip_by = doubt == Doubt::Syntax || (doubt == Doubt::Hidden && is_restricted);
         let rule = self.allowing_whole();
@@ -162,7 +180,7 @@ impl Line<'_> {
         match rule.filter(|rule| is_exact(rule) || !is_restricted || doubt == Doubt::Construct) {
             _ if self.policy.mode == PermissionMode::Plan => Verdict::not_in_plan(&quote(self.text)),
             Some(rule) => Verdict::by_rule(rule, &quote(self.text)),
-            None if is_left_to_sandbox && !may_slip_by => sandboxed(),
+            None if self.is_left_to_sandbox() && !may_slip_by => sandboxed(),
             None => {
                 let reason = match doubt {
                     Doubt::Syntax => "the command does not parse, so its parts cannot be judged",

@@ -3,7 +3,7 @@
 use agentd_protocol::Paths;
 use agentd_protocol::permission::{PermissionCheck, PermissionChecked, PermissionRule, Permissions};
 
-use super::{Access, Origin, Policy, Stance, Subject, check_rules, grants};
+use super::{Access, Origin, Policy, Stance, Subject, absolute, check_rules, grants};
 use crate::config::ProjectConfig;
 use crate::exec::{Confinement, Grant, MAX_COMMAND_BYTES};
 use crate::log::{Fault, within};
@@ -48,7 +48,7 @@ pub(crate) fn check(
 /// The tool that a question is about, and what its call would declare.
 fn call<'a>(question: &'a PermissionCheck, paths: &Paths) -> Result<(&'a str, Option<Access>), Fault> {
     let PermissionCheck { cwd, tool, target, .. } = question;
-    let path = || target.strip_prefix("~/").map_or_else(|| cwd.join(target), |rest| paths.home.join(rest));
+    let path = || absolute(target, cwd, &paths.home);
     let (name, access) = match tool.to_ascii_lowercase().as_str() {
         "bash" => ("bash", Access::Command { text: target.clone(), cwd: cwd.clone(), needs: Grant::default() }),
         "read" | "read_file" => ("read_file", Access::Read(path())),

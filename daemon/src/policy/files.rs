@@ -142,7 +142,7 @@ impl Policy {
     }
 
     /// Whether a command that reads all under a folder would meet a file of a deny or ask rule.
-    pub(super) fn searched(&self, folder: &File, reach: Reach, is_confined: bool) -> Search {
+    pub(super) fn searched(&self, folder: &File, reach: Reach, sandbox: Confinement) -> Search {
         let places = self.places();
         let may_match = |rule: &PathRule| {
             let start = &rule.start.real;
@@ -152,8 +152,7 @@ impl Policy {
         if !places.read_restrictions().any(may_match) || !folder.real.is_dir() {
             return Search::Clear;
         }
-        let hidden =
-            if is_confined && self.sandbox == Confinement::Namespaces { self.unreadable() } else { Vec::new() };
+        let hidden = if sandbox == Confinement::Namespaces { self.unreadable() } else { Vec::new() };
         let mut walk = ignore::WalkBuilder::new(&folder.real);
         walk.standard_filters(reach != Reach::Everything).hidden(reach == Reach::Visible);
         walk.filter_entry(move |entry| entry.file_name() != ".git" && !hidden.iter().any(|path| path == entry.path()));

@@ -28,7 +28,7 @@ use agentd_protocol::session::PermissionMode;
 pub(crate) use self::access::{Access, Origin};
 pub(crate) use self::explain::{check, list};
 use self::path::{Places, Use};
-pub(crate) use self::path::{resolve, tidy};
+pub(crate) use self::path::{absolute, resolve, tidy};
 pub(crate) use self::reach::{Reach, hides_a_command, reach};
 pub(crate) use self::remember::remember;
 pub(crate) use self::secrets::{PLACEHOLDER, Secrets, without_keys};

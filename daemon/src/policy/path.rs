@@ -60,12 +60,10 @@ impl Places {
     pub(super) fn of(policy: &Policy) -> Self {
         let Policy { root, paths, .. } = policy;
         let home = resolve(&paths.home);
-        let place =
-            |base: &Path, path: &Path| path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| home.join(rest));
         let path_rule = |rule: &Arc<Rule>| {
             let (Target::Read(pattern) | Target::Edit(pattern)) = &rule.target else { return None };
             let start = pattern.as_ref().map_or(Path::new("/"), |pattern| &pattern.start);
-            let start = File::at(&place(rule.base.as_deref().unwrap_or(root), start));
+            let start = File::at(&absolute(start, rule.base.as_deref().unwrap_or(root), &home));
             let name = pattern.as_ref().and_then(|pattern| pattern.floating.as_ref());
             let nearest = name.and_then(|name| start.real.join(name).canonicalize().ok());
             Some(PathRule { rule: rule.clone(), start, nearest })
@@ -74,7 +72,7 @@ impl Places {
         let additional = policy.settings.permissions.additional_directories.iter();
         Self {
             root: root.clone(),
-            additional: additional.map(|folder| resolve(&place(root, folder))).collect(),
+            additional: additional.map(|folder| resolve(&absolute(folder, root, &home))).collect(),
             readable: policy.readable.iter().map(|folder| resolve(folder)).collect(),
             http_token: resolve(&paths.http_token_file()),
             private: own.into_iter().chain(credential_places(&home)).collect(),
@@ -164,6 +162,11 @@ impl PathRule {
     fn matches_rest(&self, rest: &Path) -> bool {
         self.pattern().is_none_or(|pattern| pattern.matches(rest))
     }
+}
+
+/// The path from `home` if it starts with `~`, and otherwise from `base`.
+pub(crate) fn absolute(path: impl AsRef<Path>, base: &Path, home: &Path) -> PathBuf {
+    path.as_ref().strip_prefix("~").map_or_else(|_| base.join(&path), |rest| home.join(rest))
 }
 
 /// The real path of an absolute one, which need not exist. A link that leads nowhere yet is followed too.

@@ -51,7 +51,7 @@ impl Verdict {
     }
 
     pub(super) fn not_in_plan(what: &str) -> Self {
-        Self::deny(ReasonCode::Mode, format!("plan mode changes nothing, and {what} could"))
+        Self::deny(ReasonCode::Mode, format!("plan mode only reads, so it does not allow {what}"))
     }
 
     pub(super) fn by_rule(rule: &Rule, what: &str) -> Self {

@@ -12,7 +12,7 @@ use agentd_protocol::Env;
 
 use super::layout::{Layout, View, real};
 use super::namespaces::{Mounts, Overlay, Users};
-use crate::exec::folders;
+use crate::exec::{Grant, folders};
 
 struct Cache {
     name: &'static str,
@@ -71,7 +71,7 @@ impl Caches {
     }
 
     /// Puts the caches in a command's layout and environment.
-    pub(super) fn apply(&self, layout: &mut Layout, env: &mut Env, home: &Path, has_network: bool) {
+    pub(super) fn apply(&self, layout: &mut Layout, env: &mut Env, home: &Path, grant: &Grant) {
         let separate = self.folder.join("separate");
         for cache in &CACHES {
             let location = cache.location(home, env);
@@ -86,7 +86,7 @@ impl Caches {
             }
             let own = separate.join(cache.name);
             let users_will_do =
-                existing.is_some() && !has_network && cache.downloads.is_some_and(|it| !own.join(it).exists());
+                existing.is_some() && !grant.network && cache.downloads.is_some_and(|it| !own.join(it).exists());
             if let Some(variable) = cache.variable.filter(|_| !users_will_do) {
                 for name in cache.settings.iter().filter(|name| location.join(name).exists()) {
                     // These fail when an earlier command has made them.
@@ -116,7 +116,7 @@ impl Cache {
 fn prepare_layer(lower: PathBuf, folder: &Path) -> io::Result<Overlay> {
     let [changes, work, target] = ["changes", "work", "mount"].map(|name| folder.join(name));
     // A volatile mount spares its unmount a sync of the whole disk, and leaves a note here that bars the next one.
-    folders::remove(&work.join("work"));
+    _ = folders::remove_tree(&work.join("work"));
     for path in [&changes, &work, &target] {
         std::fs::create_dir_all(path)?;
     }

@@ -9,6 +9,7 @@ use landlock::{ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, Scope};
 
 use super::layout::{Layout, View};
 use super::namespaces::open;
+use crate::exec::Grant;
 use crate::exec::child::{Failure, check};
 use crate::exec::launch::c_string;
 
@@ -43,10 +44,10 @@ struct PathBeneath {
 
 impl Rules {
     /// For a command whose mounts already hide what it may not read.
-    pub(super) fn beside_mounts(abi: ABI, layout: &Layout, has_host_network: bool) -> io::Result<Self> {
+    pub(super) fn beside_mounts(abi: ABI, layout: &Layout, grant: &Grant) -> io::Result<Self> {
         let write = writing(abi);
         // A network of its own has only the session's abstract sockets, which its commands share.
-        let scopes = if has_host_network { Scope::from_all(abi) } else { Scope::from_all(abi) & Scope::Signal };
+        let scopes = if grant.network { Scope::from_all(abi) } else { Scope::from_all(abi) & Scope::Signal };
         let writable =
             layout.entries().filter(|(_, view)| matches!(view, View::Writable | View::Temporary(_) | View::Cache(_)));
         let paths = writable.map(|(path, _)| path).chain(DEVICES.iter().chain(&TERMINALS).map(Path::new));

@@ -115,7 +115,7 @@ impl Sandboxes {
         if users.is_some() {
             layout.protect(sandbox);
         }
-        caches.apply(&mut layout, env, &home, has_host_network);
+        caches.apply(&mut layout, env, &home, &sandbox.grant);
         let (namespaces, rules, refuse);
         if let Some(users) = users {
             layout.make_private(sandbox, &session.temporary, &self.paths, env);
@@ -130,7 +130,7 @@ impl Sandboxes {
             env.insert("TMPDIR".into(), "/tmp".into());
             namespaces = Some((users, mounts::Plan::new(&layout)?));
             // The first version forbids every move between folders, which builds cannot do without.
-            rules = (abi >= ABI::V2).then(|| Rules::beside_mounts(abi, &layout, has_host_network)).transpose()?;
+            rules = (abi >= ABI::V2).then(|| Rules::beside_mounts(abi, &layout, &sandbox.grant)).transpose()?;
             refuse = Refuse::default();
         } else {
             layout.set(session.temporary.clone(), View::Writable);

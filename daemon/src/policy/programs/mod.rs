@@ -58,6 +58,6 @@ pub(super) fn is_system_program(program: &Word) -> bool {
 }
 
 /// Whether a list of names with spaces between them holds this one.
-fn lists(list: &str, name: &str) -> bool {
+pub(super) fn lists(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|listed| listed == name)
 }

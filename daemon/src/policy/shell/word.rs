@@ -6,6 +6,7 @@ use globset::Glob;
 use tree_sitter::Node;
 
 use super::Folders;
+use crate::policy::programs::lists;
 
 /// How many entries of folders one glob may look at.
 const MOST_ENTRIES: usize = 10_000;
@@ -136,7 +137,7 @@ pub(in crate::policy) fn is_harmless_variable(name: &str) -> bool {
     let is_scripts_own = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         && !name.ends_with("_proxy")
         && !name.contains("_config");
-    is_scripts_own || HARMLESS_VARIABLES.split_whitespace().any(|harmless| harmless == name)
+    is_scripts_own || lists(HARMLESS_VARIABLES, name)
 }
 
 /// Replaces each glob by the names that it matches now, in any of the folders.

@@ -1,7 +1,7 @@
 //! Finds the command inside one that only runs another, as `timeout 5 make` and `sh -c 'make'` do.
 
 use super::{Word, is_harmless_variable};
-use crate::policy::programs::{find_starts, is_system_program};
+use crate::policy::programs::{find_starts, is_system_program, lists};
 
 pub(super) struct Wrapped {
     pub(super) inner: Inner,
@@ -78,7 +78,6 @@ pub(super) fn unwrap(words: &[Word], listed: Option<&[Word]>) -> Option<Wrapped>
 
 impl Wrapper {
     fn unwrap(&self, arguments: &[Word], listed: Option<&[Word]>) -> Option<Wrapped> {
-        let lists = |list: &str, flag: &str| list.split(' ').any(|listed| listed == flag);
         let mut is_transparent = self.harmless.is_some();
         let mut placeholder = None;
         let mut rest = arguments.iter().peekable();

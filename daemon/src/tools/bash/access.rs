@@ -6,6 +6,7 @@ use agentd_protocol::Paths;
 
 use crate::exec::{Confinement, Grant, Sandbox};
 use crate::log::text::tail;
+use crate::policy::absolute;
 use crate::tools::tool::{Call, Scope, ToolError};
 
 const NEEDS_NETWORK: &str =
@@ -49,14 +50,15 @@ pub(super) async fn requested(words: &[String], cwd: &Path, paths: &Paths) -> Re
             "network" => grant.network = true,
             "git" => grant.git = true,
             "unconfined" => grant.unconfined = true,
-            path => grant
-                .writable
-                .push(tokio::fs::canonicalize(expand(Path::new(path), cwd, paths)).await.map_err(|_| {
-                ToolError(format!(
-                    "Cannot give access to {path:?}. Name network, git, unconfined, or a file or folder that exists; \
-                     for a new one, name the folder that will hold it."
-                ))
-            })?),
+            path => {
+                let real = tokio::fs::canonicalize(absolute(path, cwd, &paths.home)).await;
+                grant.writable.push(real.map_err(|_| {
+                    format!(
+                        "Cannot give access to {path:?}. Name network, git, unconfined, or a file or folder that \
+                         exists; for a new one, name the folder that will hold it."
+                    )
+                })?);
+            }
         }
     }
     Ok(grant)
@@ -69,7 +71,8 @@ pub(super) async fn sandbox(call: &Call, paths: &Paths) -> Result<Option<Sandbox
     }
     let (scope, policy) = (&call.scope, call.scope.policy.clone());
     let (project, settings) = (&scope.config.project, &scope.config.settings.sandbox);
-    let expand_all = |list: &[PathBuf]| list.iter().map(|path| expand(path, &project.root, paths)).collect::<Vec<_>>();
+    let expand_all =
+        |list: &[PathBuf]| list.iter().map(|path| absolute(path, &project.root, &paths.home)).collect::<Vec<_>>();
     let survey = move || (policy.unreadable(), policy.unwritable(), policy.writable_roots());
     let (unreadable, protected, trusted) = tokio::task::spawn_blocking(survey).await?;
     let mut hidden = [expand_all(&settings.hidden), unreadable].concat();
@@ -117,10 +120,6 @@ fn diagnose(output: &str, grant: &Grant, confinement: Confinement) -> Option<&'s
     } else {
         shows(&["permission denied"]).then_some(NEEDS_PATH)
     }
-}
-
-fn expand(path: &Path, base: &Path, paths: &Paths) -> PathBuf {
-    path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| paths.home.join(rest))
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use crate::log::compare::closest;
 use crate::policy::{self, Access};
 use crate::tools::{Intent, Scope, ToolError};
 use crate::workspace::shown;
@@ -22,11 +23,8 @@ pub(crate) struct Target {
 impl Target {
     /// It looks at the file system, so it blocks.
     pub(super) fn new(scope: &Scope, path: &str) -> Self {
-        let home = scope.env.get("HOME");
-        let spelt = match (Path::new(path).strip_prefix("~"), home) {
-            (Ok(rest), Some(home)) => scope.cwd.join(home).join(rest),
-            _ => scope.cwd.join(path),
-        };
+        let home = scope.cwd.join(scope.env.get("HOME").map_or("~", String::as_str));
+        let spelt = policy::absolute(path, &scope.cwd, &home);
         let path = policy::resolve(&spelt);
         Self { name: shown(&path, &scope.cwd).display().to_string(), spelt, path }
     }
@@ -57,7 +55,7 @@ impl Target {
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let wanted = self.path.file_name()?.to_str()?;
         let other_case = names.iter().copied().find(|name| name.eq_ignore_ascii_case(wanted));
-        let best = other_case.or_else(|| similar::get_close_matches(wanted, &names, 1, 0.85).pop())?;
+        let best = other_case.or_else(|| closest(wanted, &names, 0.85))?;
         Some(Path::new(&self.name).with_file_name(best).display().to_string())
     }
 }
