@@ -1,5 +1,6 @@
 //! The user's files: reading, searching and changing them without harm, and taking changes back.
 
+mod apply;
 mod branch;
 mod checkpoints;
 pub(crate) mod diff;

@@ -25,12 +25,20 @@ pub(crate) struct Merge {
 }
 
 /// A copy of the index, in which to stage the working tree unseen.
-struct ScratchIndex(TempDir);
+pub(super) struct ScratchIndex(TempDir);
 
 impl Repository {
     /// Runs git, and gives its output without the last newline.
     pub(crate) async fn git<S: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Result<String> {
-        text(self.output(arguments, &[]).await?)
+        self.git_with(arguments, &[]).await
+    }
+
+    pub(super) async fn git_with<S: AsRef<OsStr>>(
+        &self,
+        arguments: impl IntoIterator<Item = S>,
+        env: &[(&str, &Path)],
+    ) -> Result<String> {
+        text(self.output(arguments, env).await?)
     }
 
     /// The commit that a name stands for, if any.
@@ -99,27 +107,20 @@ impl Repository {
 
     /// The paths that differ between two commits or trees.
     pub(crate) async fn changed(&self, from: &str, to: &str) -> Result<Vec<PathBuf>> {
-        let output = self.output(["diff-tree", "-r", "--name-only", "--no-renames", "-z", from, to], &[]).await?;
-        let changed = paths(&output.stdout);
-        text(output).map(|_| changed)
+        self.compare(&["--name-only"], from, to).await
     }
 
     /// The files to which `commit` adds a conflict marker of [`replay`](Self::replay), compared with `base`.
     pub(crate) async fn unresolved(&self, commit: &str, base: &str) -> Result<Vec<PathBuf>> {
-        let marker = "-G^(<{7,}|>{7,}) [0-9a-f]{40}";
-        let output =
-            self.output(["diff-tree", "-r", "--name-only", "--no-renames", "-z", marker, base, commit], &[]).await?;
-        let marked = paths(&output.stdout);
-        text(output).map(|_| marked)
+        self.compare(&["--name-only", "-G^(<{7,}|>{7,}) [0-9a-f]{40}"], base, commit).await
     }
 
     /// The folders that `to` adds as repositories of their own. Git holds only a pointer to each, and none of its files.
     pub(crate) async fn nested(&self, from: &str, to: &str) -> Result<Vec<PathBuf>> {
-        let output = self.output(["diff-tree", "-r", "--raw", "--no-renames", "-z", from, to], &[]).await?;
-        let fields = paths(&output.stdout);
+        let fields = self.compare(&["--raw"], from, to).await?;
         let is_new = |modes: &str| !modes.starts_with(":160000") && modes.split(' ').nth(1) == Some("160000");
         let added = fields.chunks_exact(2).filter(|change| is_new(&change[0].to_string_lossy()));
-        text(output).map(|_| added.map(|change| change[1].clone()).collect())
+        Ok(added.map(|change| change[1].clone()).collect())
     }
 
     /// A patch that `git apply` takes, if the text in it is UTF-8.
@@ -134,33 +135,16 @@ impl Repository {
         Ok(self.0.join(self.git(["rev-parse", "--git-common-dir"]).await?))
     }
 
-    /// Merges the changes from `base` to `tip` into the working tree. Gives the paths that changed, or the conflicts,
-    /// with which nothing has. Applying the same changes twice does no harm.
-    pub(crate) async fn apply(&self, base: &str, tip: &str) -> Result<Result<Vec<PathBuf>, Vec<PathBuf>>> {
-        let (index, now) = self.stage().await?;
-        let Merge { tree: merged, conflicts } = self.replay(base, tip, &now).await?;
-        if !conflicts.is_empty() {
-            return Ok(Err(conflicts));
-        }
-        // Git would overwrite an ignored file without a word.
-        let added = self
-            .output(["diff-tree", "-r", "--name-only", "--no-renames", "--diff-filter=A", "-z", &now, &merged], &[])
-            .await?;
-        let mut in_the_way = Vec::new();
-        for path in paths(&added.stdout) {
-            if tokio::fs::symlink_metadata(self.0.join(&path)).await.is_ok_and(|file| !file.is_dir()) {
-                in_the_way.push(path);
-            }
-        }
-        if !in_the_way.is_empty() {
-            return Ok(Err(in_the_way));
-        }
-        text(self.output(["read-tree", "-m", "-u", &now, &merged], &[("GIT_INDEX_FILE", &index.file())]).await?)?;
-        Ok(Ok(self.changed(&now, &merged).await?))
+    /// The fields in which git lists the differences between two commits or trees.
+    pub(super) async fn compare(&self, options: &[&str], from: &str, to: &str) -> Result<Vec<PathBuf>> {
+        let arguments = [&["diff-tree", "-r", "--no-renames", "-z"], options, &[from, to]].concat();
+        let output = self.output(arguments, &[]).await?;
+        let fields = paths(&output.stdout);
+        text(output).map(|_| fields)
     }
 
     /// The working tree as a tree object.
-    async fn stage(&self) -> Result<(ScratchIndex, String)> {
+    pub(super) async fn stage(&self) -> Result<(ScratchIndex, String)> {
         let real = self.0.join(self.git(["rev-parse", "--git-path", "index"]).await?);
         let index = tokio::task::spawn_blocking(move || ScratchIndex::copy_of(&real)).await??;
         let file = index.file();
@@ -178,7 +162,7 @@ impl Repository {
             true => error.context("a folder is a git repository with no commit; commit in it, or add it to .gitignore"),
             false => error,
         })?;
-        let tree = text(self.output(["write-tree"], &env).await?)?;
+        let tree = self.git_with(["write-tree"], &env).await?;
         Ok((index, tree))
     }
 
@@ -205,7 +189,7 @@ impl ScratchIndex {
         Ok(index)
     }
 
-    fn file(&self) -> PathBuf {
+    pub(super) fn file(&self) -> PathBuf {
         self.0.path().join("index")
     }
 }

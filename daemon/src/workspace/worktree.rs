@@ -13,6 +13,7 @@ use tokio::sync::Mutex;
 
 use super::branch::WORKTREE_LIST;
 use super::{Branch, Repository};
+use crate::exec;
 
 /// Held while a worktree is made or removed, so that none is taken for half made meanwhile.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
@@ -187,10 +188,9 @@ async fn clear_folder(worktree: &Worktree) -> Result<()> {
 }
 
 async fn remove_folder(folder: &Path) -> Result<()> {
-    if tokio::fs::try_exists(folder).await? {
-        tokio::fs::remove_dir_all(folder).await.with_context(|| format!("cannot remove {}", folder.display()))?;
-    }
-    Ok(())
+    let owned = folder.to_owned();
+    let removed = tokio::task::spawn_blocking(move || exec::remove_tree(&owned)).await?;
+    removed.with_context(|| format!("cannot remove {}", folder.display()))
 }
 
 /// Copies files, never links: a link could lead back into the user's checkout.

@@ -1,5 +1,6 @@
 //! Replaces a file's content atomically, keeping its owner, mode, extended attributes and hard links.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
@@ -41,9 +42,17 @@ fn by_rename(folder: &Path, path: &Path, content: &[u8], old: Option<&Metadata>)
     }
     temp.as_file().sync_all()?;
     temp.persist(path)?;
-    // Some file systems cannot sync a folder, and the content is in place either way.
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+    sync_folder(folder);
     Ok(())
+}
+
+/// Some file systems cannot sync a folder, and its files are in place either way.
+pub(super) fn sync_folder(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+pub(super) fn is_temporary(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(TEMP_PREFIX.as_bytes())
 }
 
 fn copy_metadata(path: &Path, old: &Metadata, to: &File) -> io::Result<()> {

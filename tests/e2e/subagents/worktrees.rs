@@ -59,6 +59,71 @@ fn a_conflict_changes_nothing_and_keeps_the_work() {
 }
 
 #[test]
+fn applying_makes_every_kind_of_change_as_a_checkout_would() {
+    let work = r#"mv dir moved; ln -s moved dir; rm -r file link gone; mkdir -p file/in link; echo y > file/in/y
+                  echo z > link/x; chmod +x run; echo 2 > private; echo odd > "$(printf -- '-*\n\377')"; echo b > a.bat"#;
+    let rig = Rig::new([bash(work), say("done")]).file(".gitattributes", "*.bat eol=crlf\n");
+    rig.sh(
+        "mkdir -p dir/empty gone/deep kept; echo 1 | tee dir/x gone/deep/x kept/x file run private; ln -s kept link",
+    );
+    let rig = rig.git();
+    rig.sh("chmod 600 private; mkdir .git/.agentd-tmp-crashed");
+    rig.ctl(["run", "--worktree", "--mode", "bypassPermissions", "work"]).ok();
+    let tree = rig.sh(&format!("git clone -q . ../by-hand; cd ../by-hand; {work}; git add -A; git write-tree"));
+    rig.ctl(["session", "apply"]).ok();
+    assert_eq!(rig.sh("git add -A; git write-tree"), tree);
+    assert_eq!((rig.read("a.bat"), rig.read("dir/x"), rig.exists("gone")), ("b\r\n".into(), "1\n".into(), false));
+    assert_eq!(rig.sh("stat -c %a private; find . -name '.agentd-tmp-*'"), "600\n");
+}
+
+#[test]
+fn applying_overwrites_no_ignored_file() {
+    let work = "rm -r dir; mkdir above; echo agent | tee same dir above/x";
+    let rig = Rig::new([bash(work), say("done")]).file("dir/x", "x").git();
+    rig.ctl(["run", "--worktree", "--mode", "bypassPermissions", "work"]).ok();
+    rig.sh("git config core.excludesFile ../ignored; printf '/same\\n/above\\nmine\\n' > ../ignored");
+    rig.sh("echo user | tee same above dir/mine");
+    assert_has(rig.ctl(["session", "apply"]).exits(1).stdout, "conflicts in 3 files");
+    assert_eq!(rig.sh("cat same above dir/mine dir/x"), "user\nuser\nuser\nx");
+}
+
+#[test]
+fn applying_on_a_full_disk_leaves_every_file_whole_and_can_be_finished() {
+    // With git's own folder on another disk, the files are replaced one by one.
+    let apart = "echo \"gitdir: $PWD/.git\" > ../.git; mv ../.git";
+    for (copy, cause, small) in [("cp -a .git", "nothing was applied", "old"), (apart, "stopped at large", "new\n")] {
+        let work = "echo new > a; ln -s a b; yes | head -c 1000000 > large";
+        let mut rig = Rig::new([bash(work), say("done")]).file("a", "old").file("large", "old").git();
+        let disk = SmallDisk::new(&mut rig, 16);
+        let project = disk.data.with_file_name("project");
+        rig.sh(&format!("to='{}'; mkdir $to; cp a large $to; {copy} $to", project.display()));
+        rig.write(project.join("large"), "the user's");
+        rig.start_as(disk.agentd(&rig));
+        let cwd = rig.root.join("disk/project");
+        let session = rig.session_with(json!({"cwd": cwd, "worktree": true, "permissionMode": "bypassPermissions"}));
+        session.run("work").ok();
+
+        disk.fill(500_000);
+        assert_has(session.client.refused("session/apply", json!({"sessionId": session.id})), cause);
+        assert_eq!([rig.read(project.join("a")), rig.read(project.join("large"))], [small, "the user's"]);
+        assert_eq!(rig.sh(&format!("find '{}' . -name '.agentd-tmp-*'", project.display())), "");
+        disk.make_room();
+        session.call("session/apply", json!({}));
+        assert_eq!((rig.read(project.join("b")), rig.bytes(project.join("large")).len()), ("new\n".into(), 1_000_000));
+    }
+}
+
+#[test]
+fn a_worktree_is_removed_although_a_command_left_a_read_only_folder() {
+    let rig = Rig::new([bash("mkdir cache; echo x > cache/x; chmod 555 cache"), say("done")]).file("a", "").git();
+    // Root would pass over the mode.
+    rig.start_as(rig.program("unshare").args(["--map-user=1000", "--map-group=1000", "agentd"]));
+    rig.ctl(["run", "--worktree", "--mode", "bypassPermissions", "work"]).ok();
+    rig.ctl(["session", "apply"]).ok();
+    assert_no_worktree(&rig);
+}
+
+#[test]
 fn outside_git_a_worktree_is_refused_with_the_way_out() {
     assert_has(Rig::new([]).ctl(["run", "--worktree", "work"]).exits(2).stderr, "git init");
 }

@@ -1,9 +1,8 @@
 //! Lists a project's files and saves their contents, reading only those that changed since the last listing.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, Metadata};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -15,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::version::{Save, Version};
 use crate::workspace::walk::walker;
-use crate::workspace::write::TEMP_PREFIX;
+use crate::workspace::write::is_temporary;
 
 /// How far a file's times may lag the clock, where the file system keeps fractions of a second and where it does not.
 pub(super) const CLOCK_LAG: Duration = Duration::from_millis(20);
@@ -154,10 +153,6 @@ impl Stamp {
         let changed = Duration::new(seconds.max(0) as u64, nanos as u32);
         now.duration_since(UNIX_EPOCH).is_ok_and(|now| changed + lag < now)
     }
-}
-
-fn is_temporary(name: &OsStr) -> bool {
-    name.as_bytes().starts_with(TEMP_PREFIX.as_bytes())
 }
 
 fn sweep(path: &Path, metadata: &Metadata) {
