@@ -14,12 +14,13 @@ method! {
     "session/diff" => pub struct SessionDiff { session_id: SessionId } optional { turn_id: Option<TurnId> } -> Diff;
 
     /// Restores the files that a turn changed: the one named, or else the last that changed any and is not undone.
-    /// If one of them has changed since, it writes nothing and fails with the code for a conflict.
+    /// If one of them has changed since, or another branch is checked out, it writes nothing and fails with the code
+    /// for a conflict.
     "session/undo" => pub struct SessionUndo { session_id: SessionId } optional {
         turn_id: Option<TurnId>,
         /// Files and folders to leave as they are, absolute or relative to the session's folder.
         keep: Vec<PathBuf>,
-        /// Overwrite later changes too. A redo brings them back.
+        /// Overwrite later changes too, and on any branch. A redo brings them back.
         force: bool,
         /// Only say what would happen.
         preview: bool,

@@ -23,7 +23,7 @@ enum Verb {
     /// List the turns that changed files, the newest first
     List {
         /// The session [default: this folder's latest]
-        #[arg(long, short)]
+        #[arg(long, short, value_name = "ID")]
         session: Option<String>,
     },
     /// Show a turn's prompt and its diff
@@ -31,7 +31,7 @@ enum Verb {
         /// The turn, by the start of its id [default: the last that changed files]
         turn: Option<String>,
         /// The session [default: this folder's latest]
-        #[arg(long, short)]
+        #[arg(long, short, value_name = "ID")]
         session: Option<String>,
     },
     /// Put the files back as they were before a turn, undoing it and all later ones

@@ -24,7 +24,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "turn")]
     last: bool,
     /// The session [default: this folder's latest]
-    #[arg(long, short)]
+    #[arg(long, short, value_name = "ID")]
     session: Option<String>,
     /// List the files with their counts, without the lines
     #[arg(long)]
@@ -37,9 +37,10 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         true => Some(ctl.call(&CheckpointShow::new(&session)).await?.checkpoint.turn_id),
         false => args.turn.map(TurnId::from),
     };
-    ctl.report(&SessionDiff::new(session).turn_id(turn), |diff| {
+    ctl.report(&SessionDiff::new(&session).turn_id(turn), |diff| {
         if diff.changes.is_empty() {
-            note!("No changes.");
+            let id = human::id(session.as_str());
+            note!("No changes in session {id}. For another from `agentctl session list`, give --session ID.");
         }
         if args.stat { print_files(diff) } else { print_lines(diff) }
     })

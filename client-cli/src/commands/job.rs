@@ -18,7 +18,7 @@ enum Verb {
     /// List the jobs that run, and those that have ended in this folder's latest session
     List {
         /// List only this session's jobs
-        #[arg(long, value_name = "ID")]
+        #[arg(long, short, value_name = "ID")]
         session: Option<String>,
     },
     /// Print a job's output

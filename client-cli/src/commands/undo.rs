@@ -26,15 +26,15 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 pub(super) struct How {
     /// The session [default: this folder's latest]
-    #[arg(long, short)]
+    #[arg(long, short, value_name = "ID")]
     pub(super) session: Option<String>,
     /// Show the diff that would be applied, and write nothing
-    #[arg(long, short = 'n', visible_alias = "dry-run")]
+    #[arg(long = "dry-run", short = 'n', visible_alias = "preview")]
     pub(super) preview: bool,
     /// Leave this file or folder as it is (may be repeated)
     #[arg(long, value_name = "PATH")]
     keep: Vec<PathBuf>,
-    /// Also overwrite files that have changed since; `undo --redo` brings those changes back
+    /// Also overwrite files that have changed since, or on another branch; `undo --redo` brings them back
     #[arg(long, short)]
     pub(super) force: bool,
 }

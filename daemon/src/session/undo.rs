@@ -19,6 +19,8 @@ use crate::workspace::{Checkpoints, Kind, Record, Restore};
 const TITLE_BYTES: usize = 100;
 const MAX_PAGE: u32 = 100;
 const CONFLICTS_NAMED: usize = 20;
+const NOTHING_TO_UNDO: &str =
+    "no turn of this session has changes left to undo; for another from `agentctl session list`, give --session ID";
 
 /// Shows and takes back what sessions did to the files. Cheap to clone.
 #[derive(Clone)]
@@ -156,7 +158,7 @@ impl History {
         match selection {
             Selection::LastTurn => {
                 let last = closed().rfind(|record| !record.undone);
-                let last = last.ok_or_else(|| Fault::conflict("no turn of this session has changes left to undo"))?;
+                let last = last.ok_or_else(|| Fault::conflict(NOTHING_TO_UNDO))?;
                 Ok(vec![last.clone()])
             }
             Selection::Turn(turn) => {
@@ -209,7 +211,7 @@ fn conflict(paths: &[PathBuf], selection: &Selection) -> Fault {
     names.extend((paths.len() > CONFLICTS_NAMED).then(|| format!("{} more", paths.len() - CONFLICTS_NAMED)));
     let force = if matches!(selection, Selection::LastRestore) { "" } else { ", or overwrite them with --force" };
     Fault::conflict(format!(
-        "nothing was restored, because these files have changed since: {}. Look with --preview, then leave them out \
+        "nothing was restored, because these files have changed since: {}. Look with --dry-run, then leave them out \
          with --keep PATH{force}",
         names.join(", ")
     ))

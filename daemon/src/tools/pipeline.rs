@@ -41,6 +41,13 @@ pub(super) struct Found {
     pub(super) tool: Registered,
 }
 
+/// What may change files while a call waits for its answer.
+#[derive(Clone, Copy, PartialEq)]
+enum Beside {
+    Nothing,
+    Subagents,
+}
+
 impl Pipeline {
     /// Takes the first of these calls as far as it can go, with those after it that may run beside it.
     pub(crate) async fn advance(
@@ -55,11 +62,13 @@ impl Pipeline {
             match found {
                 Ok(tool) if tool.tool.spec().effect.is_parallel() => batch.push(Found { open, tool }),
                 _ if !batch.is_empty() => break,
-                Ok(tool) => return self.one(Found { open, tool }, scope, cancel).await,
+                Ok(tool) => return self.one(Found { open, tool }, Beside::Nothing, scope, cancel).await,
                 Err(ending) => return record::finish(&open, ending, scope).await,
             }
         }
-        try_join_all(batch.into_iter().map(|found| self.one(found, scope, cancel))).await.map(drop)
+        let delegates = batch.len() > 1 && batch.iter().any(|it| it.tool.tool.spec().effect == Effect::Delegates);
+        let beside = if delegates { Beside::Subagents } else { Beside::Nothing };
+        try_join_all(batch.into_iter().map(|found| self.one(found, beside, scope, cancel))).await.map(drop)
     }
 
     async fn find(&self, open: &mut OpenCall, scope: &Scope) -> Result<Registered, Ending> {
@@ -83,10 +92,23 @@ impl Pipeline {
         }
     }
 
-    async fn one(&self, mut found: Found, scope: &Scope, cancel: &CancellationToken) -> Result<(), StoreError> {
+    async fn one(
+        &self,
+        mut found: Found,
+        beside: Beside,
+        scope: &Scope,
+        cancel: &CancellationToken,
+    ) -> Result<(), StoreError> {
         let ending = match cancel.run_until_cancelled(clear(&mut found, scope, &self.hooks, &self.config)).await {
             None => return Ok(()),
-            Some(Err(Held::Asks(request))) => return scope.append(*request).wait().await,
+            Some(Err(Held::Asks(request))) => {
+                if beside == Beside::Nothing
+                    && let Err(error) = self.checkpoints.pause(&scope.config, &scope.session_id, &scope.turn_id).await
+                {
+                    tracing::warn!("what changes while the turn waits will count as its own: {error:#}");
+                }
+                return scope.append(*request).wait().await;
+            }
             Some(Err(Held::Ends(ending))) => *ending,
             Some(Ok(cleared)) => match self.protect(&found, &cleared.accesses, scope).await {
                 _ if cancel.is_cancelled() => return Ok(()),
@@ -111,6 +133,7 @@ impl Pipeline {
 
     /// Saves what undo needs.
     async fn protect(&self, found: &Found, accesses: &[Access], scope: &Scope) -> anyhow::Result<()> {
+        self.checkpoints.resume(&scope.config, &scope.session_id, &scope.turn_id).await?;
         if found.tool.tool.spec().effect != Effect::Changes {
             return Ok(());
         }

@@ -178,3 +178,49 @@ fn a_new_folder_stays_while_it_holds_the_users_files() {
     rig.ctl(["undo"]).ok();
     assert_eq!((rig.exists("new/agent"), rig.exists("new/user")), (false, true));
 }
+
+#[test]
+fn undo_stops_when_another_branch_is_checked_out() {
+    let rig = rig().file("f", "0").git();
+    turn(&rig, &rig.session(), [bash("git switch -qc work"), edit("f", "0", "1")]);
+    rig.sh("git commit -qam Work");
+    for (elsewhere, content) in [("main", "0"), ("--detach work", "1"), ("-c other work", "1")] {
+        rig.sh(&format!("git switch -q {elsewhere}"));
+        assert_has(rig.ctl(["undo"]).exits(1).stderr, "the turn was on the branch work");
+        assert_eq!(rig.read("f"), content);
+    }
+    rig.ctl(["undo", "--force"]).ok();
+    assert_eq!(rig.read("f"), "0");
+    rig.ctl(["undo", "--redo"]).ok();
+    rig.sh("git switch -q work");
+    rig.ctl(["undo"]).ok();
+    assert_eq!(rig.read("f"), "0");
+}
+
+#[test]
+fn what_others_change_while_a_turn_waits_for_an_answer_is_not_the_turns() {
+    for (decision, count) in [("allow", 3), ("deny", 2)] {
+        let calls = [edit("early", "0", "agent"), write("new/agent", ""), bash("echo agent >> late"), say("done")];
+        let rig = Rig::new(calls).file("early", "0").file("late", "0").file("edited", "0").file("gone", "0");
+        let rig = rig.settings("permissions.ask = ['Bash(echo *)']");
+        let session = rig.session_in("acceptEdits");
+        let turn = session.prompt("go");
+        let request = session.wait("approval.requested");
+        rig.sh("echo user | tee late edited made new/user; rm gone");
+        assert_eq!(list(&session.call("session/diff", json!({}))["changes"]).len(), 2);
+        session.client.call("approval/answer", json!({"approvalId": request["approvalId"], "decision": decision}));
+        assert_eq!(session.finish(&turn).ok().all("checkpoint.created")[0]["count"], count);
+        rig.ctl(["undo"]).ok();
+        assert_eq!(rig.sh("cat late edited made new/user early"), "user\nuser\nuser\nuser\n0");
+        assert!(!rig.exists("gone") && !rig.exists("new/agent"));
+    }
+}
+
+#[test]
+fn undo_says_that_the_worktree_of_applied_work_is_gone() {
+    let rig = Rig::new([edit("f", "0", "1"), say("done")]).file("f", "0").git();
+    rig.ctl(["run", "--worktree", "--mode", "auto", "work"]).ok();
+    rig.ctl(["session", "apply"]).ok();
+    assert_has(rig.ctl(["undo", "--force"]).exits(1).stderr, "which is gone");
+    assert_eq!(rig.read("f"), "1");
+}

@@ -1,10 +1,11 @@
 //! Checkpoints: what each turn did to the files, kept outside the project so that it can be shown and taken back.
 //!
 //! A turn's first changing call opens its checkpoint with a scan, and the turn's end closes it with another. Only the
-//! difference is kept.
+//! difference is kept, less what happened while the turn waited for a person.
 
 mod compare;
 mod db;
+mod head;
 mod prune;
 mod record;
 mod report;
@@ -13,7 +14,7 @@ mod scan;
 mod turn;
 mod version;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::compare::Written;
 use self::db::Db;
+use self::record::Deltas;
 pub(crate) use self::record::{Kind, Record};
 pub(crate) use self::restore::Restore;
 use self::scan::Scan;
@@ -47,6 +49,8 @@ struct Shared {
     pruning: RwLock<()>,
     /// The turns whose checkpoint this process knows to be open.
     open: Mutex<HashMap<TurnId, Written>>,
+    /// The turns that wait for a person, each with the paths that it had changed by then.
+    paused: Mutex<HashMap<TurnId, HashSet<PathBuf>>>,
 }
 
 impl Checkpoints {
@@ -58,6 +62,7 @@ impl Checkpoints {
             db: Mutex::default(),
             pruning: RwLock::default(),
             open: Mutex::default(),
+            paused: Mutex::default(),
         }))
     }
 
@@ -110,6 +115,38 @@ impl Checkpoints {
         }
     }
 
+    /// Notes what the turn has changed so far. Until [`Self::resume`], a change to any other file is not its own.
+    pub(crate) async fn pause(&self, config: &ProjectConfig, session: &SessionId, turn: &TurnId) -> Result<()> {
+        if self.0.paused.lock().contains_key(turn) {
+            return Ok(());
+        }
+        let (scan, session, turn) = (self.scan(config), session.clone(), turn.clone());
+        self.if_any(move |shared, db| {
+            let _no_pruning = shared.pruning.read();
+            if let Some(record) = db.record(&session, &turn)?.filter(|record| record.tree.is_some()) {
+                let own = shared.so_far(db, &scan, &record)?.into_keys().collect();
+                shared.paused.lock().insert(turn, own);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Ends a pause, if there is one: what others changed meanwhile counts as having been there before the turn.
+    pub(crate) async fn resume(&self, config: &ProjectConfig, session: &SessionId, turn: &TurnId) -> Result<()> {
+        let Some(own) = self.0.paused.lock().get(turn).cloned() else { return Ok(()) };
+        let (scan, session, turn) = (self.scan(config), session.clone(), turn.clone());
+        self.blocking(move |shared, db| {
+            let _no_pruning = shared.pruning.read();
+            if let Some(record) = db.record(&session, &turn)? {
+                turn::catch_up(db, &scan, &record, &own)?;
+            }
+            shared.paused.lock().remove(&turn);
+            Ok(())
+        })
+        .await
+    }
+
     /// Closes the turn's checkpoint, if it has one with anything to tell. After a crash it gives the same answer again.
     pub(crate) async fn finish(
         &self,
@@ -117,7 +154,10 @@ impl Checkpoints {
         session: &SessionId,
         turn: &TurnId,
     ) -> Result<Option<CheckpointCreated>> {
+        let resumed = self.resume(config, session, turn).await;
+        self.0.paused.lock().remove(turn);
         let written = self.0.open.lock().remove(turn).unwrap_or_default();
+        resumed?;
         let (scan, session, turn) = (self.scan(config), session.clone(), turn.clone());
         self.if_any(move |shared, db| {
             let Some(record) = db.record(&session, &turn)? else { return Ok(None) };
@@ -155,10 +195,7 @@ impl Checkpoints {
         self.blocking(move |shared, db| {
             let _no_pruning = shared.pruning.read();
             let deltas = |record: &Record| match record.kind {
-                Kind::Open => {
-                    let written = shared.open.lock().get(&record.turn_id).cloned().unwrap_or_default();
-                    turn::so_far(db, &scan, record, written)
-                }
+                Kind::Open => shared.so_far(db, &scan, record),
                 _ => db.deltas(record.id),
             };
             let combined = report::combine(records.iter().map(deltas).collect::<Result<_>>()?);
@@ -216,6 +253,16 @@ impl Checkpoints {
 }
 
 impl Shared {
+    /// What an open checkpoint would hold if it were closed now.
+    fn so_far(&self, db: &Db, scan: &Scan, record: &Record) -> Result<Deltas> {
+        let written = self.open.lock().get(&record.turn_id).cloned().unwrap_or_default();
+        let mut deltas = turn::so_far(db, scan, record, written)?;
+        if let Some(own) = self.paused.lock().get(&record.turn_id) {
+            deltas.retain(|path, _| own.contains(path));
+        }
+        Ok(deltas)
+    }
+
     fn db(&self) -> Result<Arc<Db>> {
         let mut slot = self.db.lock();
         if let Some(db) = &*slot {

@@ -22,6 +22,7 @@ pub(crate) struct Record {
     pub(super) id: i64,
     pub(super) root: PathBuf,
     pub(super) tree: Option<String>,
+    pub(super) branch: Option<String>,
     pub(crate) kind: Kind,
     pub(crate) turn_id: TurnId,
     pub(crate) at: Time,
@@ -124,7 +125,7 @@ impl Batch<'_> {
 impl Record {
     pub(super) fn new(kind: Kind, turn: &TurnId, root: &Path) -> Self {
         let (turn_id, root, at) = (turn.clone(), root.to_owned(), Time::now());
-        Self { id: 0, root, tree: None, kind, turn_id, at, gap: None, undone: false, expired: false }
+        Self { id: 0, root, tree: None, branch: None, kind, turn_id, at, gap: None, undone: false, expired: false }
     }
 }
 
@@ -135,6 +136,7 @@ impl FromRow<'_, SqliteRow> for Record {
             id: row.try_get("id")?,
             root: path_from(row.try_get("root")?),
             tree: row.try_get("tree")?,
+            branch: row.try_get("branch")?,
             kind: [Kind::Open, Kind::Restore].into_iter().find(|known| known.name() == kind).unwrap_or(Kind::Turn),
             turn_id: row.try_get::<String, _>("turn")?.into(),
             at: Time::from_unix_millis(row.try_get("at")?),

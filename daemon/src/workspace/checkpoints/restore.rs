@@ -13,8 +13,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::db::Db;
 use super::record::{Delta, Deltas, Kind, Record};
-use super::report;
 use super::version::{Version, is_direct};
+use super::{head, report};
+use crate::log::Fault;
 use crate::workspace::{PathLocks, hash, shown, write};
 
 /// A request to take back some turns (an undo) or one restore (a redo).
@@ -25,7 +26,7 @@ pub(crate) struct Restore {
     pub(crate) records: Vec<Record>,
     /// Files and folders to leave as they are.
     pub(crate) keep: Vec<PathBuf>,
-    /// Overwrite later changes too. A redo brings them back.
+    /// Overwrite later changes too, and on any branch. A redo brings them back.
     pub(crate) force: bool,
     pub(crate) preview: bool,
 }
@@ -40,6 +41,7 @@ struct Plan {
 
 impl Restore {
     pub(super) fn run(self, db: &Db, locks: &PathLocks) -> Result<Restored> {
+        self.check_place()?;
         let combined = report::combine(self.records.iter().map(|record| db.deltas(record.id)).collect::<Result<_>>()?);
         // All restores lock in the order of the paths, and a file tool locks only one, so none waits in a ring.
         let _guards: Vec<_> = combined.deltas.keys().map(|path| locks.lock(path)).collect();
@@ -61,6 +63,23 @@ impl Restore {
         }
         let conflicts: Vec<PathBuf> = plan.conflicts.iter().map(|path| shown(path, &self.cwd)).collect();
         Ok(Restored::new(turns, writes, diff).conflicts(conflicts))
+    }
+
+    fn check_place(&self) -> Result<(), Fault> {
+        let Some(Record { root, branch, .. }) = self.records.last() else { return Ok(()) };
+        let why = match branch {
+            _ if !root.is_dir() => format!(
+                "the turn worked in {}, which is gone. Work that was applied from a worktree is taken back with git",
+                root.display()
+            ),
+            // Another branch has its own versions of the files: they would be changed, or be taken for restored.
+            Some(then) if !self.force && head::branch(root) != *branch => format!(
+                "the turn was on the branch {then}, which is no longer checked out. Switch back to it, or restore \
+                 the files here with --force"
+            ),
+            _ => return Ok(()),
+        };
+        Err(Fault::conflict(format!("nothing was restored, because {why}")))
     }
 
     fn plan(&self, combined: &report::Combined) -> Result<Plan> {

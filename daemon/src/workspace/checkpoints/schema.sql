@@ -19,6 +19,8 @@ CREATE TABLE checkpoints (
     tree TEXT,
     -- What the scans could not cover, in words.
     gap TEXT,
+    -- The branch that was checked out when the turn ended, if any.
+    branch TEXT,
     -- The restore that took this turn back.
     undone_by INTEGER,
     -- The quota took its contents.

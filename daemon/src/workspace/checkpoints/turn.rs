@@ -1,5 +1,6 @@
 //! Opens a turn's checkpoint, adds to it and closes it.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use agentd_protocol::checkpoint::CheckpointCreated;
@@ -9,9 +10,9 @@ use anyhow::Result;
 use super::compare::{Evidence, Written};
 use super::db::{Batch, Db};
 use super::record::{Delta, Deltas, Kind, Record, drop_unused_trees};
-use super::report;
 use super::scan::{Pass, Scan, Tree};
 use super::version::Version;
+use super::{head, report};
 use crate::policy;
 
 const TOOLS_ONLY: &str = "only what write_file and edit_file changed is covered, not what commands did";
@@ -51,7 +52,27 @@ pub(super) fn preserve(db: &Db, session: &SessionId, paths: &[PathBuf]) -> Resul
     batch.commit()
 }
 
-/// What an open checkpoint would hold if it were closed now.
+/// Renews an open checkpoint's first listing, but for the paths that its turn has changed.
+pub(super) fn catch_up(db: &Db, scan: &Scan, record: &Record, own: &HashSet<PathBuf>) -> Result<()> {
+    let Some(hash) = &record.tree else { return Ok(()) };
+    let (before, mut batch) = (db.tree(hash)?, db.batch());
+    let scan = Scan { root: record.root.clone(), ..scan.clone() };
+    let Some(mut tree) = scan.run(Pass::Opening, &before, &mut |content| batch.save(content))? else { return Ok(()) };
+    for name in own.iter().filter_map(|path| path.strip_prefix(&record.root).ok()).map(Path::as_os_str) {
+        match before.get(name) {
+            Some(entry) => tree.insert(name.to_owned(), entry.clone()),
+            None => tree.remove(name),
+        };
+    }
+    if tree == before {
+        return Ok(());
+    }
+    let hash = batch.set_baseline(&record.root, &tree)?;
+    batch.push(sqlx::query("UPDATE checkpoints SET tree = ? WHERE id = ?").bind(hash).bind(record.id));
+    batch.commit()
+}
+
+/// All that has changed since an open checkpoint's first listing.
 pub(super) fn so_far(db: &Db, scan: &Scan, record: &Record, written: Written) -> Result<Deltas> {
     let mut batch = db.batch();
     let (deltas, _) = compare(db, &mut batch, scan, record, written)?;
@@ -76,8 +97,8 @@ pub(super) fn close(
     }
     let has_news = record.gap.is_some() || deltas.values().any(|delta| !delta.is_folder());
     if has_news {
-        let close = sqlx::query("UPDATE checkpoints SET kind = 'turn', tree = NULL, gap = ? WHERE id = ?");
-        batch.push(close.bind(&record.gap).bind(record.id));
+        let close = sqlx::query("UPDATE checkpoints SET kind = 'turn', tree = NULL, gap = ?, branch = ? WHERE id = ?");
+        batch.push(close.bind(&record.gap).bind(head::branch(&record.root)).bind(record.id));
         batch.push(sqlx::query("DELETE FROM changes WHERE checkpoint = ?").bind(record.id));
         batch.add_deltas(session, &deltas)?;
     } else {
