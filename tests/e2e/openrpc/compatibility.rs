@@ -1,10 +1,11 @@
-//! The checked-in document is the daemon's, and a new one keeps every promise of the one before it.
+//! The checked-in document is the daemon's, and keeps every promise of the one before it and of each release.
 
 use std::collections::BTreeSet;
 
 use crate::harness::*;
 
 const BOUNDS: [&str; 7] = ["minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern"];
+const CLOSED: &str = " is now closed to new fields";
 
 #[test]
 fn the_checked_in_document_is_current_and_nothing_was_taken_from_it() {
@@ -19,9 +20,33 @@ fn the_checked_in_document_is_current_and_nothing_was_taken_from_it() {
     assert!(rig.read(&file) == made, "docs/openrpc.json is out of date: run this test with AGENTD_UPDATE_DOCS=1");
 }
 
+/// `AGENTD_UPDATE_STORED=1` writes this version's promises anew. Those of a released version are never changed.
+#[test]
+fn the_promises_of_every_release_are_kept() {
+    let (now, stored) = (interfaces(), workspace().join("tests/stored"));
+    if std::env::var_os("AGENTD_UPDATE_STORED").is_some() {
+        let folder = stored.join(env!("CARGO_PKG_VERSION"));
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(folder.join("promises.json"), format!("{}\n", without_prose(now.clone()))).unwrap();
+    }
+    for release in std::fs::read_dir(stored).unwrap() {
+        let file = release.unwrap().path().join("promises.json");
+        let then = std::fs::read_to_string(&file).expect("each release's folder has a promises.json");
+        let broken = breaks(&serde_json::from_str(&then).unwrap(), &now);
+        assert!(broken.is_empty(), "against {}:\n{}", file.display(), broken.join("\n"));
+    }
+}
+
+#[test]
+fn what_the_daemon_sends_can_grow() {
+    let document = Rig::new([]).client().call("rpc.discover", json!({}));
+    let closed = Contract::of(&document).demands.into_iter().filter(|(_, demand)| demand == CLOSED);
+    assert_eq!(Vec::from_iter(closed), [], "with `deny_unknown_fields`, an older client would refuse a new field");
+}
+
 #[test]
 fn each_kind_of_break_is_noticed_and_an_addition_is_none() {
-    let document = Rig::new([]).client().call("rpc.discover", json!({}));
+    let document = without_prose(interfaces());
     let position = |list: &str, text: &str| {
         let items = document.pointer(list).and_then(Value::as_array).unwrap();
         format!("{list}/{}", items.iter().position(|item| item.to_string().contains(text)).unwrap())
@@ -51,6 +76,11 @@ fn each_kind_of_break_is_noticed_and_an_addition_is_none() {
         (schema("Session/properties/title/type"), Some(json!(["string", "null"])), "get->.title may now be null"),
         (format!("{title}/schema/maxLength"), Some(json!(9)), "session/create.title now has maxLength 9"),
         (format!("{title}/schema/enum"), Some(json!(["one"])), "session/create.title now takes only some values"),
+        (schema("Session/additionalProperties"), Some(json!(false)), "session/get-> is now closed"),
+        ("/x-settings/properties/http/properties/port".to_owned(), None, "gone: setting.http.port"),
+        ("/x-settings/properties/extra".to_owned(), Some(json!({"type": "string"})), ""),
+        (position("/x-commands", "agentctl run --detach"), None, "gone: agentctl run --detach"),
+        (position("/x-commands", "agentctl session list"), None, "gone: agentctl session list"),
     ] {
         let mut changed = document.clone();
         let (parent, key) = pointer.rsplit_once('/').unwrap();
@@ -63,6 +93,35 @@ fn each_kind_of_break_is_noticed_and_an_addition_is_none() {
         let broken = breaks(&document, &changed).join("\n");
         assert_eq!(broken.is_empty(), complaint.is_empty(), "{pointer}: {broken}");
         assert_has(broken, complaint);
+    }
+}
+
+/// The OpenRPC document, with the settings' schema and each command and flag of `agentctl` added.
+fn interfaces() -> Value {
+    let rig = Rig::new([]);
+    let mut document = rig.client().call("rpc.discover", json!({}));
+    document["x-settings"] = rig.ctl(["config", "schema"]).ok().json();
+    // Of the completion scripts, this one is a plain list: `&'agentctl;task'= {`, and then `cand WORD 'help'` lines.
+    let (mut command, mut all) = (String::new(), Vec::new());
+    for line in rig.ctl(["completions", "elvish"]).ok().stdout.lines().map(str::trim) {
+        match line.split([' ', '\'']).collect::<Vec<_>>()[..] {
+            ["&", words, ..] => command = words.replace(';', " "),
+            ["cand", word, ..] if !command.contains(" help") => all.push(format!("{command} {word}")),
+            _ => {}
+        }
+    }
+    document["x-commands"] = json!(all);
+    document
+}
+
+fn without_prose(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_prose).collect(),
+        Value::Object(fields) => {
+            let kept = fields.into_iter().filter(|(name, field)| name != "description" || !field.is_string());
+            kept.map(|(name, field)| (name, without_prose(field))).collect()
+        }
+        other => other,
     }
 }
 
@@ -109,6 +168,8 @@ impl<'a> Contract<'a> {
         }
         let errors = document["components"]["errors"].as_object().into_iter().flatten();
         contract.promises.extend(errors.map(|(name, error)| format!("error {name} = {}", error["code"])));
+        contract.schema("setting", &document["x-settings"], Sender::Client);
+        contract.promises.extend(items(&document["x-commands"]).map(string));
         contract
     }
 
@@ -132,6 +193,9 @@ impl<'a> Contract<'a> {
             }
         };
         self.demands.extend(demands.into_iter().map(|demand| (path.to_owned(), demand)));
+        if matches!(sender, Sender::Daemon) && schema["additionalProperties"] == false {
+            self.demands.insert((path.to_owned(), CLOSED.to_owned()));
+        }
         let values = items(&schema["enum"]).chain(schema.get("const"));
         self.promises.extend(values.map(|value| format!("{path} = {value}")));
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
