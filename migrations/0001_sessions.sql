@@ -29,6 +29,8 @@ CREATE TABLE receipts (
     result TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+CREATE INDEX receipts_by_stream ON receipts (stream);
+
 -- A stream's state at one event. Any row may be deleted at any time.
 CREATE TABLE snapshots (
     stream  TEXT PRIMARY KEY,
@@ -61,6 +63,24 @@ CREATE TABLE approvals (
 ) STRICT;
 
 CREATE INDEX approvals_pending ON approvals (position) WHERE pending IS NOT NULL;
+CREATE INDEX approvals_by_session ON approvals (session_id);
 
 -- What the user and the model said, for `session/search`.
-CREATE VIRTUAL TABLE said USING fts5 (text, session_id UNINDEXED, seq UNINDEXED, tokenize = 'porter unicode61');
+CREATE TABLE said (
+    position   INTEGER PRIMARY KEY,
+    session_id TEXT NOT NULL,
+    seq        INTEGER NOT NULL,
+    text       TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX said_by_session ON said (session_id);
+
+CREATE VIRTUAL TABLE said_words USING fts5 (text, content = said, content_rowid = position, tokenize = 'porter unicode61');
+
+CREATE TRIGGER said_added AFTER INSERT ON said BEGIN
+    INSERT INTO said_words (rowid, text) VALUES (new.position, new.text);
+END;
+
+CREATE TRIGGER said_deleted AFTER DELETE ON said BEGIN
+    INSERT INTO said_words (said_words, rowid, text) VALUES ('delete', old.position, old.text);
+END;

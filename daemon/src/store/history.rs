@@ -17,8 +17,9 @@ impl Store {
         offset: u32,
         limit: u32,
     ) -> Result<Vec<Match>, StoreError> {
-        let sql = "SELECT summary, seq, snippet(said, 0, '', '', '…', 24) FROM said JOIN sessions ON id = session_id
-                   WHERE said MATCH ?1 AND (?2 IS NULL OR cwd = ?2) ORDER BY rank LIMIT ?3 OFFSET ?4";
+        let sql = "SELECT summary, seq, snippet(said_words, 0, '', '', '…', 24)
+                   FROM said_words JOIN said ON position = said_words.rowid JOIN sessions ON id = session_id
+                   WHERE said_words MATCH ?1 AND (?2 IS NULL OR cwd = ?2) ORDER BY rank LIMIT ?3 OFFSET ?4";
         let query = sqlx::query_as::<_, (String, u64, String)>(sql).bind(phrases(query.split_whitespace()).join(" "));
         let rows = query
             .bind(cwd.map(|cwd| cwd.to_string_lossy().into_owned()))
@@ -58,7 +59,7 @@ impl Statement {
     pub(super) fn copy_stream(from: &StreamId, through: u64, to: &StreamId) -> Vec<Self> {
         let copies = [
             "INSERT INTO events SELECT ?1, seq, type, event, detail FROM events WHERE stream = ?2 AND seq <= ?3",
-            "INSERT INTO said SELECT event ->> 'text', ?1, seq FROM events
+            "INSERT INTO said (text, session_id, seq) SELECT event ->> 'text', ?1, seq FROM events
              WHERE stream = ?2 AND seq <= ?3 AND type IN ('message.user', 'message.assistant') AND event ->> 'text' != ''",
         ];
         let start = |sql| Self::new(sql).bind(to.0.as_str()).bind(from.0.as_str());
