@@ -1,4 +1,4 @@
-//! Cutting text to a size without splitting a character.
+//! Small operations on text: cutting it without splitting a character, quoting it, finding its JSON.
 
 use std::borrow::Cow;
 
@@ -25,6 +25,11 @@ pub(crate) fn ends(text: &str, bytes: usize) -> Cow<'_, str> {
 pub(crate) fn headline(text: &str, bytes: usize) -> String {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
     if line.len() <= bytes { line.to_owned() } else { format!("{}…", head(line, bytes).trim_end()) }
+}
+
+/// One word to a shell, whatever the text holds.
+pub(crate) fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// The JSON that a model's reply is, also in a code fence or after a few words.

@@ -16,6 +16,7 @@ use super::stdio::Child;
 use super::transcript::Channel;
 use super::wire::{Carrier, News};
 use crate::exec::Exit;
+use crate::log::text::shell_word;
 
 pub(super) async fn run(server: Arc<Server>) {
     server.transcript.add(Channel::Daemon, &format!("starting {}", server.definition().target()));
@@ -144,6 +145,6 @@ fn unauthorised(launch: &Launch) -> String {
     match launch.remote() {
         Some(remote) if remote.headers.contains_key(AUTHORIZATION) => "it refused its Authorization header".into(),
         Some(remote) if remote.oauth.client_credentials => "it refused the token; the next call gets a new one".into(),
-        _ => format!("it needs a login: run `agentctl mcp login '{}'`", launch.definition.name.replace('\'', r"'\''")),
+        _ => format!("it needs a login: run `agentctl mcp login {}`", shell_word(&launch.definition.name)),
     }
 }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::language::{has_tags, sole_expression};
 use super::{Rights, Step, Variables};
 use crate::exec::MAX_COMMAND_BYTES;
+use crate::log::text::shell_word;
 use crate::policy::hides_a_command;
 
 const STDIN: &str = "AGENTD_STDIN";
@@ -101,7 +102,7 @@ impl Run {
 }
 
 fn quoted(word: &str) -> String {
-    if plain_word(word) == word { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if plain_word(word) == word { word.to_owned() } else { shell_word(word) }
 }
 
 /// The word itself if it means nothing to a shell, or else a stand-in.

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 use agentd_protocol::Env;
 use regex::{Captures, Regex};
 
+use crate::log::text::shell_word;
+
 /// `$ARGUMENTS`, `$ARGUMENTS[0]`, `$1` (but not `$10` or `$1.50`), and `${NAME}`.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$(?:(ARGUMENTS)(?:\[([0-9]+)\]|(?-u:\b))|([0-9]+(?:[.,][0-9]+)?)|\{([A-Z_]+)\})")
@@ -116,13 +118,15 @@ impl Values<'_> {
         let follows_dollar = command.split('$').skip(1).map(|rest| rest.trim_start_matches('{'));
         let is_positional = |rest: &str| rest.starts_with(|c| matches!(c, '1'..='9' | '@' | '*' | '#'));
         if !self.arguments.is_empty() && follows_dollar.clone().any(is_positional) {
-            lines
-                .push(format!("set -- {}", words(self.arguments).into_iter().map(quote).collect::<Vec<_>>().join(" ")));
+            lines.push(format!(
+                "set -- {}",
+                words(self.arguments).into_iter().map(shell_word).collect::<Vec<_>>().join(" ")
+            ));
         }
         let variables = self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in variables.chain([("ARGUMENTS", self.arguments)]) {
             if follows_dollar.clone().any(|rest| rest.starts_with(name)) {
-                lines.push(format!("{name}={}", quote(value)));
+                lines.push(format!("{name}={}", shell_word(value)));
             }
         }
         lines.push(command.into_owned());
@@ -150,10 +154,6 @@ pub(super) fn words(mut text: &str) -> Vec<&str> {
         text = rest;
     }
     words
-}
-
-fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::{confirm, enter, is_users_own, tell};
 use crate::config::turns::ValidateSettings;
-use crate::log::text::json_in;
+use crate::log::text::{json_in, shell_word};
 use crate::log::{Clearance, Detail, Entry, Turn};
 use crate::session::Sessions;
 use crate::session::step::End;
@@ -57,9 +57,9 @@ impl Sessions {
             return self.present(scope, None).await;
         }
         let check = |command: &String| {
-            let root = scope.config.project.root.to_string_lossy().replace('\'', r"'\''");
+            let root = shell_word(&scope.config.project.root.to_string_lossy());
             let is_at_root = scope.cwd == scope.config.project.root;
-            let text = if is_at_root { command.clone() } else { format!("(cd '{root}' && {{ {command}\n}})") };
+            let text = if is_at_root { command.clone() } else { format!("(cd {root} && {{ {command}\n}})") };
             let arguments = json!({ "command": text, "timeout": settings.timeout });
             let call = CallQueued::new(CallId::generate(), "bash", arguments).check(command.clone());
             Entry::in_turn(&scope.turn_id, call)

@@ -26,7 +26,8 @@ use crate::log::text::{headline, json_in};
 use crate::workflows::{Action, Step, Template, Variables, as_text};
 use crate::workspace::worktree;
 
-/// The reason of an attempt whose command or call a restart cut short.
+/// The reason of an attempt whose command or call a restart cut short. Stored attempts are recognised by it,
+/// so it is part of the format and keeps these words.
 const INTERRUPTED: &str = "it was interrupted while it ran";
 const LARGEST_OUTPUT: usize = 1 << 20;
 
