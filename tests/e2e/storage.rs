@@ -74,6 +74,8 @@ fn one_unreadable_event_spoils_no_other_session() {
     let error = client.refused("session/prompt", json!({"sessionId": broken.id, "text": "again"}));
     assert_eq!(error["code"], 1005);
     assert_has(error, "damaged");
+    rig.ctl(["session", "delete", &broken.id]).ok();
+    assert_eq!(list(&client.call("session/list", json!({}))["sessions"]).len(), 1);
 }
 
 #[test]

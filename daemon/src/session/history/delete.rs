@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use agentd_protocol::Time;
 use agentd_protocol::id::SessionId;
 use agentd_protocol::session::{Session as Summary, SessionStatus};
+use agentd_protocol::{Time, code};
 
 use crate::log::Fault;
 use crate::session::Sessions;
@@ -65,7 +65,8 @@ impl Sessions {
         let tree: Vec<_> = [root].into_iter().chain(below).collect();
         for session in &tree {
             let id = &session.session_id;
-            if session.status != SessionStatus::Idle || session.running_jobs > 0 {
+            let looks_busy = session.status != SessionStatus::Idle || session.running_jobs > 0;
+            if looks_busy && !self.is_unreadable(id).await {
                 return Err(busy(id));
             }
             if let Some(worktree) = &session.worktree
@@ -84,16 +85,10 @@ impl Sessions {
 
     async fn delete_one(&self, summary: &Summary) -> Result<(), Fault> {
         let id = &summary.session_id;
-        self.hook_end(id).await?;
-        let session = self.open(id).await?;
-        let _no_new_prompt = session.gate.lock().await;
-        if session.journal.read(|state| state.has_work()) {
-            return Err(busy(id));
+        match self.is_unreadable(id).await {
+            true => self.store().write(Statement::delete_stream(&id.into())).await?,
+            false => self.close_and_delete(id).await?,
         }
-        session.retired.cancel();
-        let deleted = session.journal.close_with(Statement::delete_stream(&id.into())).wait().await;
-        self.0.loaded.lock().remove(id);
-        deleted?;
         self.forget_env(id).await;
         self.services().jobs.forget(id).await;
         self.services().mcp.stop_for_session(id).await;
@@ -104,6 +99,25 @@ impl Sessions {
             tracing::warn!(session = %id, "its worktree was not removed: {error:#}");
         }
         Ok(())
+    }
+
+    async fn close_and_delete(&self, id: &SessionId) -> Result<(), Fault> {
+        self.hook_end(id).await?;
+        let session = self.open(id).await?;
+        let _no_new_prompt = session.gate.lock().await;
+        if session.journal.read(|state| state.has_work()) {
+            return Err(busy(id));
+        }
+        session.retired.cancel();
+        let deleted = session.journal.close_with(Statement::delete_stream(&id.into())).wait().await;
+        self.0.loaded.lock().remove(id);
+        deleted?;
+        Ok(())
+    }
+
+    /// Such a session has no runner, whatever its summary says, and deleting it is all that can be done.
+    async fn is_unreadable(&self, id: &SessionId) -> bool {
+        self.open(id).await.is_err_and(|fault| fault.code == code::STORAGE)
     }
 }
 
