@@ -163,7 +163,7 @@ class Peer(ABC):
             except OSError:
                 if self._process.poll() is not None or time.monotonic() - began > 60:
                     raise RuntimeError((self.home / "daemon.log").read_text()[-2000:]) from None
-                time.sleep(0.003)
+                time.sleep(0.0002)
 
     def new_session(self, cwd: Path, approvals: bool = False) -> str:
         return self.client.new_session(cwd, approvals)

@@ -77,7 +77,7 @@ class CodexClient(Client):
         self._pending: dict[int, Future[Json]] = {}
         self.pump(self._read)
         self.call(
-            "initialize", clientInfo={"name": "peerbench", "version": "1"}, capabilities={"experimentalApi": True}
+            "initialize", clientInfo={"name": "agentd-bench", "version": "1"}, capabilities={"experimentalApi": True}
         )
         self._send(method="initialized")
 

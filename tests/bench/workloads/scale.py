@@ -62,17 +62,17 @@ def many_clients(rig: Rig[Agentd]) -> Json:
 
 @workload("scale-stored", peers=("agentd",), list_ratio=AtMost(1.25), start_ratio=AtMost(1.25))
 def many_stored(rig: Rig[Agentd]) -> Json:
-    """Listing and start-up with 1,000 stored sessions, then 10,000. The targets leave a quarter for noise."""
+    """Listing and start-up with 1,000 stored sessions of one turn, then 10,000. A quarter is left for noise."""
 
     def restart_ms() -> float:
         rig.peer.stop()
         return rig.peer.start() * 1000
 
-    rig.peer.start()
+    original = rig.warm()
     result: Json = {}
     for added, total in ((1000, 1000), (9000, 10_000)):
         with ThreadPoolExecutor(32) as pool:
-            list(pool.map(lambda _: rig.peer.client.call("session/create", cwd=str(rig.repo)), range(added)))
+            list(pool.map(lambda _: rig.peer.client.call("session/fork", sessionId=original), range(added)))
         result[f"start_{total}_ms"] = median(restart_ms() for _ in range(11))
         result[f"list_{total}_ms"] = median_ms(lambda: rig.peer.client.call("session/list"))
     ratios = {f"{name}_ratio": result[f"{name}_10000_ms"] / result[f"{name}_1000_ms"] for name in ("start", "list")}

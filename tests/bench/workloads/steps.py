@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
 from statistics import median
 
@@ -11,7 +12,19 @@ from model import Request
 from peers.base import Peer
 from registry import Equal, OfCodex, workload
 from replies import Json, Reply
-from rig import OK, Rig
+from rig import OK, Rig, median_ms
+
+
+@workload("steps-floor", peers=("agentd",))
+def synced_write(rig: Rig[Peer]) -> Json:
+    """What the disk takes to sync 4 KiB. A step needs one sync, so it can be no faster."""
+    with (rig.repo / "synced").open("ab", buffering=0) as file:
+
+        def append() -> None:
+            file.write(bytes(4096))
+            os.fsync(file.fileno())
+
+        return {"sync_ms": median_ms(append)}
 
 
 @workload("steps-50", ms_per_step=OfCodex(3), prefix_breaks=Equal(0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from statistics import median
+from statistics import mean, median
 
 from peers.base import Peer
 from registry import Equal, OfCodex, workload
@@ -36,8 +36,18 @@ def latency(rig: Rig[Peer]) -> Json:
 
 @workload("flood", cpu_ms=OfCodex(10), text_intact=Equal(True))
 def flood(rig: Rig[Peer]) -> Json:
-    """One reply of 20,000 eight-byte deltas."""
-    session, chunks = rig.warm(), words(20_000)
+    """A reply of 20,000 eight-byte deltas: the mean of five, since CPU time comes in ticks."""
+    rig.warm()
+    runs = [flood_once(rig) for _ in range(5)]
+    return {name: mean(run[name] for run in runs) for name in runs[0]} | {
+        "text_intact": all(run["text_intact"] for run in runs)
+    }
+
+
+def flood_once(rig: Rig[Peer]) -> Json:
+    session, chunks = rig.peer.new_session(rig.repo), words(20_000)
+    rig.peer.prompt(session, "warm up")
+    rig.settle()
     rig.play(Reply(chunks))
     before, own = rig.peer.cpu_ms(), time.process_time()
     turn = rig.peer.prompt(session, "talk")
