@@ -92,3 +92,18 @@ async fn migrate(connection: &mut SqliteConnection, pending: &[&'static str]) ->
     sqlx::raw_sql(sqlx::AssertSqlSafe(version)).execute(&mut *transaction).await?;
     transaction.commit().await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// No kill can show this: only a loss of power loses what was not synced.
+    #[tokio::test]
+    async fn every_commit_is_synced() {
+        let folder = tempfile::tempdir().expect("a folder");
+        let path = folder.path().join("agentd.db");
+        let mut writer = connect_writer(&path, SqliteConnectOptions::new().filename(&path)).await.expect("it opens");
+        let level: u32 = sqlx::query_scalar("PRAGMA synchronous").fetch_one(&mut writer).await.expect("a level");
+        assert_eq!(level, 2, "FULL");
+    }
+}

@@ -44,7 +44,12 @@ fn a_restored_backup_has_the_sessions_and_checkpoints_of_its_moment_and_spares_n
 
 #[test]
 fn a_backup_that_is_made_during_work_is_sound_and_its_open_turns_go_on() {
-    let rig = Rig::new(script(|_| say("done")));
+    let gate = Gate::new();
+    let rig = Rig::new([say("half").hold(&gate)]);
+    let held = rig.session();
+    let open_turn = held.prompt("wait");
+    gate.reached();
+    rig.model.play(script(|_| say("done")));
     let (session, finished) = (rig.session(), AtomicBool::new(false));
     session.run("first").ok();
     let id = session.id.clone();
@@ -63,6 +68,7 @@ fn a_backup_that_is_made_during_work_is_sound_and_its_open_turns_go_on() {
     for backup in backups.concat() {
         let other = Rig::new([]).without_settings();
         restore(&other, backup.as_ref()).ok();
+        assert_eq!(other.attach(&held.id).finish(&open_turn).ok().answer(), "done");
         let session = other.attach(&id);
         session.run("last").ok();
         let events = session.stored();

@@ -118,3 +118,15 @@ impl Batch<'_> {
         self.db.commit(self.contents)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn every_commit_is_synced() {
+        let folder = tempfile::tempdir().expect("a folder");
+        let level = || Db::open(&folder.path().join("checkpoints.db"))?.number("PRAGMA synchronous");
+        assert_eq!(tokio::task::block_in_place(level).expect("a level"), 2, "FULL");
+    }
+}
