@@ -16,10 +16,9 @@ use super::model::Model;
 use super::replay::{self, Refused};
 use super::schema::{self, Tool};
 use crate::config::models::Api;
-use crate::log::Reply;
+use crate::log::{IMAGE_TOKENS, Reply};
 
 const BYTES_PER_TOKEN: usize = 4;
-const IMAGE_TOKENS: usize = 1000;
 /// With less room than this a reply is useless, and it is better that the server refuses the request.
 const LEAST_OUTPUT: u32 = 1024;
 /// No server's window is smaller, so a lower count is no sign of a cut.
@@ -98,7 +97,7 @@ fn estimate(outgoing: &Outgoing) -> u32 {
     let turn_bytes = |turn: &Turn| match turn {
         Turn::User(content) | Turn::Result { content, .. } => {
             let texts: usize = content.texts.iter().map(|text| text.len()).sum();
-            texts + content.images.len() * IMAGE_TOKENS * BYTES_PER_TOKEN
+            texts + content.images.len() * IMAGE_TOKENS as usize * BYTES_PER_TOKEN
         }
         Turn::Assistant(said) => said.text.len() + said.calls.iter().map(|call| bytes(call.arguments)).sum::<usize>(),
     };

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Entry, Message, Prefix, Reply, ToolCall, ToolResult};
 
-const IMAGE_TOKENS: u64 = 1500;
+pub(crate) const IMAGE_TOKENS: u64 = 1500;
 /// What a message costs beyond its text.
 const FRAMING_TOKENS: u64 = 8;
 const TRIMMED: &str = "[Old output, dropped to save room. Call the tool again if you need it.]";

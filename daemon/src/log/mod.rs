@@ -17,7 +17,7 @@ mod working;
 
 pub(crate) use self::bounds::{shallow, within};
 pub(crate) use self::call::{OpenCall, Stage};
-pub(crate) use self::conversation::{Conversation, Item, estimate};
+pub(crate) use self::conversation::{Conversation, IMAGE_TOKENS, Item, estimate};
 pub(crate) use self::entry::{Clearance, Detail, Entry, Prefix, Profile, Setback, ToolDecl};
 pub(crate) use self::fault::Fault;
 pub(crate) use self::inbox::{Queued, Work};
