@@ -64,6 +64,8 @@ fn a_file_is_imported_however_it_was_saved_and_drawn() {
     assert_has(&chart, "t2[\"Say #34;hi#34; #60;b#62;<br/>pending\"]");
     assert_has(&chart, "t0 --> t2\n  t1 --> t2");
     assert_has(rig.ctl(["plan", "list"]).ok().stdout, "Café");
+    rig.write("mac.toml", "[[tasks]]\rtitle = 'Old'\r");
+    assert_has(rig.ctl(["task", "import", "mac.toml"]).ok().stdout, "Added 1 task");
     let plan = rig.ctl(["plan", "show"]).ok().stdout;
     assert_has(&plan, "- it builds");
     assert_has(&plan, "left: make");

@@ -62,7 +62,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         Some("-") => input::prompt(&[]).await?,
         _ => input::decode(&tokio::fs::read(&args.file).await.map_err(|error| wrong(error.to_string()))?),
     };
-    let file = parse(&text).map_err(wrong)?;
+    let file = parse(&text.replace('\r', "\n")).map_err(wrong)?;
     let draft = |Item { title, name, prompt, depends_on, verify, owner, metadata }| {
         let draft = TaskDraft::new(title).name(name).prompt(prompt.unwrap_or_default()).verify(verify).owner(owner);
         draft.depends_on(depends_on.unwrap_or_default()).metadata(metadata.unwrap_or_default())
