@@ -60,7 +60,8 @@ fn a_change_to_a_trusted_project_blocks_what_its_guards_would_judge() {
     rig.write("guard.sh", "touch ran");
     let blocked = attempt(&rig, &session, bash("touch made"));
     assert_eq!((blocked.fate.as_str(), rig.exists("made"), rig.exists("ran")), ("denied", false, false));
-    assert_has(&blocked.output, "agentctl trust");
+    assert_has(&blocked.output, &format!("`agentctl trust` in {}", rig.project.display()));
+    assert_has(&rig.client().call("hook/test", json!({"cwd": rig.project, "event": "PreToolUse"}))["blocked"], "trust");
     assert_eq!(attempt(&rig, &session, read("guard.sh")).fate, "ok");
     rig.ctl(["trust"]).ok();
     expect(&rig, &session, &[("touch made", "ok")]);

@@ -6,7 +6,7 @@ use agentd_protocol::id::{CallId, SessionId};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{HookInput, HookPermission, HookScope, Hooks, settle, tool_names};
+use super::{HookInput, HookPermission, HookScope, Hooks, lapsed_guard, settle, tool_names};
 use crate::config::ProjectConfig;
 use crate::config::hooks::Hook;
 use crate::config::secret::hide;
@@ -54,7 +54,10 @@ impl Hooks {
         let scope =
             HookScope { config, session_id: &SessionId::from("test"), cwd: &test.cwd, env, secrets: Vec::new(), mode };
         let runs = Mutex::new(Vec::new());
-        let outcome = settle(self.runs(&scope, &input), &input, mode, &|run| runs.lock().push(run)).await;
+        let outcome = match lapsed_guard(config, &input) {
+            Some(blocked) => blocked,
+            None => settle(self.runs(&scope, &input), &input, mode, &|run| runs.lock().push(run)).await,
+        };
         let permission = outcome.permission.map(|said| if said == HookPermission::Ask { "ask" } else { "allow" });
         Ok(HookTested::new(input.to_json(&scope), runs.into_inner())
             .blocked(outcome.blocked)

@@ -85,8 +85,8 @@ impl Hooks {
         input: HookInput<'_>,
         record: impl Fn(HookFinished) + Send + Sync + 'static,
     ) -> HookOutcome {
-        if let Some(reason) = lapsed_guard(scope.config, &input) {
-            return HookOutcome { blocked: Some(reason), ..HookOutcome::default() };
+        if let Some(blocked) = lapsed_guard(scope.config, &input) {
+            return blocked;
         }
         let (later, now): (Vec<_>, Vec<_>) = self.runs(scope, &input).into_iter().partition(|run| run.hook.is_async);
         let record = Arc::new(record);
@@ -143,16 +143,18 @@ fn guarded(event: HookEvent) -> Option<&'static str> {
     }
 }
 
-/// Why the input is blocked, if its guard may not run. Otherwise any change to a project would lift its guards.
-fn lapsed_guard(config: &ProjectConfig, input: &HookInput) -> Option<String> {
+/// Blocks the input, if its guard may not run. Otherwise any change to a project would lift its guards.
+fn lapsed_guard(config: &ProjectConfig, input: &HookInput) -> Option<HookOutcome> {
     let (event, what) = (input.event(), guarded(input.event())?);
     let guard =
         config.lapsed_hooks().find(|hook| hook.event == event && !hook.is_async && input.is_matched_by(hook))?;
-    Some(format!(
+    let reason = format!(
         "The project has changed since it was trusted, so its {event} hook in {} cannot run. The {what} is blocked \
-         until the user runs `agentctl trust`, or `agentctl trust --revoke` to go on without the project's hooks.",
-        guard.file.display()
-    ))
+         until the user runs `agentctl trust` in {}, or `agentctl trust --revoke` to go on without the project's hooks.",
+        guard.file.display(),
+        config.project.root.display()
+    );
+    Some(HookOutcome { blocked: Some(reason), ..HookOutcome::default() })
 }
 
 /// One hook, ready to start.
