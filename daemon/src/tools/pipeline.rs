@@ -133,8 +133,12 @@ impl Pipeline {
 
     /// Saves what undo needs.
     async fn protect(&self, found: &Found, accesses: &[Access], scope: &Scope) -> anyhow::Result<()> {
-        self.checkpoints.resume(&scope.config, &scope.session_id, &scope.turn_id).await?;
-        if found.tool.tool.spec().effect != Effect::Changes {
+        let effect = found.tool.tool.spec().effect;
+        let still_asks = scope.journal.read(|state| state.turn.iter().any(|it| it.pending_approvals().count() > 0));
+        if !(still_asks && effect == Effect::Reads) {
+            self.checkpoints.resume(&scope.config, &scope.session_id, &scope.turn_id).await?;
+        }
+        if effect != Effect::Changes {
             return Ok(());
         }
         let written = accesses

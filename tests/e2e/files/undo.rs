@@ -191,10 +191,45 @@ fn undo_stops_when_another_branch_is_checked_out() {
     }
     rig.ctl(["undo", "--force"]).ok();
     assert_eq!(rig.read("f"), "0");
+    rig.sh("git switch -q work");
+    assert_has(rig.ctl(["undo", "--redo"]).exits(1).stderr, "the undo was on the branch other");
+    rig.sh("git switch -q other");
     rig.ctl(["undo", "--redo"]).ok();
     rig.sh("git switch -q work");
     rig.ctl(["undo"]).ok();
     assert_eq!(rig.read("f"), "0");
+}
+
+#[test]
+fn a_restore_of_several_turns_stops_when_an_earlier_one_was_on_another_branch() {
+    let rig = rig().file("f", "0").file("g", "0").git();
+    let session = rig.session();
+    turn(&rig, &session, [bash("git switch -qc work"), edit("f", "0", "1")]);
+    let first = string(&session.wait("checkpoint.created")["turnId"]);
+    rig.sh("git commit -qam Work && git switch -q main");
+    turn(&rig, &session, [edit("g", "0", "1")]);
+    assert_has(rig.ctl(["checkpoint", "restore", &first]).exits(1).stderr, "the turn was on the branch work");
+    assert_eq!(rig.read("g"), "1");
+}
+
+#[test]
+fn what_others_change_during_the_second_of_two_questions_is_not_the_turns() {
+    let reads = call("read_file", json!({"path": "a"})).call("read_file", json!({"path": "b"}));
+    let rig = Rig::new([edit("f", "0", "1"), reads, say("done")]).file("f", "0").file("a", "").file("b", "");
+    let rig = rig.settings("permissions.ask = ['Read(a)', 'Read(b)']");
+    let session = rig.session_in("acceptEdits");
+    let turn = session.prompt("go");
+    let requests = [(); 2].map(|()| session.wait("approval.requested"));
+    let allow = |request: &Value| {
+        session.client.call("approval/answer", json!({"approvalId": request["approvalId"], "decision": "allow"}))
+    };
+    allow(&requests[0]);
+    session.wait("tool.finished");
+    rig.write("mine", "user");
+    allow(&requests[1]);
+    session.finish(&turn).ok();
+    rig.ctl(["undo"]).ok();
+    assert_eq!((rig.read("f").as_str(), rig.exists("mine")), ("0", true));
 }
 
 #[test]

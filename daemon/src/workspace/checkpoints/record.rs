@@ -105,9 +105,11 @@ impl Batch<'_> {
 
     /// Adds a checkpoint. Its `id` is the database's to choose.
     pub(super) fn add_record(&mut self, session: &SessionId, record: &Record) {
-        let insert = "INSERT INTO checkpoints (session, turn, kind, at, root, tree, gap) VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let insert = "INSERT INTO checkpoints (session, turn, kind, at, root, tree, gap, branch)
+                      VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         let query = sqlx::query(insert).bind(session.as_str()).bind(record.turn_id.as_str()).bind(record.kind.name());
-        self.push(query.bind(record.at.unix_millis()).bind(bytes(&record.root)).bind(&record.tree).bind(&record.gap));
+        let query = query.bind(record.at.unix_millis()).bind(bytes(&record.root)).bind(&record.tree);
+        self.push(query.bind(&record.gap).bind(&record.branch));
     }
 
     /// Adds changes to the session's latest checkpoint. A path that it already has keeps its row.

@@ -41,7 +41,7 @@ struct Plan {
 
 impl Restore {
     pub(super) fn run(self, db: &Db, locks: &PathLocks) -> Result<Restored> {
-        self.check_place()?;
+        self.records.iter().try_for_each(|record| self.check_place(record))?;
         let combined = report::combine(self.records.iter().map(|record| db.deltas(record.id)).collect::<Result<_>>()?);
         // All restores lock in the order of the paths, and a file tool locks only one, so none waits in a ring.
         let _guards: Vec<_> = combined.deltas.keys().map(|path| locks.lock(path)).collect();
@@ -65,18 +65,20 @@ impl Restore {
         Ok(Restored::new(turns, writes, diff).conflicts(conflicts))
     }
 
-    fn check_place(&self) -> Result<(), Fault> {
-        let Some(Record { root, branch, .. }) = self.records.last() else { return Ok(()) };
+    fn check_place(&self, Record { root, branch, kind, .. }: &Record) -> Result<(), Fault> {
         let why = match branch {
             _ if !root.is_dir() => format!(
                 "the turn worked in {}, which is gone. Work that was applied from a worktree is taken back with git",
                 root.display()
             ),
             // Another branch has its own versions of the files: they would be changed, or be taken for restored.
-            Some(then) if !self.force && head::branch(root) != *branch => format!(
-                "the turn was on the branch {then}, which is no longer checked out. Switch back to it, or restore \
-                 the files here with --force"
-            ),
+            Some(then) if !self.force && head::branch(root) != *branch => {
+                let (what, or) = match kind {
+                    Kind::Restore => ("undo", ""),
+                    _ => ("turn", ", or restore the files here with --force"),
+                };
+                format!("the {what} was on the branch {then}, which is no longer checked out. Switch back to it{or}")
+            }
             _ => return Ok(()),
         };
         Err(Fault::conflict(format!("nothing was restored, because {why}")))
@@ -124,7 +126,8 @@ impl Restore {
             for (path, step) in &mut steps {
                 step.before = Version::observe(path, &mut |content| batch.save(content))?;
             }
-            batch.add_record(&self.session, &Record::new(Kind::Restore, &last.turn_id, &last.root));
+            let record = Record::new(Kind::Restore, &last.turn_id, &last.root);
+            batch.add_record(&self.session, &Record { branch: head::branch(&last.root), ..record });
             batch.add_deltas(&self.session, &steps)?;
             batch.commit()?;
         }

@@ -19,7 +19,7 @@ CREATE TABLE checkpoints (
     tree TEXT,
     -- What the scans could not cover, in words.
     gap TEXT,
-    -- The branch that was checked out when the turn ended, if any.
+    -- The branch that was checked out when the turn ended or the restore was made, if any.
     branch TEXT,
     -- The restore that took this turn back.
     undone_by INTEGER,
