@@ -205,7 +205,7 @@ fn a_restore_of_several_turns_stops_when_an_earlier_one_was_on_another_branch() 
     let rig = rig().file("f", "0").file("g", "0").git();
     let session = rig.session();
     turn(&rig, &session, [bash("git switch -qc work"), edit("f", "0", "1")]);
-    let first = string(&session.wait("checkpoint.created")["turnId"]);
+    let first = string(&session.stored().last().unwrap()["turnId"]);
     rig.sh("git commit -qam Work && git switch -q main");
     turn(&rig, &session, [edit("g", "0", "1")]);
     assert_has(rig.ctl(["checkpoint", "restore", &first]).exits(1).stderr, "the turn was on the branch work");

@@ -59,7 +59,6 @@ pub(super) const CONSTANTS: &[(&str, &str, &str)] = &[
     ("output files of a session", "daemon/src/tools/jobs/transcript.rs", "FILES_KEPT"),
     ("ended jobs listed for a session", "daemon/src/log/state.rs", "ENDED_JOBS_KEPT"),
     ("a file to change", "daemon/src/workspace/mod.rs", "MAX_FILE_BYTES"),
-    ("a file that `write_file` replaces unread", "daemon/src/tools/files/write.rs", "MAX_UNREAD_BYTES"),
     ("a text file that is read whole", "daemon/src/tools/files/read.rs", "MAX_LOADED_BYTES"),
     ("lines in a page, unless `limit` says otherwise", "daemon/src/tools/files/read.rs", "DEFAULT_LINES"),
     ("a line of a page", "daemon/src/workspace/page.rs", "MAX_LINE_BYTES"),

@@ -96,6 +96,10 @@ pub(super) const PROBES: &[Probe] = &[
     ("a file to change", "32 MiB", |rig, n| {
         tool(rig, "edit_file", json!({"path": sparse(rig, "../changed", n), "edits": [{"old": "a", "new": "b"}]}))
     }),
+    ("a file that `write_file` replaces unread", "you have not read it", |rig, n| {
+        rig.write("../unread", "a".repeat(n));
+        tool(rig, "write_file", json!({"path": "../unread", "content": "b"}))
+    }),
     ("an image to read", "3750000", |rig, n| read_image(rig, png(1, n))),
     ("pixels on a side of an image to read", "8000", |rig, n| read_image(rig, png(n as u32, 100))),
     ("subagents at work, `agents.max_running`", "8 are at work", |rig, n| {
