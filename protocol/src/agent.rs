@@ -28,6 +28,10 @@ wire! {
         paths: Vec<PathBuf>,
         /// If there are any, nothing changed.
         conflicts: Vec<PathBuf>,
+    } optional {
+        /// Files that the file tools wrote and git ignores. No merge carries them, so the worktree stays until the
+        /// checkout has the same.
+        ignored: Vec<PathBuf>,
     }
 
     /// A call started a subagent, whose session has the id `agentId`.

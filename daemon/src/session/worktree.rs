@@ -134,14 +134,29 @@ impl Sessions {
         let (summary, is_in_turn) = session.journal.read(|state| (state.summary(id), state.turn.is_some()));
         let worktree = summary
             .worktree
+            .clone()
             .ok_or_else(|| Fault::invalid("this session has no worktree: its changes are in your checkout already"))?;
         if is_in_turn {
             return Err(Fault::conflict("the session is at work; wait for it, or cancel it"));
         }
         let applied = worktree::apply(&worktree, &summary.title).await?;
         if summary.status == SessionStatus::Idle && summary.running_jobs == 0 {
-            worktree::remove_if_applied(&worktree, &summary.title).await?;
+            self.remove_if_spent(&summary, &worktree).await?;
         }
-        Ok(applied)
+        Ok(applied.ignored(self.ignored_work(&summary, &worktree).await?))
+    }
+
+    /// Removes a session's worktree unless that would lose work, and says whether it did.
+    pub(super) async fn remove_if_spent(&self, session: &Summary, worktree: &Worktree) -> Result<bool, Fault> {
+        Ok(self.ignored_work(session, worktree).await?.is_empty()
+            && worktree::remove_if_applied(worktree, &session.title).await?)
+    }
+
+    /// The ignored files that only the worktree has. Those that commands made do not count: most are build output.
+    pub(super) async fn ignored_work(&self, session: &Summary, worktree: &Worktree) -> Result<Vec<PathBuf>, Fault> {
+        let cwd = worktree.path.join(session.cwd.strip_prefix(&worktree.origin).unwrap_or(Path::new("")));
+        let written = self.store().written(&session.session_id).await?;
+        let inside = |path: PathBuf| Some(cwd.join(path).strip_prefix(&worktree.path).ok()?.to_owned());
+        Ok(worktree::ignored_among(worktree, written.into_iter().filter_map(inside).collect()).await?)
     }
 }

@@ -1,8 +1,9 @@
 //! Whole streams: searching, copying, staging and deleting them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentd_protocol::history::Match;
+use agentd_protocol::id::SessionId;
 use agentd_protocol::session::Session;
 
 use super::{Statement, Store, StoreError, StreamId, events};
@@ -30,6 +31,16 @@ impl Store {
         rows.into_iter()
             .map(|(session, seq, excerpt)| Ok(Match::new(serde_json::from_str::<Session>(&session)?, seq, excerpt)))
             .collect()
+    }
+
+    /// What the file tools of a session and its subagents have changed, as they named it.
+    pub(crate) async fn written(&self, id: &SessionId) -> Result<Vec<PathBuf>, StoreError> {
+        let sql = "WITH RECURSIVE tree (id) AS
+                       (SELECT ? UNION SELECT child.id FROM sessions child JOIN tree ON parent_id = tree.id)
+                   SELECT DISTINCT change.value ->> 'path' FROM events, json_each(event, '$.changes') change
+                   WHERE stream IN tree AND events.type = 'tool.finished' ORDER BY 1";
+        let paths: Vec<String> = sqlx::query_scalar(sql).bind(id.as_str()).fetch_all(&self.readers).await?;
+        Ok(paths.into_iter().map(PathBuf::from).collect())
     }
 }
 

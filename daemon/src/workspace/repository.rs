@@ -123,6 +123,14 @@ impl Repository {
         Ok(added.map(|change| change[1].clone()).collect())
     }
 
+    /// What git ignores in the working tree. A folder stands for all that is in it.
+    pub(super) async fn ignored(&self) -> Result<Vec<PathBuf>> {
+        let output = self.output(["ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"], &[]);
+        let output = output.await?;
+        let ignored = paths(&output.stdout);
+        text(output).map(|_| ignored)
+    }
+
     /// A patch that `git apply` takes, if the text in it is UTF-8.
     pub(crate) async fn patch(&self, from: &str, to: &str) -> Result<String> {
         let output = self.output(["diff-tree", "-p", "--binary", "--find-renames", from, to], &[]).await?;

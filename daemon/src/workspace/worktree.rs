@@ -119,6 +119,21 @@ pub(crate) async fn unapplied(worktree: &Worktree, message: &str) -> Result<Vec<
     }
 }
 
+/// Those of these files, relative to the worktree, that no merge carries and that its origin lacks as they are.
+pub(crate) async fn ignored_among(worktree: &Worktree, files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    if files.is_empty() || !is_whole(worktree).await? {
+        return Ok(Vec::new());
+    }
+    let (ignored, mut found) = (Repository(worktree.path.clone()).ignored().await?, Vec::new());
+    for file in files.into_iter().filter(|file| ignored.iter().any(|above| file.starts_with(above))) {
+        let own = tokio::fs::read(worktree.path.join(&file)).await.ok();
+        if own.is_some() && own != tokio::fs::read(worktree.origin.join(&file)).await.ok() {
+            found.push(file);
+        }
+    }
+    Ok(found)
+}
+
 /// The repositories that were made inside the worktree, as of its last save. No merge carries their files.
 pub(crate) async fn nested(worktree: &Worktree) -> Result<Vec<PathBuf>> {
     let branch = branch(worktree);

@@ -164,3 +164,33 @@ fn a_background_childs_worktree_waits_for_the_parent_to_merge_it() {
     assert_eq!(rig.read("made"), "x\n");
     assert_no_worktree(&rig);
 }
+
+#[test]
+fn an_ignored_file_that_a_tool_wrote_keeps_the_worktree_until_the_checkout_has_it() {
+    let write = |path: &str| call("write_file", json!({"path": path, "content": "mine"}));
+    let rig =
+        Rig::new([write("dist/notes"), write("../top.local"), write("ok"), bash("touch dist/built"), say("done")]);
+    let rig = rig.file(".gitignore", "dist/\n*.local\n").file("sub/a", "").git();
+    let session =
+        rig.session_with(json!({"cwd": rig.path("sub"), "worktree": true, "permissionMode": "bypassPermissions"}));
+    session.run("work").ok();
+    let worktree = PathBuf::from(string(&session.call("session/get", json!({}))["worktree"]["path"]));
+    assert_has(rig.ctl(["session", "apply", &session.id]).ok().stderr, "  sub/dist/notes\n");
+    assert_eq!((rig.read("sub/ok"), rig.read(worktree.join("sub/dist/notes"))), ("mine".into(), "mine".into()));
+    assert_has(rig.ctl(["session", "delete", &session.id]).exits(1).stderr, "never applied");
+    rig.write("sub/dist/notes", "mine");
+    assert_eq!(session.call("session/apply", json!({}))["ignored"], json!(["top.local"]));
+    rig.write("top.local", "mine");
+    session.call("session/apply", json!({}));
+    assert!(!worktree.exists());
+}
+
+#[test]
+fn the_parent_hears_of_an_ignored_file_that_a_child_wrote_in_its_worktree() {
+    let spawn = call("run_subagent", json!({"task": "write", "worktree": true}));
+    let write = call("write_file", json!({"path": "my.local", "content": "mine"}));
+    let rig = Rig::new([spawn, write, say("written"), say("done")]).file(".gitignore", "*.local\n").git();
+    let turn = rig.session().run("delegate").ok();
+    let (_, kept) = turn.output(0).split_once("NOT merged and stay in ").unwrap();
+    assert_eq!(rig.read(kept.trim_end_matches('.').replace(": ", "/")), "mine");
+}

@@ -17,8 +17,13 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let session = args.which.find(ctl).await?;
     let applied = ctl.report(&SessionApply::new(&session.session_id), show).await?;
-    if let (Some(worktree), false) = (session.worktree, applied.conflicts.is_empty()) {
-        let theirs = human::path(&worktree.path);
+    let theirs = session.worktree.map(|worktree| human::path(&worktree.path)).unwrap_or_default();
+    if !applied.ignored.is_empty() {
+        note!("Git ignores these, so they were not applied, and stay in {theirs}:");
+        applied.ignored.iter().for_each(|path| note!("  {}", path.display()));
+        note!("Copy them and apply again, or drop them with `agentctl session delete --force`.");
+    }
+    if !applied.conflicts.is_empty() {
         note!("The session's files are in {theirs}. Make the clashing lines the same on both sides, and apply again.");
         return Err(Exit::Failed.into());
     }

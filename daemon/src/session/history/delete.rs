@@ -72,7 +72,8 @@ impl Sessions {
             if let Some(worktree) = &session.worktree
                 && unapplied == Unapplied::Refuse
                 && tokio::fs::metadata(&worktree.origin).await.is_ok()
-                && !worktree::unapplied(worktree, &session.title).await?.is_empty()
+                && !(worktree::unapplied(worktree, &session.title).await?.is_empty()
+                    && self.ignored_work(session, worktree).await?.is_empty())
             {
                 let why = format!("session {id} has changes on branch {} that were never applied", worktree.branch);
                 return Err(Fault::conflict(format!(

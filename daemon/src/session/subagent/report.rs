@@ -17,7 +17,6 @@ use crate::session::runner::STORE_RETRY;
 use crate::session::{Session, Sessions};
 use crate::store::StoreError;
 use crate::tools::{Output, Scope};
-use crate::workspace::worktree;
 
 /// The report, and the events that the parent's log gets with it.
 struct Report {
@@ -38,7 +37,7 @@ impl Sessions {
             let Report { mut text, events } = self.write_report(&child, &scope.turn_id, &finished).await?;
             // If it cannot be told whether there is work in the worktree, it stays, and the parent still hears.
             if let Some(worktree) = &child.worktree
-                && !worktree::remove_if_applied(worktree, &child.title).await.unwrap_or(false)
+                && !self.remove_if_spent(&child, worktree).await.unwrap_or(false)
             {
                 text += &format!(
                     "\n\nIts changes wait on branch {}. Call merge_subagent to bring them into your folder.",
@@ -76,10 +75,10 @@ impl Sessions {
         let waiting = format!("changes are on branch {}; merge_subagent brings them in.", worktree.branch);
         let settled = match completed {
             true => self.merge(child).await.map(|merged| Some(merged.text)),
-            false => match worktree::remove_if_applied(worktree, &child.title).await {
-                Ok(is_removed) => Ok((!is_removed).then(|| format!("Its unfinished {waiting}"))),
-                Err(error) => Err(error.into()),
-            },
+            false => self
+                .remove_if_spent(child, worktree)
+                .await
+                .map(|gone| (!gone).then(|| format!("Its unfinished {waiting}"))),
         };
         // The report is worth having whatever became of the worktree.
         let failed = !completed || settled.is_err();
@@ -96,10 +95,10 @@ impl Sessions {
             calls.map(|open| child_of(&scope.session_id, &open.call.id)).collect()
         });
         for (id, turn) in children {
-            let Ok(Summary { worktree: Some(worktree), title, .. }) = self.exists(&id).await else { continue };
+            let Ok(child @ Summary { worktree: Some(worktree), .. }) = &self.exists(&id).await else { continue };
             if self.open(&id).await?.journal.read(|state| state.profile.awaited_turn.is_some()) {
                 self.outcome(&id, &turn).await?;
-                if !worktree::remove_if_applied(&worktree, &title).await? {
+                if !self.remove_if_spent(child, worktree).await? {
                     let branch = &worktree.branch;
                     scope.append(Warning::new(format!(
                         "A subagent's changes wait on branch {branch}; `agentctl session apply {id}` takes them."
@@ -114,7 +113,7 @@ impl Sessions {
         let applied = self.apply(&child.session_id).await?;
         let list = |paths: &[PathBuf]| paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
         let branch = child.worktree.as_ref().map_or("", |worktree| &worktree.branch);
-        Ok(match (applied.paths.as_slice(), applied.conflicts.as_slice()) {
+        let mut output = match (applied.paths.as_slice(), applied.conflicts.as_slice()) {
             ([], []) => Output::text("It has no changes to merge."),
             (paths, []) => Output::text(format!("Its changes are merged into your folder: {}.", list(paths))),
             (_, conflicts) => Output {
@@ -124,7 +123,12 @@ impl Sessions {
                     list(conflicts)
                 ))
             },
-        })
+        };
+        if let Some(worktree) = child.worktree.as_ref().filter(|_| !applied.ignored.is_empty()) {
+            let (ignored, folder) = (list(&applied.ignored), worktree.path.display());
+            output.text += &format!("\nGit ignores these, so they are NOT merged and stay in {folder}: {ignored}.");
+        }
+        Ok(output)
     }
 
     async fn write_report(&self, child: &Summary, turn: &TurnId, finished: &TurnFinished) -> Result<Report, Fault> {
