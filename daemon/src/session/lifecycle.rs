@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agentd_protocol::agent::Worktree;
 use agentd_protocol::id::{SessionId, TurnId};
 use agentd_protocol::message::Usage;
 use agentd_protocol::session::{
@@ -40,11 +41,13 @@ pub(crate) struct Origin {
     pub(super) session: SessionId,
     pub(super) stream: StreamId,
     pub(super) through: u64,
+    /// Where its work so far is, if the fork's worktree is to start with that.
+    pub(super) worktree: Option<Worktree>,
 }
 
 impl Origin {
     pub(super) fn session(id: &SessionId, through: u64) -> Self {
-        Self { session: id.clone(), stream: id.into(), through }
+        Self { session: id.clone(), stream: id.into(), through, worktree: None }
     }
 }
 
@@ -95,7 +98,8 @@ impl Sessions {
             }
             if seed.worktree {
                 let config = self.services().pipeline.config.project(&created.cwd).await;
-                let (worktree, cwd) = self.add_worktree(id, &created.cwd, &config).await?;
+                let earlier = seed.fork_of.as_ref().and_then(|origin| origin.worktree.as_ref());
+                let (worktree, cwd) = self.add_worktree(id, &created.cwd, &config, earlier).await?;
                 (created.worktree, created.cwd) = (Some(worktree), cwd);
             }
             if let Some(env) = &seed.env {

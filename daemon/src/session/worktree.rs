@@ -30,6 +30,7 @@ impl Sessions {
         id: &SessionId,
         cwd: &Path,
         config: &ProjectConfig,
+        goes_on_from: Option<&Worktree>,
     ) -> Result<(Worktree, PathBuf), Fault> {
         if !config.project.is_git {
             return Err(Fault::invalid(format!(
@@ -42,6 +43,9 @@ impl Sessions {
         tokio::fs::write(self.note_of(id), note)
             .await
             .map_err(|error| Fault::failed(format!("cannot make the worktree {}: {error}", worktree.path.display())))?;
+        if let Some(from) = goes_on_from {
+            worktree::take_over(&worktree, from).await?;
+        }
         worktree::ensure(&worktree, None, &config.settings.worktrees.copy).await?;
         let inner = cwd.strip_prefix(&config.project.root).unwrap_or(Path::new(""));
         let cwd: PathBuf = worktree.path.components().chain(inner.components()).collect();

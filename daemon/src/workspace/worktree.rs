@@ -56,6 +56,18 @@ pub(crate) async fn ensure(worktree: &Worktree, start: Option<&str>, copy: &[Str
     Ok(true)
 }
 
+/// Begins a new worktree's branch with the unapplied work of another, which may be in use.
+pub(crate) async fn take_over(new: &Worktree, from: &Worktree) -> Result<()> {
+    let tip = match is_whole(from).await? {
+        true => Some(Repository(from.path.clone()).snapshot("Work before the fork").await?),
+        false => branch(from).tip().await?,
+    };
+    if let (Some(base), Some(tip)) = (branch(from).base().await?, tip) {
+        branch(new).ensure(&base, &tip).await?;
+    }
+    Ok(())
+}
+
 /// Commits all that the worktree holds to its branch, and gives the branch's commit.
 pub(crate) async fn save(worktree: &Worktree, message: &str) -> Result<Option<String>> {
     if !is_whole(worktree).await? {

@@ -194,3 +194,13 @@ fn the_parent_hears_of_an_ignored_file_that_a_child_wrote_in_its_worktree() {
     let (_, kept) = turn.output(0).split_once("NOT merged and stay in ").unwrap();
     assert_eq!(rig.read(kept.trim_end_matches('.').replace(": ", "/")), "mine");
 }
+
+#[test]
+fn the_fork_of_a_worktree_session_goes_on_in_a_worktree_of_its_own() {
+    let rig = Rig::new([bash("echo 1 > first"), say("done"), bash("cp first second"), say("done")]).file("a", "").git();
+    rig.ctl(["run", "--worktree", "--mode", "bypassPermissions", "work"]).ok();
+    let fork = rig.attach(rig.ctl(["session", "fork"]).ok().stdout.trim());
+    fork.run("go on").ok();
+    assert!(!rig.exists("first") && !rig.exists("second"));
+    assert_eq!(fork.call("session/apply", json!({}))["paths"], json!(["first", "second"]));
+}

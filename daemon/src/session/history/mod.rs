@@ -38,7 +38,12 @@ impl Sessions {
             None => last,
         };
         original.journal.sync().await?;
-        let seed = Seed { fork_of: Some(Origin::session(from, through)), ..Seed::new(SessionId::generate()) };
+        let origin = Origin {
+            worktree: original.journal.read(|state| state.worktree.clone()),
+            ..Origin::session(from, through)
+        };
+        let seed =
+            Seed { worktree: origin.worktree.is_some(), fork_of: Some(origin), ..Seed::new(SessionId::generate()) };
         let result = NewSession::new(&seed.id);
         let statements = receipt.statement(&(&seed.id).into(), &result)?.into_iter().collect();
         self.found(created, seed, statements).await?;

@@ -97,7 +97,7 @@ impl Sessions {
 
         let (result, mut statements) = (NewSession::new(&id), Statement::delete_stream(&staging));
         statements.extend(receipt.statement(&(&id).into(), &result)?);
-        let origin = Origin { session: staged.from, stream: staging, through: staged.events };
+        let origin = Origin { session: staged.from, stream: staging, through: staged.events, worktree: None };
         self.found(
             SessionCreated::new(cwd, mode).title(staged.title),
             Seed { fork_of: Some(origin), ..Seed::new(id) },
