@@ -33,12 +33,13 @@ pub(crate) fn lines(brief: &Brief) -> Vec<Line> {
             .join(describe::status(agent))
             .plain(")")
     };
-    let rows: [(&str, Vec<Line>); 10] = [
+    let rows: [(&str, Vec<Line>); 11] = [
         ("Goal", vec![first_line(&brief.goal)]),
         ("Status", vec![describe::status(session).dim(format!(", active {}", human::ago(session.updated_at)))]),
         ("Meanwhile", vec![activity(&brief.since_user).into()]),
         ("Todos", brief.todos.iter().map(describe::todo).collect()),
         ("Changed", vec![files(&brief.files_changed).into()]),
+        ("Worktree", describe::worktree(session).into_iter().collect()),
         ("Evidence", evidence.collect()),
         ("Running", brief.jobs.iter().map(|job| first_line(job)).chain(brief.agents.iter().map(agent)).collect()),
         ("Ended with", last.into_iter().collect()),

@@ -147,6 +147,16 @@ pub(crate) fn result(finished: &TurnFinished) -> Vec<Line> {
     lines
 }
 
+/// Where a session's changes are, while its worktree lasts.
+pub(crate) fn worktree(session: &Session) -> Option<Line> {
+    let worktree = session.worktree.as_ref().filter(|worktree| worktree.path.exists())?;
+    // The worktree of a task's attempt has another name, and its run applies the work.
+    let is_own = worktree.branch == format!("agentd/{}", session.session_id);
+    let hint =
+        format!(" (`agentctl session apply {}` brings its changes here)", human::id(session.session_id.as_str()));
+    Some(Line::from(human::path(&worktree.path)).dim(if is_own { hint } else { String::new() }))
+}
+
 pub(crate) fn usage(usage: &Usage) -> String {
     let mut text = format!("{} tokens in", human::amount(usage.input_tokens));
     if usage.cache_read_tokens > 0 {

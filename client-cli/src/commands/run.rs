@@ -122,13 +122,14 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         }
         return Ok(());
     };
+    let has_worktree = args.worktree || existing.as_ref().is_some_and(|session| session.worktree.is_some());
     if !args.steer && existing.is_some_and(|session| session.status != SessionStatus::Idle) {
         note!("Queued behind the turn that is under way.");
     }
     let finished = follower.turn(&turn).await?;
     if !ctl.json {
         sum_up(ctl, &session, &turn, &finished, began).await;
-        if args.worktree {
+        if has_worktree {
             let id = human::id(session.as_str());
             note!("The changes are in a worktree. `agentctl session apply {id}` brings them here.");
         }

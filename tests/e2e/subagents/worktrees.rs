@@ -31,6 +31,7 @@ fn a_worktree_session_leaves_the_checkout_alone_until_it_is_applied() {
     let before = rig.sh("git rev-parse HEAD; git status --porcelain");
     assert_has(rig.ctl(["run", "--worktree", "--mode", "auto", "work"]).ok().stderr, "session apply");
     assert_eq!(rig.sh("git rev-parse HEAD; git status --porcelain"), before);
+    ["show", "brief"].iter().for_each(|verb| assert_has(rig.ctl(["session", verb]).ok().stdout, "session apply"));
 
     rig.write("a", "user\ntwo\nthree\n");
     rig.ctl(["session", "apply"]).ok();
@@ -38,8 +39,9 @@ fn a_worktree_session_leaves_the_checkout_alone_until_it_is_applied() {
     assert_eq!(rig.read("seen"), "one\ntwo\nthree\nuncommitted\nignored\nset-up\n");
     assert_eq!(rig.sh("git diff --cached --name-only"), "");
     assert_no_worktree(&rig);
+    assert_lacks(rig.ctl(["session", "brief"]).ok().stdout, "session apply");
 
-    rig.ctl(["run", "--continue", "more"]).ok();
+    assert_has(rig.ctl(["run", "--continue", "more"]).ok().stderr, "session apply");
     assert_has(rig.model.last_request().results().last().unwrap(), "set-up\nset-up");
 }
 

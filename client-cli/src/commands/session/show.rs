@@ -62,6 +62,7 @@ pub(super) fn facts(session: &Session) {
     fact("Session", session.session_id.as_str().into());
     fact("Title", session.title.as_str().into());
     fact("Folder", human::path(&session.cwd).into());
+    fact("Worktree", describe::worktree(session).unwrap_or_default());
     fact("Status", describe::status(session).dim(format!(", active {}", human::ago(session.updated_at))));
     fact("Parent", session.parent_id.as_ref().map_or("", |id| id.as_str()).into());
     fact("Model", session.model.as_deref().unwrap_or_default().into());
