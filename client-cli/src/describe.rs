@@ -150,7 +150,7 @@ pub(crate) fn result(finished: &TurnFinished) -> Vec<Line> {
 /// Where a session's changes are, while its worktree lasts.
 pub(crate) fn worktree(session: &Session) -> Option<Line> {
     let worktree = session.worktree.as_ref().filter(|worktree| worktree.path.exists())?;
-    // The worktree of a task's attempt has another name, and its run applies the work.
+    // The steps of a workflow share a worktree, whose work is their run's to apply.
     let is_own = worktree.branch == format!("agentd/{}", session.session_id);
     let hint =
         format!(" (`agentctl session apply {}` brings its changes here)", human::id(session.session_id.as_str()));

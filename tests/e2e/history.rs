@@ -102,7 +102,12 @@ fn search_finds_words_in_prompts_and_replies_and_takes_no_operators() {
     session.run("why is it red?").ok();
     rig.session().run("something else").ok();
     rig.ctl(["session", "set", &session.id, "--title", "Red build"]).ok();
-    let found = |query: &str| list(&rig.ctl(["session", "search", "--json", "--", query]).ok().json()["matches"]);
+    let found = |query: &str| {
+        let ran = rig.ctl(["session", "search", "--json", "--", query]);
+        let matches = list(&ran.json()["matches"]);
+        ran.exits(matches.is_empty().into());
+        matches
+    };
     assert_eq!(found("parser naive")[0]["session"]["title"], "Red build");
     for (query, count) in
         [("red", 1), ("parser unrelated", 0), ("\"red", 1), ("red OR else", 0), ("text:* -- ' NEAR(", 0)]
@@ -169,7 +174,7 @@ fn delete_removes_a_session_and_its_subagents_but_never_work_under_way() {
     assert_has(rig.ctl(["session", "delete", &session.id]).ok().stdout, "2 sessions");
     assert!(sessions(&rig).is_empty() && rig.exists("made"));
     assert_eq!(session.client.refused("session/prompt", json!({"sessionId": session.id, "text": "hi"}))["code"], 1001);
-    assert_has(rig.ctl(["session", "search", "PARENT"]).ok().stderr, "Nothing matches");
+    assert_has(rig.ctl(["session", "search", "PARENT"]).exits(1).stderr, "Nothing matches");
 }
 
 #[test]
@@ -181,6 +186,7 @@ fn prune_asks_first_and_spares_what_is_recent_busy_or_unapplied() {
     busy.prompt("busy");
     busy.wait("message.delta");
     assert_has(rig.ctl(["session", "prune", "--older-than", "1d", "--yes"]).ok().stdout, "Deleted 0");
+    assert_has(rig.ctl(["session", "prune", "--older-than", "30"]).exits(2).stderr, "such as 30d");
     assert_has(rig.ctl(["session", "prune", "--older-than", "0s"]).exits(2).stderr, "--yes");
     assert_eq!(sessions(&rig).len(), 3);
     rig.ctl(["session", "prune", "--older-than", "0s", "--yes"]).ok();

@@ -3,7 +3,7 @@
 use agentd_protocol::id::SessionId;
 use agentd_protocol::session::{Session, SessionList};
 use agentd_protocol::turn::{Delivery, SessionCancel, SessionPrompt};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::ctl::{Ctl, env, key};
@@ -103,6 +103,8 @@ async fn find(ctl: &Ctl, root: Option<&str>, agent: &str) -> Result<SessionId> {
     };
     match agents.into_iter().filter(|(_, known)| known.name.as_deref() == Some(agent)).min_by_key(|(depth, _)| *depth) {
         Some((_, found)) => Ok(found.session_id),
-        None => Ok(ctl.session(Some(agent)).await?.session_id),
+        None => {
+            Ok(ctl.session(Some(agent)).await.context("no subagent in `agentctl agent list` has that name")?.session_id)
+        }
     }
 }

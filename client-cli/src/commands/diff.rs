@@ -40,7 +40,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     ctl.report(&SessionDiff::new(&session).turn_id(turn), |diff| {
         if diff.changes.is_empty() {
             let id = human::id(session.as_str());
-            note!("No changes in session {id}. For another from `agentctl session list`, give --session ID.");
+            note!("No changes in session {id}. For another from `agentctl session list`, or a subagent from `agentctl agent list`, give --session ID.");
         }
         if args.stat { print_files(diff) } else { print_lines(diff) }
     })

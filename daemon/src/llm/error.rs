@@ -94,7 +94,10 @@ impl LlmError {
                 None if provider.has_stored_key() => {
                     ("its key does not work".into(), format!("Give another with `agentctl setup {}`.", provider.name))
                 }
-                None => ("its server wants a key".into(), format!("Set api_key_env under {table}.")),
+                None => (
+                    "its server wants a key".into(),
+                    format!("Store one with `agentctl setup {}`, or set api_key_env under {table}.", provider.name),
+                ),
             },
             ErrorKind::NotFound => {
                 let is_bare = provider.api != Api::Ollama && provider.url.path() == "/";

@@ -19,8 +19,8 @@ use crate::workspace::{Checkpoints, Kind, Record, Restore};
 const TITLE_BYTES: usize = 100;
 const MAX_PAGE: u32 = 100;
 const CONFLICTS_NAMED: usize = 20;
-const NOTHING_TO_UNDO: &str =
-    "no turn of this session has changes left to undo; for another from `agentctl session list`, give --session ID";
+const NOTHING_TO_UNDO: &str = "no turn of this session has changes left to undo; for another from `agentctl session list`, or a \
+     subagent from `agentctl agent list`, give --session ID";
 
 /// Shows and takes back what sessions did to the files. Cheap to clone.
 #[derive(Clone)]

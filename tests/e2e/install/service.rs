@@ -64,10 +64,10 @@ fn install_hands_the_daemon_to_units_that_start_at_boot_and_uninstall_takes_them
     let elsewhere = rig.agentctl(["service", "install"]).env("AGENTD_HOME", rig.root.join("other"));
     assert_has(elsewhere.run().exits(1).stderr, "another AGENTD_HOME");
 
-    rig.ctl(["service", "uninstall"]).ok();
+    assert_has(rig.ctl(["service", "uninstall"]).ok().stdout, "is removed");
     assert!(!rig.exists(unit(&rig, "service")) && !rig.exists(unit(&rig, "socket")));
     assert!(!rig.exists(rig.home.join("enabled")) && rig.exists(rig.data.join("agentd.db")));
-    rig.ctl(["service", "uninstall"]).ok();
+    assert_has(rig.ctl(["service", "uninstall"]).ok().stdout, "was not installed");
 }
 
 #[test]

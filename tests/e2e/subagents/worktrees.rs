@@ -1,5 +1,7 @@
 //! Sessions and subagents that work in a worktree of their own.
 
+use std::path::PathBuf;
+
 use serde_json::json;
 
 use super::until_idle;

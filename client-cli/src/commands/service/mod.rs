@@ -103,7 +103,8 @@ async fn uninstall(ctl: &Ctl, stopping: &Stopping) -> Result<()> {
     if ctl.json {
         output::json(&json!({ "installed": false }));
     } else {
-        say!("The service is not installed. Any command that needs the daemon starts it.");
+        let outcome = if installed.is_empty() { "was not installed" } else { "is removed" };
+        say!("The service {outcome}. Any command that needs the daemon starts it.");
     }
     Ok(())
 }

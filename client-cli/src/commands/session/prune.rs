@@ -3,7 +3,7 @@
 use agentd_protocol::Time;
 use agentd_protocol::history::{Deleted, SessionPrune};
 use anyhow::Result;
-use jiff::{Span, SpanRelativeTo};
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use crate::ask;
 use crate::ctl::Ctl;
@@ -14,8 +14,8 @@ use crate::output::human;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Such as 12h, 30d or 8w
-    #[arg(long, value_name = "AGE")]
-    older_than: Span,
+    #[arg(long, value_name = "AGE", value_parser = age)]
+    older_than: SignedDuration,
     /// Only those of this folder
     #[arg(long)]
     here: bool,
@@ -28,8 +28,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
-    let age = args.older_than.to_duration(SpanRelativeTo::days_are_24_hours());
-    let age = age.map_err(|_| usage("give --older-than in weeks, days or hours, such as 30d"))?.as_millis().abs();
+    let age = args.older_than.as_millis().abs();
     let before = Time::from_unix_millis((i128::from(Time::now().unix_millis()) - age).max(0) as i64);
     let params = SessionPrune::new(before).cwd(args.here.then(|| ctl.cwd.clone()));
     if args.dry_run || !args.yes {
@@ -47,4 +46,9 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         }
     }
     ctl.report(&params, super::delete::show).await.map(drop)
+}
+
+fn age(text: &str) -> Result<SignedDuration, &'static str> {
+    let age = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    age.map_err(|_| "give weeks, days or hours, such as 30d")
 }

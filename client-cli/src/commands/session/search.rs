@@ -4,6 +4,7 @@ use agentd_protocol::history::{Matches, SessionSearch};
 use anyhow::Result;
 
 use crate::ctl::Ctl;
+use crate::exit::Exit;
 use crate::output::{Line, Table, human};
 
 /// Find the prompts and replies that hold some words
@@ -22,7 +23,7 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let params = SessionSearch::new(args.words.join(" ")).cwd(args.here.then(|| ctl.cwd.clone())).limit(args.limit);
-    ctl.report(&params, show).await.map(drop)
+    if ctl.report(&params, show).await?.matches.is_empty() { Err(Exit::Failed.into()) } else { Ok(()) }
 }
 
 fn show(list: &Matches) {
