@@ -30,6 +30,7 @@ use std::sync::Arc;
 
 use agentd_protocol::Paths;
 use agentd_protocol::id::RunId;
+use serde::Serialize;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -43,7 +44,7 @@ use crate::index::Index;
 use crate::log::{Entry, Fault};
 use crate::routing::Router;
 use crate::session::{self, Envs, Sessions};
-use crate::store::{Journal, Store, StoreError, StreamId};
+use crate::store::{Batch, Journal, Receipt, Store, StoreError, StreamId};
 use crate::tools::Registry;
 use crate::tools::jobs::Jobs;
 
@@ -178,8 +179,22 @@ impl Tasks {
 impl Board {
     /// Decides on the graph, appends, and waits for the disk.
     async fn commit(&self, decide: impl FnOnce(&Graph) -> Result<Vec<Entry>, Fault>) -> Result<(), Fault> {
-        match self.journal.transact(|graph| Ok((decide(graph)?.into(), ()))) {
-            Ok((commit, ())) => Ok(commit.wait().await?),
+        self.commit_once(&Receipt::default(), |graph| Ok((decide(graph)?, ()))).await
+    }
+
+    /// The same for a request with a result, which a repeat of it gets too.
+    async fn commit_once<T: Serialize>(
+        &self,
+        receipt: &Receipt<'_>,
+        decide: impl FnOnce(&Graph) -> Result<(Vec<Entry>, T), Fault>,
+    ) -> Result<T, Fault> {
+        let decided = self.journal.transact(|graph| {
+            let (entries, result) = decide(graph)?;
+            let statements = receipt.statement(self.journal.stream(), &result)?.into_iter().collect();
+            Ok((Batch { entries, statements }, result))
+        });
+        match decided {
+            Ok((commit, result)) => Ok(commit.wait().await.map(|()| result)?),
             Err(refusal) => self.show(|_| Err(refusal)).await,
         }
     }

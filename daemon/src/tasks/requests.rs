@@ -11,7 +11,7 @@ use agentd_protocol::task::{NewTasks, Task, TaskDetail, TaskImport, TaskStatus, 
 use super::edit::{self, Source};
 use super::{Board, Tasks, graph};
 use crate::log::Fault;
-use crate::store::{Arrival, Batch};
+use crate::store::Arrival;
 
 impl Tasks {
     /// `model` is the session of the model that asks, if one does.
@@ -26,13 +26,7 @@ impl Tasks {
         let folder = cwd.strip_prefix(&project.root).unwrap_or(Path::new("")).to_owned();
         let source = Source { project: project.main_root.clone(), folder, session: model.cloned() };
         let board = self.board(&project.key).await?;
-        let (commit, added) = board.journal.transact(|graph| {
-            let (entries, added) = edit::add(graph, &source, params.tasks, params.plan)?;
-            let statements = receipt.statement(board.journal.stream(), &added)?.into_iter().collect();
-            Ok::<_, Fault>((Batch { entries, statements }, added))
-        })?;
-        commit.wait().await?;
-        Ok(added)
+        board.commit_once(&receipt, |graph| edit::add(graph, &source, params.tasks, params.plan)).await
     }
 
     pub(crate) async fn update(&self, params: TaskUpdate, model: Option<&SessionId>) -> Result<Task, Fault> {

@@ -18,7 +18,7 @@ use crate::log::text::head;
 use crate::log::{Entry, Fault};
 use crate::policy;
 use crate::routing::Router;
-use crate::store::{Arrival, Batch, Receipt};
+use crate::store::{Arrival, Receipt};
 
 const MOST_PARALLEL: u32 = 64;
 
@@ -88,15 +88,7 @@ impl Tasks {
         begin: impl FnOnce(&Graph) -> Result<(Vec<Entry>, NewRun), Fault>,
     ) -> Result<NewRun, Fault> {
         self.0.envs.save(id).await?;
-        let started = board.journal.transact(|graph| {
-            let (entries, result) = begin(graph)?;
-            let statements = receipt.statement(board.journal.stream(), &result)?.into_iter().collect();
-            Ok::<_, Fault>((Batch { entries, statements }, result))
-        });
-        let result = match started {
-            Ok((commit, result)) => commit.wait().await.map(|()| result).map_err(Fault::from),
-            Err(refusal) => board.show(|_| Err(refusal)).await,
-        };
+        let result = board.commit_once(receipt, begin).await;
         if result.is_err() {
             self.0.envs.release(id).await;
         }

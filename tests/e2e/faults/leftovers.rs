@@ -49,6 +49,23 @@ fn a_session_that_a_full_disk_refuses_leaves_no_worktree() {
 }
 
 #[test]
+fn a_task_that_a_full_disk_refused_does_not_hold_its_name() {
+    let mut rig = Rig::new([]);
+    let disk = SmallDisk::new(&mut rig, 8);
+    rig.start_as(disk.agentd(&rig));
+    let client = rig.client();
+    let import = json!({"cwd": rig.project, "tasks": [{"name": "a", "title": "A"}]});
+    client.call("daemon/info", json!({}));
+    disk.fill(0);
+    for _ in 0..5 {
+        assert_eq!(client.refused("task/import", import.clone())["code"], 1005);
+    }
+    disk.make_room();
+    eventually("it is taken", || client.try_call("task/import", import.clone()).is_ok());
+    assert_eq!(list(&client.call("task/list", json!({"cwd": rig.project}))["tasks"]).len(), 1);
+}
+
+#[test]
 fn a_lock_that_a_killed_git_left_does_not_stop_a_subagents_merge() {
     let parent = vec![call("run_subagent", json!({"task": "CHILD", "worktree": true})), say("done")];
     let rig = Rig::new(by_prompt([("PARENT", parent), ("CHILD", vec![bash("echo x > made"), say("wrote")])]));
