@@ -209,20 +209,26 @@ impl State {
             }
             (EventKind::TurnFinished(finished), Some(turn)) if turn.id == *id => {
                 self.turn = None;
-                if self.parent.is_some() && self.profile.awaited_turn.as_ref() != Some(id) {
-                    self.unreported = Some(id.clone());
-                }
+                self.owe_report(id);
                 if finished.status != TurnStatus::Completed {
                     self.inbox.hush();
                 }
                 self.last_turn = Some((id.clone(), finished.clone()));
             }
+            // Withdrawn before it ever ran. A subagent's report is also what removes its worktree.
+            (EventKind::TurnFinished(_), None) if self.last_turn.is_none() => self.owe_report(id),
             (_, Some(turn)) if turn.id == *id => {
                 for message in turn.apply(entry) {
                     self.conversation.push(entry.seq, message);
                 }
             }
             _ => {}
+        }
+    }
+
+    fn owe_report(&mut self, turn: &TurnId) {
+        if self.parent.is_some() && self.profile.awaited_turn.as_ref() != Some(turn) {
+            self.unreported = Some(turn.clone());
         }
     }
 

@@ -98,6 +98,26 @@ fn a_cancel_that_a_crash_overtook_still_removes_the_subagents_worktree() {
 }
 
 #[test]
+fn a_background_subagent_that_is_stopped_before_its_first_step_reports_and_leaves_no_worktree() {
+    let parent = vec![call("run_subagent", json!({"task": "CHILD", "worktree": true, "background": true})), say("ok")];
+    let rig = Rig::new(by_prompt([("PARENT", parent), ("CHILD", vec![say("half").stall()])])).file("base", "").git();
+    let session = rig.session();
+    let child = string(&session.run("PARENT").ok().all("agent.started")[0]["agentId"]);
+    rig.attach(&child).wait("message.delta");
+    rig.kill9();
+    // No client can hit the moment between a prompt and its turn at will, so the log is put as that leaves it.
+    let withdrawal = r#"json_patch(event, '{"type": "turn.finished", "status": "cancelled", "answer": "",
+        "usage": {"inputTokens": 0, "outputTokens": 0}, "checks": []}')"#;
+    let surgery = format!(
+        "DELETE FROM events WHERE stream = '{child}' AND seq > 3;
+         UPDATE events SET type = 'turn.finished', event = {withdrawal} WHERE stream = '{child}' AND seq = 3"
+    );
+    try_sql(&rig.data.join("agentd.db"), &surgery).unwrap();
+    assert_eq!(rig.attach(&session.id).wait("agent.finished")["status"], "cancelled");
+    assert_no_worktree(&rig, &rig.data);
+}
+
+#[test]
 fn a_job_is_marked_lost_although_the_next_daemon_starts_on_a_full_disk() {
     let mut rig =
         Rig::new(by_step([call("bash", json!({"command": "sleep 600", "background": true})), say("1"), say("2")]));
