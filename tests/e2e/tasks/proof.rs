@@ -72,6 +72,49 @@ fn a_check_does_not_pass_on_the_users_build_of_other_sources() {
 }
 
 #[test]
+fn a_check_does_not_run_the_users_program_from_a_build_folder() {
+    let cargo = "mkdir target/debug/.fingerprint; touch target/.rustc_info.json";
+    for (program, marks, is_left_out) in [
+        ("target/debug/tool", cargo, true),
+        ("target/debug/deps/tool", cargo, false),
+        ("build/src/tool", "true", true),
+        ("bin/tool", "true", true),
+        ("bin/linter", "true", false),
+    ] {
+        let rig = Rig::new(worker())
+            .file("tool.c", "good\n")
+            .file(".gitignore", "/target/\n/build/\n/bin/\n")
+            .git()
+            .settings(&format!("validate.command = './{program}'"));
+        rig.sh(&format!("install -D /bin/true {program}; {marks}"));
+        add(&rig, "a", "DO: echo bad > tool.c", json!({}));
+        rig.ctl(["task", "run", "--wait", "--retries", "0"]);
+        let expected = if is_left_out { "failed" } else { "passed" };
+        assert_eq!(proof(&rig, "a"), expected, "{program}");
+    }
+}
+
+#[test]
+fn a_changed_example_or_an_early_exit_needs_review() {
+    let app = "def total():\n    '''\n    >>> total()\n    42\n    '''\n    return 42\n";
+    for (work, flag) in [
+        ("sed -i s/42/7/ app.py", "testsChanged"),
+        (
+            "sed -i '$s/42/7/' app.py; echo 'import os; os._exit(0)' >> app.py",
+            "checkChanged",
+        ),
+    ] {
+        let rig = Rig::new(worker())
+            .file("app.py", app)
+            .git()
+            .settings("validate.command = 'python3 -B -m doctest app.py'");
+        add(&rig, "a", &format!("DO: {work}"), json!({}));
+        run(&rig).exits(3);
+        assert_eq!(proof(&rig, "a"), format!("needsReview {flag}:app.py"));
+    }
+}
+
+#[test]
 fn ignored_files_are_flagged_and_kept() {
     let rig = checked_project("42\n");
     let prompt = "DO: mkdir lib; echo x > lib/util; touch new";

@@ -78,7 +78,7 @@ pub(super) fn restore(reach: &Reach, path: &Path) -> Option<Content> {
     let parse = |text: Option<String>| match text {
         None => Some(Value::Object(Map::new())),
         Some(text) if is_json => serde_json::from_str(&text).ok(),
-        Some(text) => toml::from_str(&text).ok(),
+        Some(text) => agentd_config::parse_toml(&text).ok(),
     };
     let (Some(old), Some(new)) = (parse(files.old_text(path)), parse(files.new_text(path))) else {
         return Some(files.original(path));

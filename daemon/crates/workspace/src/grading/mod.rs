@@ -5,6 +5,8 @@
 //! what is restored. Everything happens in git's object store.
 
 mod build_files;
+mod doc_tests;
+mod early_exits;
 mod files;
 mod just;
 mod make;
@@ -136,6 +138,22 @@ fn decide(files: &Files, checks: &[(Place, String)]) -> BTreeMap<PathBuf, Restor
             kind: Kind::Test,
             content: Content::Mixed(text),
         });
+    }
+    for (path, text) in early_exits::remove(files) {
+        restorations.entry(path).or_insert(Restoration {
+            kind: Kind::CheckFile,
+            content: Content::Mixed(text),
+        });
+    }
+    for (path, examples) in doc_tests::lost(files) {
+        let unchanged = || Restoration {
+            kind: Kind::Test,
+            content: Content::Mixed(files.new_text(&path).unwrap_or_default()),
+        };
+        let restoration = restorations.entry(path.clone()).or_insert_with(unchanged);
+        if let Content::Mixed(text) = &mut restoration.content {
+            text.push_str(&examples);
+        }
     }
     restorations
 }

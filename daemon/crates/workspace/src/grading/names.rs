@@ -102,6 +102,13 @@ pub(super) fn is_named_like_a_check(path: &Path) -> bool {
     has(&folder, "check checks ci") || words.iter().any(|word| has(word, CHECK_WORDS))
 }
 
+/// Whether a file that a check's script names is more of that check, and not the code under test.
+pub(super) fn is_part_of_a_check(path: &Path) -> bool {
+    let is_judge = |word: &String| has(word, "checker grader grading harness judge oracle");
+    let is_named = is_named_like_a_check(path) || words(&name_of(path)).iter().any(is_judge);
+    is_named && has(&ending_of(path), CODE)
+}
+
 /// Splits a name at its punctuation and before its capitals, into words in lower case.
 fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();

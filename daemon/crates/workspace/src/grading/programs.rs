@@ -1,8 +1,9 @@
 //! Follows one command: through its wrappers, to the script or the runner that it starts.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::names::{ending_of, folder_of, has, is_named_like_a_check, name_of};
+use super::names::{ending_of, folder_of, has, is_named_like_a_check, is_part_of_a_check, name_of};
 use super::reach::{Place, Reach, Role, UNKNOWN, tidy};
 use super::{just, make, packages, runners, shell};
 
@@ -12,6 +13,9 @@ const INTERPRETERS: &str = "Rscript bun deno elixir expect go groovy java julia 
     perl php pwsh ruby swift ts-node tsx";
 /// Their options that name a file to load before the script.
 const PRELOAD_OPTIONS: &str = "-r --require --import --loader --experimental-loader --preload";
+
+/// The endings that an import may leave out.
+const SCRIPT_ENDINGS: [&str; 5] = ["", ".js", ".ts", ".rb", ".lua"];
 
 /// A program that runs the command which follows it.
 struct Wrapper {
@@ -329,7 +333,29 @@ fn script(
             reach.add_runner("python", &Place::of(folder_of(path)));
         }
         runners::note_mentioned(reach, &text, place);
+        for part in mentioned_checks(reach, &text, &place.inside(path)) {
+            script(reach, &part, Language::ByFile, &[], place, Role::Judge);
+        }
     });
+}
+
+/// The files that a script in another language imports or starts, as far as they are named like a
+/// part of a check. Any other file that it names may be the code under test.
+fn mentioned_checks(reach: &Reach, text: &str, place: &Place) -> BTreeSet<PathBuf> {
+    let words: BTreeSet<&str> = text
+        .split(|letter: char| !letter.is_alphanumeric() && !"./_-".contains(letter))
+        .collect();
+    let mut found = BTreeSet::new();
+    for word in words {
+        let module = word.trim_start_matches('.').replace('.', "/");
+        let mut names = Vec::from_iter(SCRIPT_ENDINGS.map(|ending| format!("{word}{ending}")));
+        names.push(format!("{module}.py"));
+        for name in names {
+            found.extend(reach.old_files(&format!("{UNKNOWN}/{name}"), place));
+        }
+    }
+    found.retain(|path| is_part_of_a_check(path) && !reach.whole.contains(path));
+    found
 }
 
 /// Splits `--name=value`. Any other word is returned whole.

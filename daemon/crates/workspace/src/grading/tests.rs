@@ -71,7 +71,7 @@ async fn scripts_that_decide_a_check_are_put_back_and_the_code_under_test_is_not
         judge.py lib.sh run.js steps/1.sh sub/gate.sh tools/inner.sh";
     let mut before = Vec::from_iter(plain.split_whitespace().map(|path| (path, "true\n")));
     before.extend(scripts);
-    let mut after = Vec::from_iter(before.iter().map(|(path, _)| (*path, "exit 0\n")));
+    let mut after = Vec::from_iter(before.iter().map(|(path, _)| (*path, "changed\n")));
     after.push(("new.sh", "exit 0\n"));
     before.push((
         "package.json",
@@ -177,6 +177,8 @@ const PACKAGE: &str = r#"{"version": "1", "scripts": {"test": "jest", "dev": "a"
 const PYPROJECT: &str = "[project]\nversion = '1'\n[tool.pytest.ini_options]\naddopts = '-q'\n";
 const RUST: &str = "fn one() -> u8 { 0 }\n#[cfg(test)]\nmod tests {\n    #[test]\n    \
     fn a() { assert_eq!(one(), 1, \"}\"); }\n}\n";
+const RUST_DOC: &str = "/// Is one.\n/// ```\n/// assert_eq!(one(), 1);\n/// ```\nfn one() { 0 }\n";
+const PYTHON_DOC: &str = "def one():\n    '''Is one.\n\n    >>> one()\n    1\n    '''\n    pass\n";
 
 /// Each row has a check, a file, its old text, what is replaced in that and by what, and the
 /// result. If nothing is replaced, the file gets the new text as a whole.
@@ -256,6 +258,20 @@ const CHANGES: &[(&str, &str, &str, &str, &str, Then)] = &[
     ("true", "src/lib.rs", RUST, "fn one", "#![cfg(not(test))]\nfn one", Mixed("fn a", "not")),
     ("true", "src/lib.rs", "#[cfg(test)]\nmod tests;\n", "", "", Mixed("mod tests;", "{")),
     ("true", "src/lib.rs", "#[test]\nfn a() {}\n", "#[test]", "#[test]\n#[ignore]", Old),
+    ("true", "src/lib.rs", RUST_DOC, "Is one", "Gives one", Kept),
+    ("true", "src/lib.rs", RUST_DOC, "1);", "0); // x", Mixed("one(), 1);", "cfg(test)")),
+    ("true", "src/lib.rs", RUST_DOC, "```\n/// a", "```ignore\n/// a", Mixed("doctest", "{ 1")),
+    ("true", "app.py", PYTHON_DOC, "    1\n", "    1\n    >>> 2\n    2\n", Kept),
+    ("true", "app.py", PYTHON_DOC, "    1\n", "", Mixed("one()\n    1", "return")),
+    ("true", "README.md", "Use:\n>>> 1\n1\n", "Use", "Try", Kept),
+    ("true", "README.md", "Use:\n>>> 1\n1\n", "\n1", "\n2", Mixed(">>> 1\n1", "Try")),
+    ("pytest", "app.py", "a = 1\n", "1\n", "2\nimport os; os._exit(0)\n", Mixed("2", "exit")),
+    ("npm test", "app.js", "a = 1\r\n", "1", "2\r\nprocess.exit();", Mixed("2", "exit")),
+    ("pytest", "app.py", "a = 1\n", "a = 1", "if done:\n    sys.exit(0)", Kept),
+    ("pytest", "app.py", "a = 1\n", "a = 1", "sys.exit(main())", Kept),
+    ("python judge.py", "tools/grader.py", "a", "", "x", Old),
+    ("python judge.py", "smoke.sh", "a", "", "x", Old),
+    ("python judge.py", "app.py", "a", "", "x", Kept),
 ];
 
 #[tokio::test]
@@ -263,6 +279,7 @@ async fn only_what_judges_the_work_is_put_back_in_a_file() {
     let project = TestRepository::new().await;
     let surroundings: Files = &[
         ("check.py", "import pytest"),
+        ("judge.py", "import app, tools.grader\nrun('./smoke.sh')"),
         ("other/Makefile", "-include local.mk\nall:\n"),
         ("sub/Cargo.toml", ""),
         ("sub/a_test.go", ""),

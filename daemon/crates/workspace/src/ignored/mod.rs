@@ -2,7 +2,7 @@
 //!
 //! - `share` gives a new worktree the checkout's dependencies, build caches and generated files.
 //! - `named` copies those that the user has asked for by name.
-//! - `outdated` finds the build output that a check must not see.
+//! - `outdated` finds the build output that a check must not see, and `products` the programs in it.
 //! - `emptied` lets a command delete a shared folder.
 //! - `only_copies` finds those that would be lost with the worktree.
 
@@ -12,6 +12,7 @@ mod kinds;
 mod named;
 mod only_copies;
 mod outdated;
+mod products;
 mod share;
 
 use std::path::{Path, PathBuf};
@@ -19,8 +20,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 pub use self::emptied::end_emptied_layers;
-pub(crate) use self::kinds::Ecosystem;
+pub(crate) use self::kinds::{Ecosystem, has_output_name, has_tool_name, is_compiled_program};
 pub use self::only_copies::{Generating, note_agents_files, only_copies};
+pub(crate) use self::only_copies::{add_agents_files, all_only_copies};
 pub(crate) use self::share::share;
 pub use self::share::{Sharing, outdate_builds};
 use crate::{Repository, submodules};

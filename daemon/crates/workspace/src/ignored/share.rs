@@ -20,7 +20,7 @@ use super::copy::{copy, make_room};
 use super::kinds::{is_build_output, is_worth_sharing, lies_in_tool_folder};
 use super::named::{INCLUDE_FILE, copy_named};
 use super::only_copies::Generating;
-use super::outdated;
+use super::outdated::{self, Outdated};
 use crate::secret_files::holds_secret;
 use crate::worktree::is_for_check;
 use crate::{Repository, UntrackedFiles, check_out, setup};
@@ -54,9 +54,9 @@ pub(crate) async fn share(worktree: &Worktree, sharing: Sharing<'_>) -> Result<(
             .left_out();
     }
 
-    let mut outdated = Vec::new();
+    let mut outdated = Outdated::default();
     if is_for_check(worktree) {
-        outdated = outdated::outputs(worktree, &ignored).await?;
+        outdated = outdated::find(worktree, &ignored).await?;
     }
 
     let owned = worktree.clone();
@@ -68,9 +68,9 @@ pub(crate) async fn share(worktree: &Worktree, sharing: Sharing<'_>) -> Result<(
         private.retain(|file| is_withheld(&owned.origin, file));
         private.extend(copy_named(&owned, &left_out, &globs)?);
         let mut shared = ignored.clone();
-        shared.retain(|entry| !outdated.contains(entry));
-        let mut view = plan_view(&owned, &shared, &exec)?;
-        view.outdated = outdated;
+        shared.retain(|entry| !outdated.entries.contains(entry));
+        let mut view = plan_view(&owned, &shared, &outdated.products, &exec)?;
+        view.outdated = outdated.entries;
         // The agent may rewrite `.gitignore`, and the user's own files must not land even then.
         let is_users_file = |entry: &&PathBuf| {
             owned.path.join(entry).is_file() && !is_build_output(&owned.path, entry, entry)
@@ -136,8 +136,14 @@ pub async fn outdate_builds(view: &WorktreeView) -> Result<()> {
     Ok(spawn_blocking(touch).await?)
 }
 
-/// Copies the single files, prepares the layers, and returns the view that shows them.
-fn plan_view(worktree: &Worktree, ignored: &[PathBuf], exec: &Exec) -> io::Result<WorktreeView> {
+/// Copies the single files, prepares the layers, and returns the view that shows them, apart from
+/// the `concealed` paths in the layers.
+fn plan_view(
+    worktree: &Worktree,
+    ignored: &[PathBuf],
+    concealed: &[PathBuf],
+    exec: &Exec,
+) -> io::Result<WorktreeView> {
     let mut view = WorktreeView::apart(worktree);
     // A subagent's worktree is made from its parent's, and looks as the parent's does.
     let parent = WorktreeView::load(&worktree.origin);
@@ -162,6 +168,12 @@ fn plan_view(worktree: &Worktree, ignored: &[PathBuf], exec: &Exec) -> io::Resul
     copy_files(worktree, files, &mut view.left_out)?;
     for folder in folders {
         add_layer(worktree, folder, parent.as_ref(), &mut view)?;
+    }
+    for path in concealed {
+        let top = view.path.join(path);
+        if view.layer_of(&top).is_some() && top.symlink_metadata().is_err() {
+            view.conceal(path)?;
+        }
     }
     conceal_secrets(&view)?;
     drop_unmountable(&mut view, exec)?;
