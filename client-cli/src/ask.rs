@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 
 use anyhow::Result;
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::termios::{FlushArg, tcflush};
+use nix::sys::termios::{LocalFlags, SetArg, SpecialCharacterIndices, tcgetattr, tcsetattr};
 use nix::unistd::{getpgrp, tcgetpgrp};
 
 use crate::output::{self, Line, style};
@@ -20,33 +20,51 @@ pub(crate) fn is_possible() -> bool {
     !output::is_captured() && io::stderr().is_terminal() && open_keyboard().is_ok()
 }
 
-/// Asks a yes-or-no question. Any answer but yes means no, and so does having no terminal.
+/// Asks a yes-or-no question. Only `/yes` means yes, because it is no word that a user could be
+/// typing for another purpose. An empty line means no, and so does having no terminal.
 pub(crate) async fn confirm(question: &str) -> Result<bool> {
     if !is_possible() {
         return Ok(false);
     }
-    let answer = line(&format!("{question} [y/N]")).await?;
-    let answer = answer.unwrap_or_default().to_lowercase();
-    Ok(answer == "y" || answer == "yes")
+    loop {
+        let answer = line(&format!("{question} /yes or /no:")).await?;
+        match answer.unwrap_or_default().to_lowercase().as_str() {
+            "/yes" => return Ok(true),
+            "/no" | "no" | "n" | "" => return Ok(false),
+            _ => note!("Words approve nothing. To agree, type /yes."),
+        }
+    }
 }
 
-/// Prints a prompt and returns the answer, or `None` at the end of input. Dropping the future
-/// withdraws the question.
+/// Prints a prompt and returns the answer, or `None` at the end of input. Lines that are pasted
+/// together are one answer. Dropping the future withdraws the question.
 pub(crate) async fn line(prompt: &str) -> Result<Option<String>> {
-    let keyboard = open_keyboard()?;
-    // What was typed before the question appeared is not an answer to it.
-    tcflush(&keyboard, FlushArg::TCIFLUSH)?;
-    output::prompt(&Line::styled(style::BOLD, prompt).plain(" "));
+    loop {
+        // What was typed before the question appeared is not an answer to it.
+        let keyboard = open_keyboard()?;
+        let typed_ahead = take_waiting_input(&keyboard)?;
+        let is_mid_line = typed_ahead.last().is_some_and(|byte| *byte != b'\n');
+        if is_mid_line {
+            note!("");
+        }
+        output::prompt(&Line::styled(style::BOLD, prompt).plain(" "));
 
-    // Dropping this future closes the pipe, which wakes the thread. Otherwise the thread would stay
-    // behind and take the answer to the next question.
-    let (cancelled, _cancel_on_drop) = io::pipe()?;
-    let reading = tokio::task::spawn_blocking(move || read_line(keyboard, &cancelled));
-    Ok(reading.await??)
+        // Dropping this future closes the pipe, which wakes the thread. Otherwise the thread would
+        // stay behind and take the answer to the next question.
+        let (cancelled, _cancel_on_drop) = io::pipe()?;
+        let reading = tokio::task::spawn_blocking(move || read_line(&keyboard, &cancelled));
+        match reading.await?? {
+            // Neither is the rest of a sentence that the question interrupted.
+            Some(rest) if is_mid_line && !rest.starts_with('/') => {
+                note!("You began that line before the question, so it is not taken as the answer.");
+            }
+            answer => return Ok(answer),
+        }
+    }
 }
 
 /// Blocks until the user enters a line, or until the other end of `cancelled` is closed.
-fn read_line(mut keyboard: File, cancelled: &PipeReader) -> io::Result<Option<String>> {
+fn read_line(mut keyboard: &File, cancelled: &PipeReader) -> io::Result<Option<String>> {
     let mut sources = [
         PollFd::new(keyboard.as_fd(), PollFlags::POLLIN),
         PollFd::new(cancelled.as_fd(), PollFlags::POLLIN),
@@ -57,14 +75,29 @@ fn read_line(mut keyboard: File, cancelled: &PipeReader) -> io::Result<Option<St
         return Ok(None);
     }
 
-    let mut bytes = [0; MAX_LINE_BYTES];
+    let mut bytes = vec![0; MAX_LINE_BYTES];
     let count = keyboard.read(&mut bytes)?;
     if count == 0 {
         return Ok(None);
     }
-    Ok(Some(
-        String::from_utf8_lossy(&bytes[..count]).trim().to_owned(),
-    ))
+    bytes.truncate(count);
+    bytes.extend(take_waiting_input(keyboard)?);
+    Ok(Some(String::from_utf8_lossy(&bytes).trim().to_owned()))
+}
+
+/// Reads all that has been typed so far, with a line that is not finished, and does not wait.
+fn take_waiting_input(mut keyboard: &File) -> io::Result<Vec<u8>> {
+    let original = tcgetattr(keyboard)?;
+    let mut immediate = original.clone();
+    immediate.local_flags.remove(LocalFlags::ICANON);
+    immediate.control_chars[SpecialCharacterIndices::VMIN as usize] = 0;
+    immediate.control_chars[SpecialCharacterIndices::VTIME as usize] = 0;
+
+    tcsetattr(keyboard, SetArg::TCSANOW, &immediate)?;
+    let mut bytes = Vec::new();
+    let reading = keyboard.read_to_end(&mut bytes);
+    tcsetattr(keyboard, SetArg::TCSANOW, &original)?;
+    reading.map(|_| bytes)
 }
 
 /// Opens the terminal's input. Fails in a background job, which a read from it would suspend.

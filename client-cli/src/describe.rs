@@ -14,7 +14,7 @@ use agentd_protocol::turn::{Check, FileCount, TurnFinished, TurnStatus, Verdict}
 use serde_json::Value;
 
 use crate::output::style::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
-use crate::output::{Line, diff, human};
+use crate::output::{Line, diff, human, reveal};
 
 /// The arguments that say most about a call, in order of preference.
 const MAIN_ARGUMENTS: [&str; 9] = [
@@ -198,9 +198,9 @@ pub(crate) fn todo(todo: &Todo) -> Line {
 /// Shows the whole of what an approval would allow: the command, the diff, or else the arguments.
 pub(crate) fn preview(request: &ApprovalRequested) -> Vec<Line> {
     let text = if request.preview.is_empty() {
-        format!("{:#}", request.arguments)
+        reveal(&format!("{:#}", request.arguments))
     } else {
-        request.preview.clone()
+        reveal(&request.preview)
     };
     // A command that contains a diff is still a command, and must not look like an edit.
     let is_diff = text.contains("\n@@ ") && request.arguments.get("command").is_none();

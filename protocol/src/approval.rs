@@ -55,7 +55,7 @@ wire! {
         /// What is asked, in one line; for a question, the question.
         title: String,
     } optional {
-        /// The command or the diff.
+        /// The whole command or diff.
         preview: String,
         /// Why the call needs approval.
         reason: String,

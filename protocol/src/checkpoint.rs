@@ -16,6 +16,8 @@ method! {
         session_id: SessionId,
     } optional {
         turn_id: Option<TurnId>,
+        /// Also return the changes as an exact patch.
+        patch: bool,
     } -> Diff;
 
     /// Restores the files that a turn changed. Without `turnId`, it undoes the last turn that
@@ -54,6 +56,8 @@ method! {
         session_id: SessionId,
     } optional {
         turn_id: Option<TurnId>,
+        /// Also return the changes as an exact patch.
+        patch: bool,
     } -> CheckpointDetails;
 
     /// Puts the files back as they were before a turn: it undoes that turn and all later ones, as
@@ -75,7 +79,7 @@ wire! {
     } optional {
         /// How many files changed. `paths` may be cut short.
         count: u32,
-        /// Files that also changed but cannot be restored, because they are ignored or too large.
+        /// Files that also changed but cannot be restored, because they were too large to save.
         uncovered: Vec<PathBuf>,
         /// Why there may be changes that the checkpoint does not know of.
         gap: Option<String>,
@@ -119,13 +123,29 @@ wire! {
     pub struct Diff {
         changes: Vec<Change>,
     } optional {
-        /// The changed files that were not changed by file tools alone, but by a command, the user
-        /// or another session.
+        /// The changed files that were not changed by file tools alone, but by a command, a hook
+        /// or an MCP tool.
         not_by_tools: Vec<PathBuf>,
+        /// Files that the session may have changed, but so may someone else. They are not in
+        /// `changes`, and only `force` restores them.
+        doubtful: Vec<PathBuf>,
         /// Files that also changed, but cannot be shown or restored.
         uncovered: Vec<PathBuf>,
         /// Why there may be changes that the checkpoints do not know of.
         gaps: Vec<String>,
+        /// Set if it was asked for, and in the preview of a restore. The diffs in `changes` are for
+        /// reading, and are not exact.
+        patch: Option<ExactPatch>,
+    }
+
+    /// Changes in the form that `git apply` takes, with paths from the top of the repository.
+    pub struct ExactPatch {
+        /// The patch's bytes, which need not be UTF-8.
+        base64: String,
+    } optional {
+        /// The changed files that the patch cannot hold, each with the reason. If there are any,
+        /// `git apply` refuses the patch.
+        missing: Vec<String>,
     }
 
     /// What an undo, a redo or a restore did, or would do.
@@ -138,6 +158,8 @@ wire! {
     } optional {
         /// Files that have changed since the turn. Only `force` overwrites them.
         conflicts: Vec<PathBuf>,
+        /// Not everything is taken back. The diff's `uncovered`, `doubtful` and `gaps` say what.
+        incomplete: bool,
     }
 }
 

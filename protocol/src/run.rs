@@ -38,6 +38,8 @@ run_options! {
         max_steps: Option<u32>,
         /// How long an attempt may work, in seconds.
         timeout: Option<u64>,
+        /// The run's budget in US dollars, in place of `budget.run`.
+        max_cost: Option<f64>,
         /// How many attempts are made at each task, side by side. The best one that passes lands.
         attempts: Option<u32>,
         /// The models that a task's attempts take in turn, in place of `model`.
@@ -148,6 +150,10 @@ wire! {
         warnings: Vec<String>,
         /// Absent if the checkout has no untracked files, or the run starts from a commit.
         untracked: Option<Untracked>,
+        /// The US dollars at which the run pauses, with the runs nested in it.
+        max_cost: Option<f64>,
+        /// The same budget in tokens, for models whose price is unknown.
+        max_tokens: Option<u64>,
     }
 
     /// The tasks that a run would take, and what it would warn of.
@@ -255,6 +261,8 @@ wire! {
         paths: Vec<PathBuf>,
     } optional {
         files: Vec<FileStat>,
+        /// The patch's exact bytes. Set only if they are not UTF-8, so that `diff` differs from them.
+        base64: Option<String>,
     }
 
     /// How much of a file has changed. A file that is not text has no lines.
@@ -292,6 +300,8 @@ wire! {
         flags: Vec<Flag>,
         /// The completed tasks whose check fails on the last commit, and those that broke a check.
         broken: Vec<TaskId>,
+        /// The run comes from a backup, so its unfinished steps may have taken effect already.
+        restored: bool,
     }
 
     /// The run's changes were merged into the checkout.

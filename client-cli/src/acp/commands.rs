@@ -102,8 +102,17 @@ impl Conversation {
             }
             Some(("compact", instructions)) => return self.compact(instructions).await,
             Some(("continue", budget)) => return self.resume(budget).await,
+            // "/undo the renaming" is a wish that these commands would not read.
+            Some((name @ ("undo" | "cancel" | "trust"), words)) if !words.is_empty() => {
+                return Err(usage(format!("/{name} takes no text, so nothing was done")));
+            }
             Some(("undo", _)) => {
-                self.ctl.call(&SessionUndo::new(&self.id)).await?;
+                let restored = self.ctl.call(&SessionUndo::new(&self.id)).await?;
+                if restored.incomplete {
+                    self.panel.remark(
+                        "Not everything was taken back. `agentctl diff --last` names the rest.",
+                    );
+                }
             }
             Some(("model", name)) => self.show_or_set_model(name).await?,
             Some(("cancel", _)) => {

@@ -12,7 +12,7 @@ use agentd_protocol::id::CallId;
 use super::editor::Panel;
 use super::markdown::{fenced, prose};
 use super::{buffers, calls};
-use crate::output::Line;
+use crate::output::reveal;
 
 /// What the user did with a request.
 pub(super) enum Choice {
@@ -36,7 +36,7 @@ impl Offer {
     fn new(id: impl Into<String>, label: &str, kind: Kind, choice: Choice) -> Self {
         Self {
             id: id.into(),
-            label: label.to_owned(),
+            label: reveal(label),
             kind,
             choice,
         }
@@ -57,7 +57,7 @@ pub(super) async fn put(
 
     let offers = offers(request);
     let fields = acp::ToolCallUpdateFields::new()
-        .title(Line::from(&request.title).text())
+        .title(reveal(&request.title))
         .kind(calls::kind(&request.name))
         .raw_input(request.arguments.clone())
         .content(details(panel, request, cwd).await);
@@ -103,15 +103,29 @@ async fn details(
     let edited = request.arguments["path"]
         .as_str()
         .filter(|_| calls::kind(&request.name) == acp::ToolKind::Edit);
+    let preview = reveal(&request.preview);
+    // Rendered Markdown leaves out HTML, the text of images, and the definitions of links.
+    let renders_whole =
+        !preview.contains('<') && !preview.contains("![") && !preview.contains("]:");
     let mut content = match (request.kind, edited) {
         (ApprovalKind::Question, _) => Vec::new(),
-        (ApprovalKind::Plan, _) => vec![request.preview.clone().into()],
-        _ if request.preview.is_empty() => vec![fenced(&format!("{:#}", request.arguments)).into()],
-        (_, Some(path)) => calls::diff(&cwd.join(path), &request.preview),
-        (_, None) => vec![fenced(&request.preview).into()],
+        (ApprovalKind::Plan, _) if renders_whole => vec![preview.into()],
+        _ if preview.is_empty() => {
+            let arguments = reveal(&format!("{:#}", request.arguments));
+            vec![fenced(&arguments).into()]
+        }
+        (_, Some(path)) => {
+            let mut diff = calls::diff(&cwd.join(path), &request.preview);
+            // The editor's own view of a diff may not show every character.
+            if preview != request.preview {
+                diff.push(fenced(&preview).into());
+            }
+            diff
+        }
+        (_, None) => vec![fenced(&preview).into()],
     };
     if !request.reason.is_empty() {
-        content.push(prose(&request.reason).into());
+        content.push(prose(&reveal(&request.reason)).into());
     }
     let edited_files = edited.into_iter().map(PathBuf::from);
     if let Some(warning) = buffers::conflicts(panel, cwd, edited_files).await {

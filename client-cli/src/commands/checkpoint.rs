@@ -52,8 +52,14 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         }
         Verb::Show { turn, session } => {
             let session = ctl.session(session.as_deref()).await?.session_id;
-            let params = CheckpointShow::new(session).turn_id(turn.map(TurnId::from));
-            ctl.print(&params, print_details).await
+            let params = CheckpointShow::new(session)
+                .turn_id(turn.map(TurnId::from))
+                .patch(diff::wants_patch(ctl));
+            let details = ctl.report(&params, print_heading).await?;
+            if ctl.json {
+                return Ok(());
+            }
+            diff::print_whole(&details.diff)
         }
         Verb::Restore { turn, flags } => {
             let session = ctl.session(flags.session.as_deref()).await?.session_id;
@@ -61,7 +67,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
                 .keep(flags.kept_paths(ctl))
                 .force(flags.force)
                 .preview(flags.preview);
-            ctl.print(&params, undo::print_undone).await
+            undo::conclude(ctl, &ctl.report(&params, undo::print_undone).await?)
         }
     }
 }
@@ -80,12 +86,12 @@ fn print_list(page: &CheckpointPage) {
     table.print_or("No turn of this session has changed files.");
 }
 
-fn print_details(details: &CheckpointDetails) {
+fn print_heading(details: &CheckpointDetails) {
     let checkpoint = &details.checkpoint;
     let when = human::ago(checkpoint.at);
     Line::styled(BOLD, format!("Turn {}", checkpoint.turn_id))
         .dim(format!("  {when}, {}", checkpoint.status))
         .say();
-    say!("{}\n", checkpoint.title);
-    diff::print_patch(&details.diff);
+    // The indent keeps `git apply` from taking the prompt for a part of the patch.
+    say!("    {}\n", checkpoint.title);
 }

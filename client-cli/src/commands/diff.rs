@@ -7,7 +7,7 @@ use agentd_protocol::checkpoint::{CheckpointShow, CheckpointStatus, Diff, Sessio
 use agentd_protocol::id::{SessionId, TurnId};
 use agentd_protocol::run::FileStat;
 use agentd_protocol::tool::{Change, ChangeKind};
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::ctl::Ctl;
 use crate::output::style::{DIM, GREEN, RED, YELLOW};
@@ -45,21 +45,31 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         args.turn.map(TurnId::from)
     };
 
-    ctl.print(&SessionDiff::new(&session).turn_id(turn), |diff| {
-        if diff.changes.is_empty() {
-            let id = human::id(session.as_str());
-            note!(
-                "No changes in session {id}. For another from `agentctl session list`, or a \
-                 subagent from `agentctl agent list`, give --session ID."
-            );
-        }
-        if args.stat {
-            print_stat(diff);
-        } else {
-            print_patch(diff);
-        }
-    })
-    .await
+    let params = SessionDiff::new(&session)
+        .turn_id(turn)
+        .patch(!args.stat && wants_patch(ctl));
+    let diff = ctl.report(&params, |_| {}).await?;
+    if ctl.json {
+        return Ok(());
+    }
+
+    if diff.changes.is_empty() {
+        let id = human::id(session.as_str());
+        note!(
+            "No changes in session {id}. For another from `agentctl session list`, or a subagent \
+             from `agentctl agent list`, give --session ID."
+        );
+    }
+    if args.stat {
+        print_stat(&diff);
+        return Ok(());
+    }
+    print_whole(&diff)
+}
+
+/// Whether the command's output is to be the exact patch, and not the form to read.
+pub(super) fn wants_patch(ctl: &Ctl) -> bool {
+    !ctl.json && output::diff::is_piped()
 }
 
 /// Prints the start of a turn's diff on standard error, unless the turn has been undone.
@@ -90,19 +100,50 @@ pub(super) async fn print_excerpt(ctl: &Ctl, session: &SessionId, turn: &TurnId)
     Ok(())
 }
 
-/// Prints the patch on standard output, and what the patch does not show on standard error.
-pub(super) fn print_patch(diff: &Diff) {
-    for change in &diff.changes {
-        if change.diff.is_empty() {
-            stat_line(change).dim("  (no lines to show)").note();
-        } else {
-            output::diff::print(&change.diff);
-        }
+/// Prints what some turns changed. A patch in a pipe fails unless it has all of that.
+pub(super) fn print_whole(diff: &Diff) -> Result<()> {
+    print_patch(diff)?;
+    if diff.patch.is_some() && !diff.gaps.is_empty() {
+        bail!("the patch may lack changes that no checkpoint has");
     }
+    Ok(())
+}
 
+/// Prints the changes on standard output, and what they do not show on standard error. Fails if a
+/// patch in a pipe cannot hold them all.
+pub(super) fn print_patch(diff: &Diff) -> Result<()> {
+    let Some(patch) = diff.patch.as_ref().filter(|_| output::diff::is_piped()) else {
+        diff.changes.iter().for_each(print_change);
+        print_remarks(diff);
+        return Ok(());
+    };
+
+    output::diff::print_exact(&patch.base64)?;
+    print_remarks(diff);
+    if !patch.missing.is_empty() {
+        bail!(
+            "the patch is not whole, and `git apply` will refuse it. It lacks:\n  {}",
+            patch.missing.join("\n  ")
+        );
+    }
+    Ok(())
+}
+
+fn print_change(change: &Change) {
+    if !change.diff.is_empty() {
+        output::diff::print(&change.diff);
+    } else if change.added + change.removed > 0 {
+        let advice = "  (too long to show here; a pipe, such as `| less`, gets it all)";
+        stat_line(change).dim(advice).note();
+    } else {
+        stat_line(change).dim("  (no lines to show)").note();
+    }
+}
+
+fn print_remarks(diff: &Diff) {
     if !diff.not_by_tools.is_empty() {
         let paths = path_list(&diff.not_by_tools);
-        note!("Changed by a command, by you or by another session: {paths}");
+        note!("Not changed by a file tool: {paths}");
     }
     warn_of_gaps(diff);
 }
@@ -154,7 +195,11 @@ pub(super) fn file_line(file: &FileStat) -> Line {
 fn warn_of_gaps(diff: &Diff) {
     if !diff.uncovered.is_empty() {
         let paths = path_list(&diff.uncovered);
-        warn!("not covered (ignored, too large, or something is in the way): {paths}");
+        warn!("not covered (not saved, or something is in the way): {paths}");
+    }
+    if !diff.doubtful.is_empty() {
+        let paths = path_list(&diff.doubtful);
+        warn!("left out, because you or another session may have changed them: {paths}");
     }
     for gap in &diff.gaps {
         warn!("{gap}");

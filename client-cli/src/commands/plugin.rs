@@ -16,7 +16,7 @@ use super::skill::{field, has_error, problem_line};
 use crate::ask;
 use crate::ctl::{Ctl, env};
 use crate::exit::Exit;
-use crate::output::{Line, Table, human, style};
+use crate::output::{Line, Table, human, reveal, style};
 
 /// How many characters of a commit id or a digest are shown.
 const SHORT_ID_CHARS: usize = 12;
@@ -270,7 +270,7 @@ fn contents(plugin: &Plugin) -> Vec<Line> {
             lines.push(field("  allows", &skill.allow.join(", ")));
         }
         for command in &skill.commands {
-            lines.push(field("  runs", command));
+            lines.push(field("  runs", &reveal(command)));
         }
     }
     for agent in &plugin.agents {
@@ -285,7 +285,7 @@ fn contents(plugin: &Plugin) -> Vec<Line> {
     }
     for program in &plugin.programs {
         let description = format!("{}: {}", program.name, program.command);
-        lines.push(field(program.kind.as_str(), &description));
+        lines.push(field(program.kind.as_str(), &reveal(&description)));
     }
     lines
 }

@@ -15,7 +15,7 @@ use super::config::check_problems;
 use crate::ask;
 use crate::ctl::Ctl;
 use crate::exit::Exit;
-use crate::output::{Line, human, style};
+use crate::output::{Line, human, reveal, style};
 
 /// Trust this project's hooks, servers, allow rules and commands, as they are now
 #[derive(clap::Args)]
@@ -158,7 +158,7 @@ fn item_lines(workspace: &Workspace, is_shown: fn(&TrustItem) -> bool) -> Vec<Li
             };
             let line = Line::styled(style::YELLOW, mark)
                 .dim(format!("{}: ", item.key))
-                .plain(item.value.replace('\n', "\n      "));
+                .plain(reveal(&item.value).replace('\n', "\n      "));
             lines.push(line);
         }
     }

@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::diff;
 use crate::ctl::Ctl;
+use crate::exit::Exit;
 use crate::output::human;
 
 /// Undo a turn's changes to files; run it again to undo the turn before
@@ -52,20 +53,46 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let flags = args.flags;
     let session = ctl.session(flags.session.as_deref()).await?.session_id;
 
-    if args.redo {
+    let restored = if args.redo {
         let params = SessionRedo::new(session)
             .keep(flags.kept_paths(ctl))
             .preview(flags.preview);
-        ctl.print(&params, |restored| print_restored(restored, "Redid"))
-            .await
+        ctl.report(&params, |restored| print_restored(restored, "Redid"))
+            .await?
     } else {
         let params = SessionUndo::new(session)
             .turn_id(args.turn.map(TurnId::from))
             .keep(flags.kept_paths(ctl))
             .force(flags.force)
             .preview(flags.preview);
-        ctl.print(&params, print_undone).await
+        ctl.report(&params, print_undone).await?
+    };
+    conclude(ctl, &restored)
+}
+
+/// Prints the patch of a dry run, and fails if that patch or the restore is not whole.
+pub(super) fn conclude(ctl: &Ctl, restored: &Restored) -> Result<()> {
+    if restored.applied || restored.turn_ids.is_empty() || ctl.json {
+        return require_complete(restored);
     }
+
+    let printed = diff::print_patch(&restored.diff);
+    let turns = turn_list(restored);
+    let files = human::count(restored.diff.changes.len(), "file");
+    note!("For {turns}, {files} would be restored. Nothing was written.");
+    if !restored.conflicts.is_empty() {
+        let conflicts = diff::path_list(&restored.conflicts);
+        warn!("it would stop, because these have changed since: {conflicts}");
+    }
+    printed
+}
+
+/// Fails if a restore has left something as it was. Its output has said what.
+pub(super) fn require_complete(restored: &Restored) -> Result<()> {
+    if restored.applied && restored.incomplete {
+        return Err(Exit::Failed.into());
+    }
+    Ok(())
 }
 
 /// Prints the result of an undo, and how to reverse it.
@@ -76,18 +103,12 @@ pub(super) fn print_undone(restored: &Restored) {
     }
 }
 
-/// Prints what was restored, or what a dry run would restore. `action` is "Undid" or "Redid".
+/// Prints what was restored. `action` is "Undid" or "Redid".
 fn print_restored(restored: &Restored, action: &str) {
-    let ids: Vec<&str> = restored
-        .turn_ids
-        .iter()
-        .map(|turn| human::id(turn.as_str()))
-        .collect();
-    let turns = match ids.as_slice() {
-        [] => return note!("That turn and the later ones have no changes left to undo."),
-        [id] => format!("turn {id}"),
-        ids => format!("turns {}", ids.join(", ")),
-    };
+    if restored.turn_ids.is_empty() {
+        return note!("That turn and the later ones have no changes left to undo.");
+    }
+    let turns = turn_list(restored);
     let files = human::count(restored.diff.changes.len(), "file");
     let conflicts = diff::path_list(&restored.conflicts);
 
@@ -97,11 +118,23 @@ fn print_restored(restored: &Restored, action: &str) {
         if !conflicts.is_empty() {
             warn!("later changes were overwritten in {conflicts}");
         }
-    } else {
-        diff::print_patch(&restored.diff);
-        note!("For {turns}, {files} would be restored. Nothing was written.");
-        if !conflicts.is_empty() {
-            warn!("it would stop, because these have changed since: {conflicts}");
+        if restored.incomplete {
+            warn!("not everything was taken back");
         }
+        if !restored.diff.doubtful.is_empty() {
+            note!("If those changes are not yours, `agentctl undo --force TURN` takes them back.");
+        }
+    }
+}
+
+fn turn_list(restored: &Restored) -> String {
+    let ids: Vec<&str> = restored
+        .turn_ids
+        .iter()
+        .map(|turn| human::id(turn.as_str()))
+        .collect();
+    match ids.as_slice() {
+        [id] => format!("turn {id}"),
+        ids => format!("turns {}", ids.join(", ")),
     }
 }

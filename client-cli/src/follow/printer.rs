@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::draft::Draft;
 use crate::describe;
+use crate::output::marks::{CALL_MARK, MarkQuoter, USER_MARK};
 use crate::output::style::{BOLD, CYAN, RED, YELLOW};
 use crate::output::{self, Line, clean};
 
@@ -41,6 +42,8 @@ pub(crate) struct Printer {
     printed: String,
     /// Whether the streamed text has left a line unfinished.
     is_mid_line: bool,
+    /// Keeps the streamed text of a transcript from posing as a prompt or a call.
+    quoter: MarkQuoter,
     /// When not streaming, the latest reply, which may turn out to be the answer.
     held_reply: String,
     /// The description of each call that the model asked for and that has not started.
@@ -57,6 +60,10 @@ impl Printer {
             draft: Draft::default(),
             printed: String::new(),
             is_mid_line: false,
+            quoter: MarkQuoter::new(match form {
+                Form::Transcript => &[USER_MARK, CALL_MARK],
+                Form::Answer | Form::Json => &[],
+            }),
             held_reply: String::new(),
             unstarted_calls: HashMap::new(),
             denied: None,
@@ -129,13 +136,15 @@ impl Printer {
     /// Ends a line that a reply has left open, before something else is printed.
     pub(crate) fn end_line(&mut self) {
         if std::mem::take(&mut self.is_mid_line) {
-            say!();
+            output::data(&self.quoter.quote("\n"));
         }
     }
 
     fn user_message(&mut self, message: &UserMessage) {
+        self.end_line();
         for text in message.text.lines() {
-            self.line(Line::styled(CYAN, "› ").with(BOLD, text));
+            let mark = Line::styled(CYAN, format!("{USER_MARK} "));
+            mark.with(BOLD, text).say();
         }
         for name in &message.attachments {
             self.line(Line::default().dim("  with ").dim(name));
@@ -143,7 +152,7 @@ impl Printer {
     }
 
     fn call(&mut self, description: Line) {
-        self.write_fitted(Line::styled(CYAN, "• ").join(description));
+        self.write_fitted(Line::styled(CYAN, format!("{CALL_MARK} ")).join(description));
     }
 
     fn tool_finished(&mut self, finished: &ToolFinished) {
@@ -212,7 +221,7 @@ impl Printer {
     /// Prints a piece of a reply on standard output, adding no newline.
     fn stream(&mut self, text: &str) {
         if !text.is_empty() {
-            output::data(&clean(text));
+            output::data(&self.quoter.quote(&clean(text)));
             self.printed += text;
             self.is_mid_line = !text.ends_with('\n');
         }
@@ -240,7 +249,7 @@ impl Printer {
     fn write(&mut self, line: &Line) {
         self.end_line();
         if self.form == Form::Transcript {
-            line.say()
+            line.not_as_user().say()
         } else {
             line.note()
         }

@@ -8,32 +8,36 @@ use anyhow::Result;
 
 use crate::ctl::{Ctl, env};
 use crate::exit::refusal;
-use crate::output::Line;
 use crate::output::style::{DIM, YELLOW};
+use crate::output::{self, Line, human, reveal};
 use crate::{ask, describe};
 
 /// Returns all that a human needs to see to decide on a request.
 pub(crate) fn details(request: &ApprovalRequested) -> Vec<Line> {
-    let mut lines = vec![Line::styled(YELLOW.bold(), "? ").with(YELLOW.bold(), &request.title)];
+    let heading = |title: &str| Line::styled(YELLOW.bold(), format!("? {title}")).not_as_user();
     if request.kind == ApprovalKind::Question {
+        let mut lines = vec![heading(&request.title)];
         for (number, choice) in (1..).zip(&request.choices) {
-            lines.push(Line::from(format!("  {number}. {choice}")));
+            lines.push(Line::from(format!("  {number}. {choice}")).not_as_user());
         }
         return lines;
     }
 
-    let title_has_preview =
-        !request.preview.is_empty() && request.title.ends_with(request.preview.trim_end());
+    let mut lines = vec![heading(&reveal(&request.title))];
+    let title_has_preview = !request.preview.is_empty()
+        && request
+            .title
+            .ends_with(request.preview.trim_end_matches('\n'));
     if !title_has_preview {
         for line in describe::preview(request) {
             lines.push(Line::from("  ").join(line));
         }
     }
     if !request.reason.is_empty() {
-        lines.push(Line::styled(DIM, format!("  {}", request.reason)));
+        lines.push(Line::styled(DIM, format!("  {}", reveal(&request.reason))));
     }
     if !request.always.is_empty() {
-        let rules = request.always.join(", ");
+        let rules = reveal(&request.always.join(", "));
         lines.push(Line::styled(DIM, format!("  \"always\" saves: {rules}")));
     }
     if let Some(offer) = &request.for_session {
@@ -47,8 +51,15 @@ pub(crate) fn details(request: &ApprovalRequested) -> Vec<Line> {
 /// denies the request.
 pub(crate) async fn put(approval: Approval) -> Result<ApprovalAnswer> {
     let request = &approval.request;
-    for line in details(request) {
+    let lines = details(request);
+    for line in &lines {
         line.note();
+    }
+    // The terminal's scrollback may be shorter than the request.
+    if output::prompt_rows().is_some_and(|rows| lines.len() >= rows) {
+        let count = human::count(lines.len(), "line");
+        let id = human::id(request.approval_id.as_str());
+        note!("That was {count}. `agentctl approval show {id} | less` pages through them.");
     }
 
     let permission_prompt = permission_prompt(request);
@@ -68,6 +79,7 @@ pub(crate) async fn put(approval: Approval) -> Result<ApprovalAnswer> {
         }
         match read_line(request, &typed) {
             Some(answer) => return Ok(answer),
+            None if !takes_words(request) => note!("Words decide nothing. Type /allow or /deny."),
             None => note!("Words approve nothing. To approve, type /allow."),
         }
     }
@@ -102,10 +114,17 @@ fn read_line(request: &ApprovalRequested, typed: &str) -> Option<ApprovalAnswer>
         "/session" if request.for_session.is_some() => Decision::Session,
         "/deny" => Decision::Deny,
         // A slip such as `/alow` is no reason to deny.
-        _ if typed.starts_with('/') && !typed.contains(' ') => return None,
+        _ if typed.starts_with('/') && !typed.contains(char::is_whitespace) => return None,
+        _ if !takes_words(request) => return None,
         _ => return reply_in_words(request, typed),
     };
     Some(ApprovalAnswer::new(&request.approval_id, decision))
+}
+
+/// Whether free text is a reply to the request. To deny a turn's changes takes them back, which
+/// "looks good" must not do.
+pub(crate) fn takes_words(request: &ApprovalRequested) -> bool {
+    request.kind != ApprovalKind::Changes
 }
 
 /// Interprets free text: it answers a question, and denies any other request with the text as the
@@ -149,6 +168,13 @@ pub(super) fn deny_unattended(request: &ApprovalRequested) -> (ApprovalAnswer, S
                                    be asked, the user runs agentctl in a terminal or with \
                                    --detach."
             .to_owned(),
+        // No rule would help, so the user should know what giving up the sandbox would permit.
+        _ if request.always.is_empty() && !request.reason.is_empty() => format!(
+            "This needs approval, and there is no terminal to ask on. To allow it, run agentctl \
+             with {}. It asks because {}.",
+            flags_that_allow(request),
+            request.reason
+        ),
         _ => format!(
             "This needs approval, and there is no terminal to ask on. To allow it, run agentctl \
              with {}.",

@@ -76,7 +76,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         ));
     }
     if !args.resume {
-        return run_client(ctl, args.choices, None).await;
+        return run_client(ctl, args.choices, None, "").await;
     }
     let session = ctl.session(None).await?;
     args.choices.apply(ctl, &session.session_id).await?;
@@ -85,10 +85,20 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
 
 /// Runs the client on a session that exists.
 pub(crate) async fn attach(ctl: &Ctl, session: Session) -> Result<()> {
-    run_client(ctl, Choices::default(), Some(session)).await
+    attach_with_text(ctl, session, "").await
 }
 
-async fn run_client(ctl: &Ctl, choices: Choices, session: Option<Session>) -> Result<()> {
+/// Runs the client on a session that exists, with `text` in the editor.
+pub(crate) async fn attach_with_text(ctl: &Ctl, session: Session, text: &str) -> Result<()> {
+    run_client(ctl, Choices::default(), Some(session), text).await
+}
+
+async fn run_client(
+    ctl: &Ctl,
+    choices: Choices,
+    session: Option<Session>,
+    text: &str,
+) -> Result<()> {
     // These two ask with plain lines, so they come before the terminal is made raw.
     let cwd = session.as_ref().map_or(&ctl.cwd, |session| &session.cwd);
     trust::offer(ctl, cwd).await?;
@@ -98,6 +108,7 @@ async fn run_client(ctl: &Ctl, choices: Choices, session: Option<Session>) -> Re
 
     let mut app = App::new(ctl, choices);
     app.open(session).await?;
+    app.editor.insert(text);
     let outcome = run_until_left(&mut app).await;
     app.close().await;
     outcome

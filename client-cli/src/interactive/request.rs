@@ -24,6 +24,9 @@ pub(crate) struct Request {
     is_armed: bool,
     /// An index into [`Self::options`].
     selected: Option<usize>,
+    /// All of the request, wrapped to `wrapped_width`. It may be too long to wrap at each drawing.
+    wrapped: Vec<Line>,
+    wrapped_width: usize,
 }
 
 /// What a key did to a [`Request`].
@@ -42,6 +45,8 @@ impl Request {
             first_drawn: None,
             is_armed: false,
             selected: None,
+            wrapped: Vec::new(),
+            wrapped_width: 0,
         }
     }
 
@@ -54,8 +59,15 @@ impl Request {
         self.is_armed
     }
 
-    /// Notes that the request is being drawn, which arms it after [`ARMING_DELAY`].
-    pub(crate) fn mark_drawn(&mut self) {
+    /// Notes that the request is being drawn in `width` columns, which arms it after
+    /// [`ARMING_DELAY`].
+    pub(crate) fn mark_drawn(&mut self, width: usize) {
+        if width != self.wrapped_width {
+            let details = question::details(&self.approval.request);
+            let rows = details.iter().flat_map(|line| line.after("", width));
+            self.wrapped = rows.collect();
+            self.wrapped_width = width;
+        }
         let first_drawn = self.first_drawn.get_or_insert_with(Instant::now);
         self.is_armed = first_drawn.elapsed() >= ARMING_DELAY;
     }
@@ -134,22 +146,17 @@ impl Request {
     }
 
     /// What is asked, in at most `height` rows. The middle of a long request gives way to a note.
-    pub(crate) fn rows(&self, width: usize, height: usize) -> Vec<Line> {
-        let details = question::details(&self.approval.request);
-        let mut rows: Vec<Line> = details
-            .iter()
-            .flat_map(|line| line.after("", width))
-            .collect();
+    pub(crate) fn rows(&self, height: usize) -> Vec<Line> {
+        let rows = &self.wrapped;
         let height = height.max(2);
-        if rows.len() > height {
-            let tail = (height - 2).min(2);
-            let head = height - 1 - tail;
-            let hidden = head..rows.len() - tail;
-            let count = human::count(hidden.len(), "more line");
-            let note = Line::styled(CYAN, format!("  … {count}: ctrl-o shows all"));
-            rows.splice(hidden, [note]);
+        if rows.len() <= height {
+            return rows.clone();
         }
-        rows
+        let tail = (height - 2).min(2);
+        let head = height - 1 - tail;
+        let count = human::count(rows.len() - head - tail, "more line");
+        let note = Line::styled(CYAN, format!("  … {count}: ctrl-o shows all"));
+        [&rows[..head], &[note], &rows[rows.len() - tail..]].concat()
     }
 }
 

@@ -6,6 +6,7 @@ use agentd_protocol::tool::ToolFinished;
 
 use super::tool_result;
 use crate::output::Line;
+use crate::output::marks::USER_MARK;
 use crate::output::style::{BOLD, CYAN, DIM};
 
 /// How many of the latest rows the pager can show.
@@ -43,8 +44,9 @@ impl Transcript {
         self.full.iter().cloned().collect()
     }
 
-    /// Adds rows as they are.
+    /// Adds rows that are not the user's.
     pub(super) fn extend(&mut self, rows: Vec<Line>) {
+        let rows: Vec<Line> = rows.iter().map(Line::not_as_user).collect();
         self.record(rows.clone(), rows);
     }
 
@@ -62,17 +64,19 @@ impl Transcript {
 
     /// Adds the user's prompt, and the names of what is attached to it.
     pub(super) fn prompt(&mut self, text: &str, attachments: &[String]) {
-        let marker = Line::styled(CYAN.bold(), "› ");
+        let marker = Line::styled(CYAN.bold(), format!("{USER_MARK} "));
         let mut rows = Line::styled(BOLD, text).after(marker, self.width);
         for name in attachments {
             rows.push(Line::styled(DIM, format!("  with {name}")));
         }
-        self.block(rows);
+        rows.insert(0, Line::default());
+        self.record(rows.clone(), rows);
     }
 
     /// Adds text that only the pager shows, such as the model's reasoning.
     pub(super) fn pager_only(&mut self, text: &str) {
-        let full = vec![Line::default(), Line::styled(DIM.italic(), text.trim())];
+        let text = Line::styled(DIM.italic(), text.trim()).not_as_user();
+        let full = vec![Line::default(), text];
         self.record(Vec::new(), full);
     }
 

@@ -1,19 +1,37 @@
-//! Unified diffs in colour.
+//! Unified diffs: in colour for a reader, and exact for a pipe.
+
+use std::io::{self, IsTerminal};
 
 use anstyle::Style;
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::style::{BOLD, CYAN, GREEN, PLAIN, RED};
 use super::{Line, STDOUT_IN_COLOR};
 
-/// Prints a diff. A pipe gets the exact bytes, so that `git apply` accepts them.
+/// Whether a patch goes to a program or a file, and so must be exact.
+pub(crate) fn is_piped() -> bool {
+    !io::stdout().is_terminal() && !*STDOUT_IN_COLOR && !super::is_captured()
+}
+
+/// Prints a diff. A pipe gets it unchanged.
 pub(crate) fn print(diff: &str) {
-    if *STDOUT_IN_COLOR {
-        for line in lines(diff) {
-            line.say();
-        }
-    } else {
-        super::data(diff);
+    if is_piped() {
+        super::write_bytes(diff.as_bytes());
+        return;
     }
+    for line in lines(diff) {
+        line.say();
+    }
+}
+
+/// Prints the bytes of a patch into a pipe.
+pub(crate) fn print_exact(base64: &str) -> Result<()> {
+    let bytes = BASE64_STANDARD
+        .decode(base64)
+        .context("the daemon's patch was not understood")?;
+    super::write_bytes(&bytes);
+    Ok(())
 }
 
 /// Splits a diff into lines, and styles each by what it is: a heading, an addition or a removal.

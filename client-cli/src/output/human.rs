@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use agentd_protocol::Time;
+use agentd_protocol::usage::TOKENS_PER_DOLLAR;
 
 /// Shortens an id to its first eight characters, which commands accept in place of the whole id.
 pub(crate) fn id(id: &str) -> &str {
@@ -53,6 +54,12 @@ pub(crate) fn dollars(cost: f64) -> String {
     } else {
         format!("${cost:.2}")
     }
+}
+
+/// Formats the budget of a run or a schedule, which holds for a model of unknown price too.
+pub(crate) fn budget(cost: f64) -> String {
+    let tokens = amount((cost * TOKENS_PER_DOLLAR).round() as u64);
+    format!("{} (or {tokens} tokens of unknown price)", dollars(cost))
 }
 
 /// Formats a path with `~` for the home folder.

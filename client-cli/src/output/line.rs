@@ -226,7 +226,7 @@ pub(crate) fn clean(text: &str) -> Cow<'_, str> {
 }
 
 /// Returns the symbol to print in place of a control character, or `None` for a safe character.
-fn visible_form(character: char) -> Option<char> {
+pub(super) fn visible_form(character: char) -> Option<char> {
     match character {
         '\n' | '\t' => None,
         // Unicode's pictures of these controls start at U+2400, in the same order.

@@ -24,6 +24,8 @@ macro_rules! warn {
 pub(crate) mod diff;
 pub(crate) mod human;
 mod line;
+pub(crate) mod marks;
+mod reveal;
 mod table;
 
 use std::cell::RefCell;
@@ -32,6 +34,7 @@ use std::sync::LazyLock;
 
 use anstream::{AutoStream, ColorChoice};
 pub(crate) use line::{Line, clean};
+pub(crate) use reveal::reveal;
 pub(crate) use table::Table;
 
 pub(crate) mod style {
@@ -158,21 +161,26 @@ pub(crate) fn columns() -> Option<usize> {
     terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
 }
 
-/// Writes and flushes text, and exits the process if that fails. When the reader has closed the
-/// pipe, as `head` does, the exit is quiet and successful.
+/// Returns the height of the terminal on standard error, or `None` if there is no terminal.
+pub(crate) fn prompt_rows() -> Option<usize> {
+    terminal_size::terminal_size_of(io::stderr()).map(|(_, height)| height.0.into())
+}
+
 fn write_stdout(text: &str) {
     if is_captured() {
         for line in text.lines() {
             capture_line(line.into());
         }
-        return;
+    } else {
+        write_bytes(text.as_bytes());
     }
+}
 
+/// Writes and flushes bytes, and exits the process if that fails. When the reader has closed the
+/// pipe, as `head` does, the exit is quiet and successful.
+fn write_bytes(bytes: &[u8]) {
     let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Ok(()) => {}
         Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
         Err(error) => {

@@ -4,6 +4,7 @@ vim.api.nvim_create_user_command("Agentd", function(command)
   require("agentd").run(command)
 end, {
   desc = "Work with the agentd coding daemon",
+  bang = true,
   nargs = "*",
   range = true,
   complete = function(lead, line)

@@ -4,13 +4,19 @@
 use agentd_protocol::checkpoint::{
     CheckpointList, CheckpointRestore, CheckpointShow, SessionDiff, SessionRedo, SessionUndo,
 };
+use agentd_workspace::DiffForm;
 
 use super::{Router, page};
 use crate::session::undo::{RestoreOptions, Selection, Undo};
 
 pub(crate) fn register(router: &mut Router, undo: &Undo) {
     router.method(undo, |undo, params: SessionDiff| async move {
-        undo.diff(&params.session_id, params.turn_id.as_ref()).await
+        undo.diff(
+            &params.session_id,
+            params.turn_id.as_ref(),
+            form(params.patch),
+        )
+        .await
     });
     router.method(undo, |undo, params: SessionUndo| async move {
         let selection = params.turn_id.map_or(Selection::LastTurn, Selection::Turn);
@@ -40,7 +46,12 @@ pub(crate) fn register(router: &mut Router, undo: &Undo) {
         undo.list(&params.session_id, cursor, limit).await
     });
     router.method(undo, |undo, params: CheckpointShow| async move {
-        undo.show(&params.session_id, params.turn_id.as_ref()).await
+        undo.show(
+            &params.session_id,
+            params.turn_id.as_ref(),
+            form(params.patch),
+        )
+        .await
     });
     router.method(undo, |undo, params: CheckpointRestore| async move {
         let selection = Selection::Since(params.turn_id);
@@ -52,4 +63,12 @@ pub(crate) fn register(router: &mut Router, undo: &Undo) {
         };
         undo.restore(&params.session_id, selection, options).await
     });
+}
+
+fn form(wants_patch: bool) -> DiffForm {
+    if wants_patch {
+        DiffForm::WithPatch
+    } else {
+        DiffForm::Readable
+    }
 }

@@ -177,8 +177,85 @@ fn a_project_is_trusted_only_by_a_yes_or_the_flag() {
 
     let rig = project();
     let mut running = rig.agentctl(["run", "go"]).terminal();
-    assert_has(running.wait_stdout("[y/N]"), "Bash(touch made)");
-    running.send("y\n");
+    assert_has(running.wait_stdout("/yes or /no:"), "Bash(touch made)");
+    for (asked, typed) in (1..).zip(["y", "yes", "yes please\n/yes", "/yes"]) {
+        eventually("it asks", || {
+            running.wait_stdout("/no:").matches("/no:").count() == asked
+        });
+        running.send(format!("{typed}\n"));
+    }
     running.finish().ok();
     assert!(rig.exists("made"));
+}
+
+#[test]
+fn the_end_of_an_interrupted_sentence_picks_no_choice_and_a_paste_is_one_answer() {
+    let gate = Gate::new();
+    let choices = json!({"question": "Which?", "choices": ["keep", "drop the table"]});
+    let rig = Rig::new([after(&gate).call("ask_user", choices), say("done")]);
+    let mut running = rig.agentctl(["run", "go"]).terminal();
+    gate.reached();
+    running.send("also see step ");
+    running.wait_stdout("also see step");
+    gate.open();
+    running.wait_stdout("Your answer:");
+    running.send("2\n");
+    eventually("it asks again", || {
+        running
+            .wait_stdout("not taken")
+            .matches("Your answer:")
+            .count()
+            == 2
+    });
+    running.send("neither\nof them\n");
+    running.finish().ok();
+    assert_has(rig.model.request(1).results()[0], "neither\nof them");
+}
+
+#[test]
+fn words_do_not_take_back_the_changes_of_a_turn() {
+    let rig = Rig::new([bash(r"printf '\0' > data.bin"), say("done")]);
+    let rig = rig.settings("phases.accept = true");
+    let mut running = rig.agentctl(["run", "--mode", "auto", "go"]).terminal();
+    assert_has(running.wait_stdout("Keep them?"), "\"data.bin\" is created");
+    running.send("looks good\n");
+    eventually("it asks again", || {
+        running
+            .wait_stdout("Words decide nothing")
+            .matches("Keep them?")
+            .count()
+            == 2
+    });
+    running.send("/allow\n");
+    running.finish().ok();
+    assert!(rig.exists("data.bin"));
+}
+
+#[test]
+fn an_approval_shows_every_character_of_a_command_or_a_diff() {
+    let long_line = format!("{}; end-of-line\n", "x".repeat(5000));
+    let filler = "# 0123456789\n".repeat(15_000);
+    let long_text = format!("{long_line}{filler}the-middle\n{filler}");
+    let write = |content: &str| call("write_file", json!({"path": "f", "content": content}));
+    let rows = [
+        (write(&long_text), "end-of-line\n  +# 0"),
+        (write(&long_text), "\n  +the-middle\n"),
+        (write("\0rm x"), r#""\u0000rm x""#),
+        (write("a\rb\u{200b}\r\n"), "+a␍b<U+200B>␍\n"),
+        (bash("touch a \\\r\nrm b"), "touch a \\␍\n  rm b"),
+        (
+            bash("touch a\u{a0}#\u{202e}\x1b[8m"),
+            "a<U+00A0>#<U+202E>␛[8m",
+        ),
+    ];
+    let (calls, parts): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    let rig = Rig::new(Vec::new()).window(2_000_000);
+    for (call, part) in calls.into_iter().zip(parts) {
+        rig.model.play(vec![call]);
+        let session = rig.session_in("default");
+        session.prompt("go");
+        let id = string(&session.wait("approval.requested")["approvalId"]);
+        let shown = rig.ctl(["approval", "show", &id]).ok().stdout;
+        assert!(shown.contains(part), "no {part:?} in {shown:.300}");
+    }
 }

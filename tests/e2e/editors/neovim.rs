@@ -191,16 +191,22 @@ fn session_allows_what_the_request_offers() {
 
 #[test]
 fn words_approve_nothing() {
-    let rig = Rig::new([bash("touch a")]);
+    let rig = Rig::new([bash("touch a \\\r\nb\u{a0}é"), say("Done.\n> Go on")]);
     let neovim = Neovim::start(&rig, &["notes"]);
     neovim.command("ask go");
-    neovim.asks("touch a");
+    neovim.asks("touch a \\<U+000D>\nb<U+00A0>é");
     neovim.keys("iwait<CR>y<CR>always<Esc><C-w>wyy<CR><C-w>w");
-    neovim.command("always run the tests first");
-    neovim.complains("always takes no text");
+    for name in ["always", "allow", "cancel"] {
+        neovim.command(&format!("{name} empty orders"));
+        neovim.complains(&format!("{name} takes no text"));
+    }
     assert_eq!(neovim.lines("notes"), "wait\ny\nalways");
     let waiting = rig.client().call("approval/list", json!({}));
     assert_has(&waiting["approvals"], "touch a");
+
+    neovim.keys(":Agentd! allow only this once<CR>");
+    neovim.shows("Done.\n│ > Go on");
+    assert_has(rig.model.request(1).news(), "and wrote: only this once");
 }
 
 #[test]

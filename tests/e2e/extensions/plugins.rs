@@ -282,7 +282,7 @@ fn in_a_terminal_nothing_is_installed_without_a_yes() {
             &hook("Stop", "echo stopping").to_string(),
         )],
     );
-    for (answer, code) in [("n\n", 1), ("y\n", 0)] {
+    for (answer, code) in [("n\n", 1), ("/yes\n", 0)] {
         let mut asking = rig.agentctl(["plugin", "install", &source]).terminal();
         assert_has(asking.wait_stdout("Install it?"), "Stop: echo stopping");
         asking.send(answer);

@@ -1,7 +1,10 @@
 //! The file tools, and undoing what a turn did.
 
 mod editing;
+mod ignored;
 mod limits;
+mod others;
+mod patches;
 mod reading;
 mod undo;
 

@@ -114,13 +114,13 @@ fn update_shows_each_change_and_makes_those_that_are_agreed_to() {
     assert_eq!(rig.read(rig.settings_file()), text);
 
     let mut asking = rig.agentctl(["config", "update"]).terminal();
-    asking.wait_stdout("[y/N]");
+    asking.wait_stdout("/yes or /no:");
     asking.send("n\n");
     assert_has(
         asking.wait_stdout("change 2 of 2"),
         "validate.retires to retries",
     );
-    asking.send("y\n");
+    asking.send("/yes\n");
     asking.finish().ok();
     assert_eq!(
         rig.read(rig.settings_file()),

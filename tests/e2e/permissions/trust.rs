@@ -141,7 +141,7 @@ fn a_headless_run_goes_on_untrusted_and_names_the_flag() {
 #[test]
 fn first_use_on_a_terminal_shows_the_settings_and_asks() {
     let rig = clone();
-    for (answer, is_trusted) in [("n\n", false), ("y\n", true)] {
+    for (answer, is_trusted) in [("n\n", false), ("/yes\n", true)] {
         let mut run = rig.agentctl(["run", "go"]).terminal();
         assert_has(run.wait_stdout("Trust this project?"), "touch hooked");
         run.send(answer);

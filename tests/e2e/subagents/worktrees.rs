@@ -284,6 +284,26 @@ fn a_background_childs_worktree_waits_for_the_parent_to_merge_it() {
 }
 
 #[test]
+fn the_approval_of_a_merge_shows_its_diff() {
+    let gate = Gate::new();
+    let start = json!({"task": "CHILD", "name": "w", "background": true, "worktree": true});
+    let parent = vec![
+        call("run_subagent", start),
+        say("waiting"),
+        call("merge_subagent", json!({"name": "w"})),
+    ];
+    let child = vec![bash("echo news > made"), after(&gate).say("wrote")];
+    let rig = Rig::new(by_prompt([("PARENT", parent), ("CHILD", child)]));
+    let rig = rig.file("base", "").git();
+    let session = rig.session_in("auto");
+    session.run("PARENT").ok();
+    gate.reached();
+    session.call("session/update", json!({"permissionMode": "default"}));
+    gate.open();
+    assert_has(&session.wait("approval.requested")["preview"], "+news");
+}
+
+#[test]
 fn an_ignored_file_that_a_tool_wrote_keeps_the_worktree_until_the_checkout_has_it() {
     let write = |path: &str| call("write_file", json!({"path": path, "content": "mine"}));
     let rig = Rig::new([

@@ -37,9 +37,9 @@ fn those_that_wait_come_first_and_are_answered_attached_to_and_cancelled() {
     terminal.sees("the daemon is away");
     let worker = rig.attach(&worker.id);
     terminal.sees("1 running");
-    terminal.press("c");
-    terminal.sees("Press c again");
-    terminal.press("c");
+    terminal.press("C-x");
+    terminal.sees("Press ctrl-x again");
+    terminal.press("C-x");
     assert_eq!(worker.finish(&working).status(), "cancelled");
     terminal.press("q");
     terminal.loses("q quit");
@@ -82,12 +82,12 @@ fn a_run_shows_with_its_attempts_and_is_answered_resumed_and_cancelled() {
     terminal.tmux(&["resize-window", "-x", "44", "-y", "24"]);
     assert_has(terminal.loses("FOLDER"), "↳ Paint the shed");
     client.call("run/pause", run.clone());
-    terminal.sees("r resume");
-    terminal.press("r");
-    terminal.loses("r resume");
-    terminal.press("c");
+    terminal.sees("ctrl-r resume");
+    terminal.press("C-r");
+    terminal.loses("ctrl-r resume");
+    terminal.press("C-x");
     terminal.sees("again to cancel the run");
-    terminal.press("c");
+    terminal.press("C-x");
     terminal.sees("cancelled");
     assert_eq!(client.call("run/get", run)["status"], "cancelled");
 }

@@ -380,3 +380,21 @@ fn a_gate_shows_uncommitted_work_whichever_branches_hold_it_by_then() {
     assert_has(&preview, "git push");
     assert_has(&preview, "+not for others");
 }
+
+#[test]
+fn a_gate_shows_all_of_a_long_question_and_a_long_diff() {
+    let question = format!("{}and drop the table?", "Go on, ".repeat(40));
+    let template = format!(
+        r#"steps = [
+            {{ id = "make", run = 'seq 60000 > numbers; printf "\0x" > data.bin' }},
+            {{ id = "look", needs = ["make"], gate = "{question}" }},
+        ]"#
+    );
+    let rig = project(&template, no_model());
+    rig.ctl(["workflow", "run", "w", "--detach"]).ok();
+    let id = string(&gate(&rig)["approvalId"]);
+    let shown = rig.ctl(["approval", "show", &id]).ok().stdout;
+    for part in ["drop the table?", "+30000\n", "b/data.bin", "is binary"] {
+        assert!(shown.contains(part), "no {part:?} in {shown:.900}");
+    }
+}

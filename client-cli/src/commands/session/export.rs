@@ -8,6 +8,7 @@ use agentd_protocol::turn::TurnStatus;
 use anyhow::Result;
 
 use super::SessionArg;
+use super::markdown::{self, code_block};
 use crate::ctl::Ctl;
 use crate::{describe, output};
 
@@ -55,10 +56,12 @@ async fn print_jsonl(ctl: &Ctl, session: &Session) -> Result<()> {
 async fn print_markdown(ctl: &Ctl, session: &Session) -> Result<()> {
     output::data(&format!(
         "# {}\n\nSession {}, begun {}.\n",
-        session.title, session.session_id, session.created_at
+        markdown::title(&session.title),
+        session.session_id,
+        session.created_at
     ));
 
-    let mut params = SessionEvents::new(&session.session_id);
+    let mut params = SessionEvents::new(&session.session_id).redacted(true);
     loop {
         let events = ctl.call(&params).await?.events;
         let Some(last_seq) = events.last().and_then(|event| event.seq) else {
@@ -74,19 +77,22 @@ async fn print_markdown(ctl: &Ctl, session: &Session) -> Result<()> {
     }
 }
 
-/// Returns an event as Markdown, or `None` if a reader has no use for the event.
+/// Returns an event as Markdown under a heading that says who speaks, or `None` if a reader has no
+/// use for the event.
 fn markdown_block(event: &EventKind) -> Option<String> {
+    let section = |speaker, text: &str| format!("## {speaker}\n\n{}", markdown::message(text));
     Some(match event {
-        EventKind::UserMessage(message) => format!("## User\n\n{}", message.text),
+        EventKind::UserMessage(message) => section("User", &message.text),
         EventKind::AssistantMessage(message) if !message.text.trim().is_empty() => {
-            format!("## Agent\n\n{}", message.text)
+            section("Agent", &message.text)
         }
         EventKind::ToolStarted(call) => {
-            code_block("", &format!("{} {:#}", call.name, call.arguments))
+            let call = code_block("", &format!("{} {:#}", call.name, call.arguments));
+            format!("## Tool call\n\n{call}")
         }
         EventKind::ToolFinished(call) => {
             let output = code_block("", &call.output);
-            let mut block = format!("Result ({}):\n\n{output}", call.status);
+            let mut block = format!("## Result ({})\n\n{output}", call.status);
             for change in &call.changes {
                 block += "\n\n";
                 block += &code_block("diff", &change.diff);
@@ -95,16 +101,9 @@ fn markdown_block(event: &EventKind) -> Option<String> {
         }
         EventKind::TurnFinished(turn) if turn.status != TurnStatus::Completed => {
             let error = turn.error.as_deref().unwrap_or_default();
-            format!("> The turn ended as {}. {error}", turn.status)
+            let text = format!("The turn ended as {}. {error}", turn.status);
+            section("Note", &text)
         }
-        other => format!("> {}", describe::remark(other)?.text()),
+        other => section("Note", &describe::remark(other)?.text()),
     })
-}
-
-/// Puts text in a code block whose fence is longer than any run of backticks in the text.
-fn code_block(language: &str, text: &str) -> String {
-    let backtick_runs = text.split(|character| character != '`');
-    let longest_run = backtick_runs.map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat((longest_run + 1).max(3));
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }

@@ -11,6 +11,7 @@ mod export;
 mod fork;
 mod import;
 mod list;
+mod markdown;
 mod prune;
 mod resume;
 mod rewind;

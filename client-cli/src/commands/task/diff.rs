@@ -1,11 +1,13 @@
 //! `agentctl task diff`: prints the changes of a run or of one task.
 
+use agentd_protocol::code;
 use agentd_protocol::id::RunId;
 use agentd_protocol::run::{Patch, RunDiff, TaskDiff};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use crate::commands::diff::file_line;
 use crate::ctl::Ctl;
+use crate::exit::refusal;
 use crate::output;
 
 /// Show what a run or a single task has changed
@@ -25,30 +27,51 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
-    let print_patch = |patch: &Patch| {
-        if patch.paths.is_empty() {
-            note!("No changes.");
-        } else if args.stat {
-            for file in &patch.files {
-                file_line(file).say();
-            }
-        } else if args.name_only {
-            for path in &patch.paths {
-                say!("{}", path.display());
-            }
+    let patch = fetch(&args, ctl).await.map_err(|error| {
+        // Changes that are too large to send are a failure, and no wrong usage.
+        if refusal(&error) == Some(code::TOO_LARGE) {
+            anyhow!("{error}")
         } else {
-            output::diff::print(&patch.diff);
+            error
         }
-    };
+    })?;
+    if ctl.json {
+        return Ok(());
+    }
 
-    if let Some(task) = args.task {
-        let params = TaskDiff::new(task).cwd(ctl.cwd.clone()).stat(args.stat);
-        ctl.print(&params, print_patch).await
+    if patch.paths.is_empty() {
+        note!("No changes.");
+    } else if args.stat {
+        for file in &patch.files {
+            file_line(file).say();
+        }
+    } else if args.name_only {
+        for path in &patch.paths {
+            say!("{}", path.display());
+        }
+    } else if let Some(base64) = &patch.base64
+        && output::diff::is_piped()
+    {
+        output::diff::print_exact(base64)?;
+    } else {
+        output::diff::print(&patch.diff);
+    }
+    Ok(())
+}
+
+/// Returns the changes, and prints them if `--json` was given.
+async fn fetch(args: &Args, ctl: &Ctl) -> Result<Patch> {
+    let only_files = args.stat || (args.name_only && !ctl.json);
+    if let Some(task) = &args.task {
+        let params = TaskDiff::new(task.clone())
+            .cwd(ctl.cwd.clone())
+            .stat(only_files);
+        ctl.report(&params, |_| {}).await
     } else {
         let params = RunDiff::new()
-            .run_id(args.run.map(RunId::from))
+            .run_id(args.run.clone().map(RunId::from))
             .cwd(ctl.cwd.clone())
-            .stat(args.stat);
-        ctl.print(&params, print_patch).await
+            .stat(only_files);
+        ctl.report(&params, |_| {}).await
     }
 }

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::board::Board;
+use super::draft::Draft;
 use super::work::Work;
 use super::{page, view};
 use crate::ctl::Ctl;
@@ -37,8 +38,9 @@ pub(super) struct Dashboard<'a> {
     request: Option<Request>,
     /// A message above the keys, which the next key clears.
     notice: Option<Line>,
-    /// The work on which `c` has been pressed once. A second `c` cancels it.
+    /// The work on which Ctrl-X has been pressed once. A second Ctrl-X cancels it.
     to_cancel: Option<Work>,
+    pub(super) draft: Draft,
 }
 
 /// What [`watch_daemon`] reports.
@@ -57,6 +59,7 @@ impl<'a> Dashboard<'a> {
             request: None,
             notice: None,
             to_cancel: None,
+            draft: Draft::default(),
         }
     }
 
@@ -84,12 +87,11 @@ impl<'a> Dashboard<'a> {
                 () = sleep(ARMING_TICK), if is_arming => continue,
                 Some(ended) = watcher.join_next() => return ended?.map(|()| None),
             };
-            let key = match event {
-                Event::Key(key) => Key::from(&key),
-                // A paste does nothing but clear the selected option, as any other key does.
-                Event::Paste(_) => Key::Other,
-                _ => continue,
-            };
+            if self.on_typing(&event) {
+                continue;
+            }
+            let Event::Key(key) = event else { continue };
+            let key = Key::from(&key);
             if self.on_request_key(key, &mut input).await? {
                 continue;
             }
@@ -123,9 +125,23 @@ impl<'a> Dashboard<'a> {
             .map(|error| Line::styled(RED, format!("{error:#}")));
     }
 
+    /// Returns whether the event went into the draft. That clears whatever was half chosen.
+    fn on_typing(&mut self, event: &Event) -> bool {
+        if !self.draft.edit(event) {
+            return false;
+        }
+        self.to_cancel = None;
+        self.notice = None;
+        if let Some(request) = &mut self.request {
+            request.clear_selection();
+        }
+        true
+    }
+
     /// Returns whether the request on the screen has used the key.
     async fn on_request_key(&mut self, key: Key, input: &mut Input) -> Result<bool> {
-        let Some(request) = &mut self.request else {
+        // After some text, an arrow is meant for a cursor and Enter for the text.
+        let Some(request) = self.request.as_mut().filter(|_| self.draft.is_empty()) else {
             return Ok(false);
         };
         let outcome = request.press(key);
@@ -150,18 +166,18 @@ impl<'a> Dashboard<'a> {
             return Ok(());
         };
         match key {
-            Key::Plain(KeyCode::Up) | Key::Char('k') => {
+            Key::Plain(KeyCode::Up) => {
                 self.selected = self.selected.saturating_sub(1);
             }
-            Key::Plain(KeyCode::Down) | Key::Char('j') => {
+            Key::Plain(KeyCode::Down) => {
                 self.selected = (self.selected + 1).min(self.board.rows.len() - 1);
             }
-            Key::Char('c') => match to_cancel {
+            Key::Ctrl('x') => match to_cancel {
                 Some(confirmed) => confirmed.cancel(self.ctl).await?,
                 None if work.is_over() => {}
                 None => self.ask_to_confirm_cancel(work),
             },
-            Key::Char('r') if work.is_paused() => work.resume(self.ctl).await?,
+            Key::Ctrl('r') if work.is_paused() => work.resume(self.ctl).await?,
             _ => {}
         }
         Ok(())
@@ -172,7 +188,10 @@ impl<'a> Dashboard<'a> {
             Work::Run(_) => "the run",
             Work::Session(_) => "the turn of",
         };
-        let question = format!("Press c again to cancel {what} {}.", human::id(work.id()));
+        let question = format!(
+            "Press ctrl-x again to cancel {what} {}.",
+            human::id(work.id())
+        );
         self.notice = Some(Line::styled(YELLOW, question));
         self.to_cancel = Some(work);
     }
@@ -206,8 +225,8 @@ impl<'a> Dashboard<'a> {
     }
 
     fn draw(&mut self, screen: &mut FullScreen) -> Result<()> {
-        self.update_request();
         let (width, height) = terminal::size();
+        self.update_request(width);
         let footer = self.footer(width, height);
         let room = height.saturating_sub(footer.len());
         screen.draw(
@@ -218,24 +237,27 @@ impl<'a> Dashboard<'a> {
     }
 
     /// Takes the selected row's request for drawing. A new one starts unarmed and unselected.
-    fn update_request(&mut self) {
+    fn update_request(&mut self, width: usize) {
         let approval = self.board.oldest_request(self.selected);
         if self.request.as_ref().map(|request| &request.approval) != approval {
             self.request = approval.cloned().map(Request::new);
         }
         if let Some(request) = &mut self.request {
-            request.mark_drawn();
+            request.mark_drawn(width);
         }
     }
 
-    /// The request, the notice and the keys.
+    /// The request, the draft, the notice and the keys.
     fn footer(&self, width: usize, window_height: usize) -> Vec<Line> {
         let mut rows = Vec::new();
         if let Some(request) = &self.request {
             rows.push(Line::styled(DIM, "─".repeat(width)));
-            rows.extend(request.rows(width, window_height / 2));
-            rows.extend(request.option_rows(width));
+            rows.extend(request.rows(window_height / 2));
+            if self.draft.is_empty() {
+                rows.extend(request.option_rows(width));
+            }
         }
+        rows.extend(self.draft.row(width));
         rows.push(self.notice.clone().unwrap_or_default());
         rows.extend(legend(&self.keys(), width));
         rows
@@ -246,7 +268,7 @@ impl<'a> Dashboard<'a> {
         let work = self.selected_work();
         let mut keys = Vec::new();
         if work.is_some_and(Work::is_paused) {
-            keys.push(("r", "resume"));
+            keys.push(("ctrl-r", "resume"));
         }
         keys.push(("↑↓", "select"));
         // While an option is selected, Enter confirms it, as the request's own row says.
@@ -254,7 +276,12 @@ impl<'a> Dashboard<'a> {
             let is_run = matches!(work, Some(Work::Run(_)));
             keys.push(("enter", if is_run { "details" } else { "attach" }));
         }
-        keys.extend([("c", "cancel"), ("q", "quit")]);
+        keys.push(("ctrl-x", "cancel"));
+        if self.draft.is_empty() {
+            keys.push(("q", "quit"));
+        } else {
+            keys.push(("esc", "clear"));
+        }
         keys
     }
 }

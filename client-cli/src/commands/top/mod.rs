@@ -5,6 +5,7 @@
 
 mod board;
 mod dashboard;
+mod draft;
 mod view;
 mod work;
 
@@ -13,6 +14,7 @@ use crossterm::event::Event;
 
 use self::board::Board;
 use self::dashboard::Dashboard;
+use self::draft::Draft;
 use self::work::Work;
 use crate::ctl::Ctl;
 use crate::exit::Exit;
@@ -45,7 +47,7 @@ pub(crate) async fn run(_: Args, ctl: &Ctl) -> Result<()> {
 async fn run_dashboard(ctl: &Ctl, board: Board) -> Result<()> {
     let mut dashboard = Dashboard::new(ctl, board);
     while let Some(work) = dashboard.run().await? {
-        match open(ctl, &work).await {
+        match open(ctl, &work, &mut dashboard.draft).await {
             // A signal or a closed terminal ends `top` as well.
             Err(error) if matches!(error.downcast_ref(), Some(Exit::Interrupted)) => {
                 return Err(error);
@@ -57,11 +59,11 @@ async fn run_dashboard(ctl: &Ctl, board: Board) -> Result<()> {
 }
 
 /// Attaches to a session, or shows a workflow's steps or a run's task graph, until the user leaves.
-async fn open(ctl: &Ctl, work: &Work) -> Result<()> {
+async fn open(ctl: &Ctl, work: &Work, draft: &mut Draft) -> Result<()> {
     match work {
         Work::Session(_) => {
             let session = ctl.session(Some(work.id())).await?;
-            interactive::attach(ctl, session).await
+            interactive::attach_with_text(ctl, session, &draft.take()).await
         }
         Work::Run(run) if run.spec.workflow.is_some() => {
             let words = ["workflow", "status", work.id()].map(String::from).into();

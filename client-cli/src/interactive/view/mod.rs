@@ -12,6 +12,7 @@ use agentd_protocol::approval::ApprovalKind;
 
 use super::app::App;
 use super::request::{Request, legend};
+use crate::follow::question;
 use crate::output::Line;
 use crate::output::style::YELLOW;
 use crate::terminal::{self, Frame};
@@ -36,15 +37,16 @@ pub(super) fn draw(app: &mut App) -> io::Result<()> {
         return pager.draw();
     }
     if let Some(request) = &mut app.request {
-        request.mark_drawn();
-        app.editor_replies |= request.is_armed() && app.editor.is_empty();
+        request.mark_drawn(width);
+        let takes_words = question::takes_words(&request.approval.request);
+        app.editor_replies |= takes_words && request.is_armed() && app.editor.is_empty();
     }
 
     // The input area gets all the rows that it needs, and what is above it gets the rest.
     let mut frame = input_area(app, width, height);
     let room = height.saturating_sub(frame.rows.len() + 1);
     let mut above = match &app.request {
-        Some(request) => request_rows(request, width, room),
+        Some(request) => request_rows(request, room),
         None => activity::rows(&app.chat, width),
     };
     above.drain(..above.len().saturating_sub(room));
@@ -64,14 +66,14 @@ pub(super) fn is_animated(app: &App) -> bool {
 }
 
 /// A blank row and the request, in about `height` rows.
-fn request_rows(request: &Request, width: usize, height: usize) -> Vec<Line> {
+fn request_rows(request: &Request, height: usize) -> Vec<Line> {
     let asked = &request.approval.request;
     let mut rows = vec![Line::default()];
     if asked.kind == ApprovalKind::Plan {
         // The plan itself is the last reply, just above.
         rows.push(Line::styled(YELLOW.bold(), format!("? {}", asked.title)));
     } else {
-        rows.extend(request.rows(width, height.saturating_sub(1)));
+        rows.extend(request.rows(height.saturating_sub(1)));
     }
     rows
 }
@@ -105,6 +107,7 @@ fn hints(app: &App) -> Hints {
     let is_working = app.chat.conversation.turn.is_some();
     match &app.request {
         Some(request) if !request.is_armed() => Hints::default(),
+        Some(_) if !app.editor_replies && app.editor.is_empty() => Hints::default(),
         Some(_) if !app.editor_replies => Hints {
             placeholder: "",
             keys: &[

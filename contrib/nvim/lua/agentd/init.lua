@@ -13,6 +13,7 @@ local LEAVE_MS = 1000
 ---What the user typed and saw, taken at once: the editor goes on while a subcommand waits for the daemon.
 ---@class agentd.Input
 ---@field text? string
+---@field has_bang? boolean
 ---@field attachment? agentd.Attachment
 ---@field approval? agentd.Approval
 
@@ -55,6 +56,15 @@ local function decide(input, decision)
   local approval = input.approval or error("nothing waits for an answer yet", 0)
   local answer = { approvalId = approval.approvalId, decision = decision, message = input.text, env = daemon.env() }
   daemon.call("approval/answer", answer)
+end
+
+---":Agentd always run the tests" is a prompt whose "ask" was forgotten, and must decide nothing.
+---@param name string
+---@param input agentd.Input
+local function refuse_text(name, input)
+  if input.text then
+    error(name .. " takes no text: to send a prompt, use :Agentd ask", 0)
+  end
 end
 
 ---@type table<string, async fun(input: agentd.Input)>
@@ -102,6 +112,10 @@ function subcommands.ask(input)
 end
 
 function subcommands.allow(input)
+  -- ":Agentd allow empty names" is a prompt whose "ask" was forgotten.
+  if input.text and not input.has_bang then
+    error("allow takes no text: to add a note, use :Agentd! allow, and to send a prompt, :Agentd ask", 0)
+  end
   decide(input, "allow")
 end
 
@@ -113,17 +127,12 @@ function subcommands.answer(input)
 end
 
 function subcommands.always(input)
-  -- ":Agentd always run the tests" is a prompt whose "ask" was forgotten.
-  if input.text then
-    error("always takes no text: to send a prompt, use :Agentd ask", 0)
-  end
+  refuse_text("always", input)
   decide(input, "always")
 end
 
 function subcommands.session(input)
-  if input.text then
-    error("session takes no text: to send a prompt, use :Agentd ask", 0)
-  end
+  refuse_text("session", input)
   if input.approval and not input.approval.forSession then
     error("this request offers nothing for the session: use allow or deny", 0)
   end
@@ -134,7 +143,8 @@ function subcommands.deny(input)
   decide(input, "deny")
 end
 
-function subcommands.cancel()
+function subcommands.cancel(input)
+  refuse_text("cancel", input)
   session():call("session/cancel")
 end
 
@@ -160,6 +170,7 @@ function M.run(command)
   ---@type agentd.Input
   local input = {
     text = text ~= "" and text or nil,
+    has_bang = command.bang,
     attachment = name == "ask" and buffers.attachment(range[1], range[2]) or nil,
     approval = (typing or { approval = shown_approval() }).approval,
   }

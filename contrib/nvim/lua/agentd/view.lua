@@ -103,7 +103,7 @@ function View:draw(blocks)
     return vim.api.nvim_win_get_cursor(window)[1] == last
   end, vim.fn.win_findbuf(self.buffer))
 
-  local tail = self.draft and { { self.draft.text } } or {}
+  local tail = self.draft and { { words.not_as_user(self.draft.text) } } or {}
   vim.list_extend(tail, self.request)
   table.insert(tail, { self.status or "", "WarningMsg" })
   self.settled = self:write(self.settled, blocks)

@@ -8,6 +8,55 @@ local M = {}
 ---The arguments that say most about a call.
 local SUBJECTS = { "command", "pattern", "query", "path", "url", "question", "task", "name" }
 
+---The ranges of characters that are invisible, reorder text, or pass for a space or a line break. Neovim itself shows
+---the other control characters.
+local UNSEEN = {
+  { 0x0D, 0x0D },
+  { 0x80, 0xA0 },
+  { 0xAD, 0xAD },
+  { 0x34F, 0x34F },
+  { 0x61C, 0x61C },
+  { 0x115F, 0x1160 },
+  { 0x1680, 0x1680 },
+  { 0x17B4, 0x17B5 },
+  { 0x180B, 0x180F },
+  { 0x2000, 0x200F },
+  { 0x2028, 0x202F },
+  { 0x205F, 0x206F },
+  { 0x2800, 0x2800 },
+  { 0x3000, 0x3000 },
+  { 0x3164, 0x3164 },
+  { 0xFE00, 0xFE0D },
+  { 0xFEFF, 0xFEFF },
+  { 0xFFA0, 0xFFA0 },
+  { 0xFFF0, 0xFFFB },
+  { 0x1BCA0, 0x1BCA3 },
+  { 0x1D173, 0x1D17A },
+  { 0xE0000, 0xE0FFF },
+}
+
+---Writes out the characters of a request that the user could not see.
+---@param text string
+---@return string
+local function reveal(text)
+  local revealed = text:gsub("[\r\194-\244][\128-\191]*", function(character)
+    local code = vim.fn.char2nr(character)
+    for _, range in ipairs(UNSEEN) do
+      if range[1] <= code and code <= range[2] then
+        return ("<U+%04X>"):format(code)
+      end
+    end
+  end)
+  return revealed
+end
+
+---Quotes the lines of a text that would pass for the user's.
+---@param text string
+---@return string
+function M.not_as_user(text)
+  return ("\n" .. text):gsub("\n( *>)", "\n│ %1"):sub(2)
+end
+
 ---@param text string
 ---@return string
 local function first_line(text)
@@ -61,6 +110,9 @@ function M.event(event)
   if EVENTS[event.type] then
     text, group = EVENTS[event.type](event)
   end
+  if text and event.type ~= "message.user" then
+    text = M.not_as_user(text)
+  end
   return text and { { text, group } } or {}
 end
 
@@ -69,16 +121,16 @@ end
 ---@return agentd.Block[]
 function M.request(approval, session)
   local asker = approval.sessionId ~= session and "A subagent asks: " or ""
-  local blocks = { { "\n? " .. asker .. approval.title, "Question" } }
+  local blocks = { { "\n? " .. asker .. M.not_as_user(reveal(approval.title)), "Question" } }
   if approval.kind == "question" then
     for _, choice in ipairs(approval.choices or {}) do
       table.insert(blocks, { "- " .. choice })
     end
     return blocks
   end
-  table.insert(blocks, { vim.trim(approval.preview or vim.json.encode(approval.arguments)) })
+  table.insert(blocks, { vim.trim(reveal(approval.preview or vim.json.encode(approval.arguments))) })
   if approval.reason then
-    table.insert(blocks, { approval.reason, "Comment" })
+    table.insert(blocks, { reveal(approval.reason), "Comment" })
   end
   return blocks
 end
@@ -90,7 +142,7 @@ function M.answers(approval)
   if approval.kind == "question" then
     return { ":Agentd answer {text}", "Question" }
   end
-  local always = approval.always and "\n:Agentd always saves " .. table.concat(approval.always, ", ") or ""
+  local always = approval.always and "\n:Agentd always saves " .. reveal(table.concat(approval.always, ", ")) or ""
   local offer = approval.forSession
   local session = offer and "\n:Agentd session allows " .. offer.label .. " in this session" or ""
   return { ":Agentd allow, or :Agentd deny [what to do instead]" .. always .. session, "Question" }

@@ -1,23 +1,28 @@
-//! Describes the change of one file as a unified diff.
+//! Describes the change of one file as a unified diff for people to read. [`patch`] has the exact
+//! form, which `git apply` takes.
+
+pub(crate) mod patch;
+mod readable;
 
 use std::path::{Path, PathBuf};
 
 use agentd_protocol::tool::{Change, ChangeKind};
 use agentd_text::edits;
-use similar::udiff::UnifiedHunkHeader;
-use similar::{DiffOp, DiffTag, group_diff_ops};
+use similar::{ChangeTag, group_diff_ops};
 
+pub use self::patch::MAX_PATCH_BYTES;
+pub use self::readable::{for_approval, without_binary_data};
 use crate::text::{Text, clip};
 
 /// How many unchanged lines are shown before and after a change.
 const CONTEXT_LINES: usize = 3;
-/// A diff is cut at the first line that ends past this length.
-const MAX_DIFF_BYTES: usize = 256 << 10;
-/// A longer line of a diff is cut.
-const MAX_LINE_BYTES: usize = 4 << 10;
+/// An excerpt is cut at the first line that ends past this length.
+const MAX_EXCERPT_BYTES: usize = 256 << 10;
+/// A longer line of an excerpt is cut.
+const MAX_EXCERPT_LINE_BYTES: usize = 4 << 10;
 
-/// Describes the change from `before` to `after`, where `None` means that the file does not exist.
-/// For a binary file the diff is empty.
+/// Describes the whole change from `before` to `after`, where `None` means that the file does not
+/// exist. The text is decoded, and for a binary file the diff is empty.
 pub fn between(path: PathBuf, before: Option<&[u8]>, after: Option<&[u8]>) -> Change {
     let kind = match (before, after) {
         (None, _) => ChangeKind::Created,
@@ -30,44 +35,70 @@ pub fn between(path: PathBuf, before: Option<&[u8]>, after: Option<&[u8]>) -> Ch
         return Change::new(path, kind, "");
     };
 
-    // Only a line feed ends a line, as for git and patch. A lone carriage return does not.
-    let old_lines: Vec<&str> = old.content.split_inclusive('\n').collect();
-    let new_lines: Vec<&str> = new.content.split_inclusive('\n').collect();
-    let ops = edits(&old_lines, &new_lines);
-    let changed = || ops.iter().filter(|op| op.tag() != DiffTag::Equal);
-    let added: usize = changed().map(|op| op.new_range().len()).sum();
-    let removed: usize = changed().map(|op| op.old_range().len()).sum();
-
-    let mut diff = format_hunks(ops, &old_lines, &new_lines);
+    let hunks = Hunks::between(&old.content, &new.content);
+    let mut diff = hunks.text;
     if !diff.is_empty() {
         let old_label = label("a", &path, before);
         let new_label = label("b", &path, after);
         diff.insert_str(0, &format!("--- {old_label}\n+++ {new_label}\n"));
     }
-    Change::new(path, kind, shorten(&diff))
-        .added(added as u32)
-        .removed(removed as u32)
+    Change::new(path, kind, diff)
+        .added(hunks.added)
+        .removed(hunks.removed)
 }
 
-fn format_hunks(ops: Vec<DiffOp>, old_lines: &[&str], new_lines: &[&str]) -> String {
-    let mut text = String::new();
-    for hunk in group_diff_ops(ops, CONTEXT_LINES) {
-        if hunk.is_empty() {
-            continue;
-        }
-        text += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
-        for change in hunk
-            .iter()
-            .flat_map(|op| op.iter_changes(old_lines, new_lines))
-        {
-            let line: &str = change.value();
-            text += &format!("{}{line}", change.tag());
-            if !line.ends_with('\n') {
-                text += "\n\\ No newline at end of file\n";
+/// A unified diff without the names of its files.
+#[derive(Default)]
+struct Hunks {
+    text: String,
+    added: u32,
+    removed: u32,
+}
+
+impl Hunks {
+    fn between(old: &str, new: &str) -> Self {
+        // Only a line feed ends a line, as for git and patch. A lone carriage return does not.
+        let old_lines: Vec<&str> = old.split_inclusive('\n').collect();
+        let new_lines: Vec<&str> = new.split_inclusive('\n').collect();
+
+        let mut hunks = Self::default();
+        for ops in group_diff_ops(edits(&old_lines, &new_lines), CONTEXT_LINES) {
+            let Some(first) = ops.first() else { continue };
+            let old_count: usize = ops.iter().map(|op| op.old_range().len()).sum();
+            let new_count: usize = ops.iter().map(|op| op.new_range().len()).sum();
+            let old_start = first.old_range().start;
+            // The new side is ahead by what the earlier hunks have added.
+            let new_start = old_start + hunks.added as usize - hunks.removed as usize;
+            let old_range = hunk_range(old_start, old_count);
+            let new_range = hunk_range(new_start, new_count);
+            hunks.text += &format!("@@ -{old_range} +{new_range} @@\n");
+
+            for op in &ops {
+                for change in op.iter_changes(old_lines.as_slice(), new_lines.as_slice()) {
+                    hunks.add_line(change.tag(), change.value());
+                }
             }
         }
+        hunks
     }
-    text
+
+    fn add_line(&mut self, tag: ChangeTag, line: &str) {
+        self.added += u32::from(tag == ChangeTag::Insert);
+        self.removed += u32::from(tag == ChangeTag::Delete);
+        self.text += &format!("{tag}{line}");
+        if !line.ends_with('\n') {
+            self.text += "\n\\ No newline at end of file\n";
+        }
+    }
+}
+
+/// Formats one side of a hunk's header, for `count` lines that follow `preceding` lines.
+fn hunk_range(preceding: usize, count: usize) -> String {
+    match count {
+        0 => format!("{preceding},0"),
+        1 => format!("{}", preceding + 1),
+        _ => format!("{},{count}", preceding + 1),
+    }
 }
 
 /// Returns the name of one side in the diff's header, quoted if it has control characters.
@@ -84,14 +115,14 @@ fn label(side: &str, path: &Path, content: Option<&[u8]>) -> String {
     }
 }
 
-/// Cuts a diff to [`MAX_DIFF_BYTES`] and [`MAX_LINE_BYTES`], and says how many lines are left out.
-fn shorten(diff: &str) -> String {
+/// Cuts a diff to the size that the record of a call holds, and says how many lines are left out.
+pub fn excerpt(diff: &str) -> String {
     let mut kept = String::new();
     let mut lines = diff.split_terminator('\n');
-    while kept.len() < MAX_DIFF_BYTES
+    while kept.len() < MAX_EXCERPT_BYTES
         && let Some(line) = lines.next()
     {
-        kept.push_str(&clip(line, MAX_LINE_BYTES));
+        kept.push_str(&clip(line, MAX_EXCERPT_LINE_BYTES));
         kept.push('\n');
     }
     match lines.count() {
@@ -134,15 +165,15 @@ mod tests {
     }
 
     #[test]
-    fn a_huge_diff_is_cut_but_counted_whole() {
+    fn a_huge_diff_is_whole_and_only_its_excerpt_is_cut() {
         let change = between(
             "x".into(),
             None,
             Some("0123456789\n".repeat(50_000).as_bytes()),
         );
-        assert!(
-            change.diff.len() < MAX_DIFF_BYTES + 100 && change.diff.ends_with("are not shown\n")
-        );
+        assert_eq!(change.diff.matches("+0123456789\n").count(), 50_000);
+        let excerpt = excerpt(&change.diff);
+        assert!(excerpt.len() < MAX_EXCERPT_BYTES + 100 && excerpt.ends_with("are not shown\n"));
         assert_eq!(change.added, 50_000);
     }
 }

@@ -8,7 +8,9 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Output;
+use std::sync::Arc;
 
+use agentd_policy::Policy;
 use anyhow::{Context, Result, bail};
 
 use crate::conflicts::without_side;
@@ -101,27 +103,35 @@ impl Repository {
     /// Returns a commit of a worktree as it is, with all its untracked files. The user's checkout
     /// takes [`Self::snapshot_checkout`] instead.
     pub(crate) async fn snapshot(&self, message: &str) -> Result<String> {
-        self.snapshot_without(&[], message).await
+        self.snapshot_without(&UntrackedFiles::default(), message)
+            .await
     }
 
     /// The commit of [`Self::snapshot_checkout`], for a caller that tells the user nothing.
     pub async fn snapshot_uncommitted_work(&self) -> Result<String> {
-        Ok(self.snapshot_checkout().await?.commit)
+        Ok(self.snapshot_checkout(None).await?.commit)
     }
 
     /// Returns a commit of a checkout that [`Self::below_uncommitted_work`] recognises. It lacks
-    /// the untracked files that are secret or large.
-    pub async fn snapshot_checkout(&self) -> Result<Snapshot> {
-        let untracked = UntrackedFiles::of(self).await?;
-        let commit = self
-            .snapshot_without(&untracked.left_out(), UNCOMMITTED_WORK)
-            .await?;
+    /// the untracked files that are secret or large, and the uncommitted work in files that `policy`
+    /// denies reading.
+    pub async fn snapshot_checkout(&self, policy: Option<Arc<Policy>>) -> Result<Snapshot> {
+        let untracked = UntrackedFiles::under(self, policy).await?;
+        let commit = self.snapshot_without(&untracked, UNCOMMITTED_WORK).await?;
         Ok(Snapshot { commit, untracked })
     }
 
     /// Returns HEAD if nothing differs from it, and otherwise a new child of HEAD.
-    async fn snapshot_without(&self, left_out: &[PathBuf], message: &str) -> Result<String> {
-        let (_, tree) = stage(self, left_out).await?;
+    async fn snapshot_without(&self, files: &UntrackedFiles, message: &str) -> Result<String> {
+        let (index, mut tree) = stage(self, &files.left_out()).await?;
+        // The user may have staged a change to a denied file.
+        for paths in files.denied.chunks(MAX_PATHS_PER_COMMAND) {
+            let index_file = index.file();
+            let env = [("GIT_INDEX_FILE", index_file.as_path())];
+            let reset = ["--literal-pathspecs", "reset", "--quiet", "--"].map(PathBuf::from);
+            self.git_with_env([&reset, paths].concat(), &env).await?;
+            tree = self.git_with_env(["write-tree"], &env).await?;
+        }
         // This prints nothing in a repository that has no commit yet.
         let head_and_tree = [
             "rev-list",
@@ -246,11 +256,10 @@ impl Repository {
         self.diff_tree(&["--name-only"], from, to).await
     }
 
-    /// Returns a patch that `git apply` accepts, provided that the text in it is UTF-8.
+    /// Returns a patch to read. What is not UTF-8 in it is replaced.
     pub async fn patch(&self, from: &str, to: &str) -> Result<String> {
-        let arguments = ["diff-tree", "-p", "--binary", "--find-renames", from, to];
-        let output = self.run(arguments, &[]).await?;
-        Ok(String::from_utf8_lossy(stdout(&output)?).into_owned())
+        let exact = self.exact_patch(from, to).await?;
+        Ok(String::from_utf8_lossy(&exact).into_owned())
     }
 
     /// Lists the folders that `to` adds as separate repositories. Git holds only a pointer to each,
@@ -386,8 +395,20 @@ fn stdout(output: &Output) -> Result<&[u8]> {
 
 /// Builds the error for a git command that failed.
 pub(crate) fn failure(output: &Output) -> anyhow::Error {
-    // A checkout does not say why it could not write.
-    let hint = if failed_with(output, "unable to write") {
+    const DISK_IS_FULL: [&str; 3] = ["No space left", "Out of diskspace", "Disk quota exceeded"];
+    // Git leaves out the cause when it cannot write a file of a checkout, an index or a ref.
+    const CANNOT_WRITE: [&str; 6] = [
+        "unable to write",
+        "Unable to write",
+        "couldn't write",
+        "could not write",
+        "Could not write",
+        "failed to write",
+    ];
+    let says_any = |words: &[&str]| words.iter().any(|words| failed_with(output, words));
+    let hint = if says_any(&DISK_IS_FULL) {
+        ", because the disk is full"
+    } else if says_any(&CANNOT_WRITE) {
         ", perhaps because the disk is full"
     } else {
         ""

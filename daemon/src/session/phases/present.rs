@@ -66,9 +66,9 @@ pub(in crate::session) async fn wrap_up(checkpoints: &Checkpoints, scope: &Scope
         && scope.journal.read(is_user_session)
         && let Some(diff) = turn_changes(checkpoints, scope).await
     {
-        let diffs = diff.changes.iter().map(|change| change.diff.as_str());
+        let preview = agentd_workspace::diff::for_approval(&diff);
         let title = "Keep these changes?";
-        let gate = ask_at_gate(scope, ApprovalKind::Changes, title, diffs.collect());
+        let gate = ask_at_gate(scope, ApprovalKind::Changes, title, preview);
         scope.journal.append(gate);
         return Ok(None);
     }

@@ -7,7 +7,7 @@ use agentd_policy::Access;
 use agentd_protocol::Paths;
 use agentd_protocol::session::{Session as Summary, SessionStatus};
 use agentd_store::Store;
-use agentd_text::{head, headline};
+use agentd_text::headline;
 use agentd_workspace::worktree;
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -21,6 +21,7 @@ use crate::context::{ContextProvider, Passage};
 use crate::extensions::agents::Agents;
 use crate::session::inbox::AgentNotice;
 use crate::session::{Control, Inbox, Worktrees, tree};
+use crate::tools::excerpt::Keep;
 use crate::tools::{
     Call, Effect, Exposure, Intent, NoArguments, Output, Scope, Spec, Tool, ToolError, parse,
 };
@@ -217,10 +218,11 @@ impl Tool for MergeSubagent {
         };
         let paths = worktree::unapplied(worktree, &child.title).await?;
         let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let diff = worktree::unapplied_diff(worktree).await?;
         let targets = paths.iter().map(|path| worktree.origin.join(path));
         Ok(Intent {
             title: format!("Merge the changes on branch {}", worktree.branch),
-            preview: names.join("\n"),
+            preview: format!("{}\n\n{diff}", names.join("\n")),
             accesses: targets.map(Access::Write).collect(),
             choices: None,
         })
@@ -251,7 +253,8 @@ impl ContextProvider for AgentKinds {
             let description = headline(&agent.description, MAX_DESCRIPTION_BYTES);
             list += &format!("\n- {}: {description}", agent.name);
         }
-        let text = format!("Kinds of agent for run_subagent:{}", head(&list, bytes));
+        let list = scope.excerpt_of("The list of agents", &list, Keep::Start, bytes);
+        let text = format!("Kinds of agent for run_subagent:{list}");
         Some(("subagents".to_owned(), text.into()))
     }
 }

@@ -1,6 +1,5 @@
 //! The `Ask` action: shows a person what a step is about to do, and records their answer.
 
-use agentd_core::blob_name;
 use agentd_core::tasks::{Ending, Question};
 use agentd_protocol::attempt::{AttemptGated, GateAnswer};
 use agentd_text::headline;
@@ -35,7 +34,7 @@ impl Executor {
         let step = CurrentStep::load(attempt)?;
         let subject = Subject::of(&step)?;
         let preview = gate_preview::write(attempt, &subject.consequence, &subject.action).await?;
-        let digest = blob_name(preview.as_bytes());
+        let digest = preview.digest;
         if let Some(earlier) = question.earlier_approval
             && earlier.digest == digest
         {
@@ -44,7 +43,7 @@ impl Executor {
 
         // Warnings are not part of the digest, since they change from one try to the next.
         let mut parts = warnings(&step, &subject, question.may_be_done);
-        parts.push(preview);
+        parts.push(preview.text);
         let asked = GateQuestion {
             title: subject.title.clone(),
             preview: parts.join("\n\n"),
@@ -72,9 +71,11 @@ impl Subject {
         let mut subject = match &step.definition().action {
             Action::Gate(gate) => {
                 let question = step.variables.text(&gate.question)?;
-                let (_, rest) = question.trim().split_once('\n').unwrap_or_default();
+                let title = headline(&question, 200);
+                // A first line that is too long for the title is shown with the rest.
+                let rest = question.trim().strip_prefix(&title).unwrap_or(&question);
                 Self {
-                    title: headline(&question, 200),
+                    title,
                     action: rest.trim().to_owned(),
                     consequence: step.fill(gate.consequence.as_deref())?,
                     is_about_branch: true,

@@ -2,24 +2,33 @@
 //!
 //! An approval stores a digest of this text, so a change to its wording makes open runs ask again.
 
+use agentd_core::blob_name;
 use agentd_core::tasks::briefing::file_list;
 use agentd_core::tasks::known_proof;
 use agentd_protocol::turn::Verdict;
-use agentd_text::{ends, headline};
+use agentd_text::headline;
 use agentd_workspace::Repository;
+use agentd_workspace::diff::without_binary_data;
 
 use super::CurrentAttempt;
+use crate::tools::MAX_PREVIEW_BYTES;
 use crate::workflows::indented;
 
-/// Of a longer diff, only the two ends are shown.
-const MAX_DIFF_BYTES: usize = 100 << 10;
+/// What a gate shows.
+pub(super) struct Preview {
+    pub(super) text: String,
+    /// Stands for the text, and for the content of the binary files that the text only names.
+    pub(super) digest: String,
+}
 
+/// Fails if there is too much to show, so that nobody approves what they could not read.
 pub(super) async fn write(
     attempt: &CurrentAttempt,
     consequence: &str,
     action: &str,
-) -> anyhow::Result<String> {
+) -> anyhow::Result<Preview> {
     let mut parts = vec![consequence.trim().to_owned(), action.to_owned()];
+    let mut changes = String::new();
     if let (Some(run_base), Some(tip)) = (&attempt.run.spec.base, &attempt.state.base) {
         let repository = Repository(attempt.run.spec.cwd.clone());
         let (from, whose) = match repository.below_uncommitted_work(run_base).await? {
@@ -27,10 +36,23 @@ pub(super) async fn write(
             None => (run_base.clone(), "The run's changes"),
         };
         parts.extend(unpushed_commits(&repository, &from).await?);
-        parts.push(diff(&repository, &from, tip, whose).await?);
+        changes = diff(&repository, &from, tip, whose).await?;
     }
-    parts.retain(|part| !part.is_empty());
-    Ok(parts.join("\n\n"))
+    let with_changes = |changes: &str| {
+        let all = parts.iter().map(String::as_str).chain([changes]);
+        let filled: Vec<&str> = all.filter(|part| !part.is_empty()).collect();
+        filled.join("\n\n")
+    };
+
+    let text = with_changes(&without_binary_data(&changes));
+    anyhow::ensure!(
+        text.len() <= MAX_PREVIEW_BYTES,
+        "the changes are too large to show for approval (over {} MiB); read them with `agentctl \
+         task diff`, and take them with `agentctl task apply`",
+        MAX_PREVIEW_BYTES >> 20
+    );
+    let digest = blob_name(with_changes(&changes).as_bytes());
+    Ok(Preview { text, digest })
 }
 
 /// Says how the run's checks do on the commit that the gate shows. This is no part of the digest.
@@ -94,12 +116,8 @@ async fn diff(
     whose: &str,
 ) -> anyhow::Result<String> {
     let diff = repository.patch(from, to).await?;
-    Ok(match diff.len() {
-        0 => "The run has changed no file.".to_owned(),
-        1..=MAX_DIFF_BYTES => format!("{whose}:\n{diff}"),
-        _ => format!(
-            "{whose}, in part (`git diff {from} {to}` has all):\n{}",
-            ends(&diff, MAX_DIFF_BYTES)
-        ),
-    })
+    if diff.is_empty() {
+        return Ok("The run has changed no file.".to_owned());
+    }
+    Ok(format!("{whose}:\n{diff}"))
 }

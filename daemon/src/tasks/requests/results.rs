@@ -9,15 +9,15 @@ use agentd_protocol::id::{CommitId, RunId};
 use agentd_protocol::review::{CommitRange, Report};
 use agentd_protocol::run::{Patch, Run, RunApplied, RunApply, RunDiff, TaskDiff};
 use agentd_protocol::task::TaskKind;
+use agentd_workspace::diff::MAX_PATCH_BYTES;
 use agentd_workspace::{Landed, Repository};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::run_report;
 use crate::tasks::branch::{self, existing_tip};
 use crate::tasks::envs::RunEnvs;
 use crate::tasks::graphs::{Graphs, RunQuery};
 use crate::tasks::loaded::LoadedGraph;
-
-const MAX_PATCH_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub(crate) struct RunResults {
@@ -65,7 +65,9 @@ impl RunResults {
 
     pub(crate) async fn report(&self, query: RunQuery) -> Result<Report, ApiError> {
         let (graph, id) = self.graphs.load_run(&query).await?;
-        run_report::of(&self.graphs, &graph, &id).await
+        let report = run_report::of(&self.graphs, &graph, &id).await?;
+        let secrets = self.graphs.secrets(&report.run.spec.cwd, None).await;
+        crate::secrets::redacted(report, &secrets)
     }
 
     pub(crate) async fn run_diff(&self, params: RunDiff) -> Result<Patch, ApiError> {
@@ -167,9 +169,9 @@ async fn patch(
     changes: &[CommitRange],
     detail: Detail,
 ) -> Result<Patch, ApiError> {
-    let mut diff = String::new();
+    let mut diff = Vec::new();
     for CommitRange { from, to, .. } in changes.iter().filter(|_| detail == Detail::Lines) {
-        diff += &repository.patch(from, to).await?;
+        diff.extend(repository.exact_patch(from, to).await?);
         if diff.len() > MAX_PATCH_BYTES {
             let limit = MAX_PATCH_BYTES >> 20;
             return Err(ApiError::new(
@@ -182,5 +184,8 @@ async fn patch(
     }
     let files = run_report::files(repository, changes).await?;
     let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
-    Ok(Patch::new(diff, paths).files(files))
+    let is_utf8 = str::from_utf8(&diff).is_ok();
+    let base64 = (!is_utf8).then(|| BASE64_STANDARD.encode(&diff));
+    let patch = Patch::new(String::from_utf8_lossy(&diff), paths);
+    Ok(patch.files(files).base64(base64))
 }

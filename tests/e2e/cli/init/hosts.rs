@@ -94,13 +94,13 @@ fn on_a_terminal_the_user_is_asked_before_the_project_reaches_its_host() {
     let project = fetching("http://binaries.example.com", true);
     let mut init = project.rig.agentctl(["init"]).terminal();
     assert_has(
-        init.wait_stdout("connect there? [y/N]"),
+        init.wait_stdout("connect there? /yes or /no:"),
         "binaries.example.com:80",
     );
-    init.send("y\n");
-    init.wait_stdout("config.toml? [y/N]");
+    init.send("/yes\n");
+    init.wait_stdout("config.toml? /yes or /no:");
     assert!(!project.rig.exists(".agentd"));
-    init.send("y\n");
+    init.send("/yes\n");
     init.finish().ok();
     assert!(list(&project.hosts()).contains(&"binaries.example.com:80".into()));
 }

@@ -14,7 +14,7 @@ fn nothing_is_tried_or_written_without_the_users_say() {
     assert_has(rig.ctl(["init"]).exits(2).stderr, "npm run test");
 
     let mut init = rig.agentctl(["init"]).terminal();
-    assert_has(init.wait_stdout("[y/N]"), project.host());
+    assert_has(init.wait_stdout("/yes or /no:"), project.host());
     init.send("n\n");
     init.finish().exits(1);
     assert!(!rig.exists(".agentd"));

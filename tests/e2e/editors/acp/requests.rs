@@ -57,6 +57,17 @@ fn each_option_of_a_request_has_its_effect() {
 }
 
 #[test]
+fn a_request_shows_the_characters_that_an_editor_would_not() {
+    let write = call("write_file", json!({"path": "a", "content": "x\u{202e}\n"}));
+    let rig = Rig::new([bash("touch a \\\r\nrm b"), write, say("Done.")]);
+    let editor = Editor::open(&rig, "default");
+    editor.prompt("go");
+    for shown in ["␍", "+x<U+202E>"] {
+        assert_has(&editor.choose("deny")["toolCall"]["content"], shown);
+    }
+}
+
+#[test]
 fn an_edit_offers_all_edits_of_the_session() {
     let write = |path: &str| call("write_file", json!({"path": path, "content": "x"}));
     let rig = Rig::new([write("a"), write("b"), say("Done.")]);
@@ -289,6 +300,10 @@ fn an_untrusted_project_is_explained_and_only_what_was_shown_is_trusted() {
     );
     editor.run("/trust");
     assert_has(editor.said(), "Bash(touch made)");
+    assert_has(
+        editor.answer(&editor.prompt("/trust is broken")),
+        "takes no text",
+    );
     assert!(!is_trusted());
     editor.run("/trust");
     assert!(is_trusted());
