@@ -1,4 +1,4 @@
-"""Prints the licence notices of the crates that are linked into agentd and agentctl."""
+"""Prints the licence notices of the crates and the data that are linked into agentd and agentctl."""
 
 import json
 import re
@@ -11,6 +11,8 @@ from typing import Any
 NOTICE_FILE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)(?!.*\.(rs|py|sh|toml|json)$)", re.IGNORECASE)
 # The release archive has the built-in embedding model.
 FEATURES = "--features=agentd/embeddings"
+ROOT = Path(__file__).resolve().parent.parent
+MODELS_NOTICE = ROOT / "daemon/crates/llm/src/catalogue/NOTICE"
 INTRODUCTION = """\
 Third-party software in agentd and agentctl
 
@@ -47,6 +49,9 @@ def main(target: str) -> None:
             holders[text].append(name)
     for text, names in holders.items():
         print(f"\n{'=' * 100}\n{', '.join(names)}\n\n{text}")
+    # agentd has the same licence as these sources, so its own file has their terms.
+    terms = (ROOT / "LICENSE").read_text("utf-8").partition("Permission")
+    print(f"\n{'=' * 100}\n{MODELS_NOTICE.read_text('utf-8')}\n{''.join(terms[1:])}")
 
 
 if __name__ == "__main__":

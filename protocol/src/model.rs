@@ -44,6 +44,15 @@ method! {
         env: Option<Env>,
     } -> KeyStored;
 
+    /// Downloads the current prices, windows and output limits of well-known models.
+    "model/refresh" => pub struct ModelRefresh {} optional {
+        /// The address of a copy of the `data.json` of genai-prices.
+        prices_url: Option<String>,
+        /// The address of a copy of LiteLLM's `model_prices_and_context_window.json`.
+        limits_url: Option<String>,
+        env: Option<Env>,
+    } -> Refreshed;
+
     /// Suggests a model of Ollama's library for this machine's memory.
     "model/suggest" => pub struct ModelSuggest {} -> Suggestion;
 }
@@ -106,6 +115,13 @@ wire! {
         overridden_by: Option<String>,
     }
 
+    /// The result of `model/refresh`.
+    pub struct Refreshed {
+        /// How many names of models the new table has.
+        models: u32,
+        file: PathBuf,
+    }
+
     /// A model that suits this machine's memory.
     pub struct Suggestion {
         model: String,
@@ -125,6 +141,11 @@ wire! {
         small: bool,
         /// Whether the model runs on this machine.
         local: bool,
+    } optional {
+        /// US dollars for a million tokens of input. Absent if the price is unknown.
+        input_price: Option<f64>,
+        /// US dollars for a million tokens of output. Absent if the price is unknown.
+        output_price: Option<f64>,
     }
 }
 

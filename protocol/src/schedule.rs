@@ -30,9 +30,11 @@ run_options! {
         worktree: bool,
         /// The most model calls in a prompt's turn; `tasks.max_steps` by default.
         max_steps: Option<u32>,
-        /// The budget of each firing, in US dollars.
+        /// The budget of each firing, in US dollars. By default it is `budget.run`, or for a prompt
+        /// `budget.turn` if that is set.
         max_cost: Option<f64>,
-        /// The budget of all the schedule's firings together, in US dollars.
+        /// The budget of all the schedule's firings together, in US dollars; `budget.schedule` by
+        /// default.
         total_cost: Option<f64>,
         env: Option<Env>,
         idempotency_key: Option<String>,
@@ -54,11 +56,12 @@ method! {
     "schedule/pause" => pub struct SchedulePause { schedule_id: ScheduleId } -> Schedule;
 
     /// Lets a schedule fire again, from its next time on. Work that has used up its budget gets a
-    /// new budget. This method also changes the environment or the total budget of an active
+    /// new budget. This method also changes the environment or the budgets of an active
     /// schedule.
     "schedule/resume" => pub struct ScheduleResume {
         schedule_id: ScheduleId,
     } optional {
+        max_cost: Option<f64>,
         total_cost: Option<f64>,
         env: Option<Env>,
     } -> Schedule;
@@ -110,6 +113,9 @@ wire! {
         next_at: Option<Time>,
         /// The US dollars that the schedule's work has spent, as far as prices are known.
         spent: f64,
+        /// The tokens that its work has used of models whose price is unknown. Each 200,000 count
+        /// as a dollar against `maxCost` and `totalCost`.
+        unpriced_tokens: u64,
         /// The last 20 firings, the newest first. Of several in a row that were skipped, only the
         /// last is kept.
         firings: Vec<Firing>,

@@ -77,6 +77,9 @@ method! {
         /// The `seq` of the last event that the client has.
         after: u64,
         limit: Option<u32>,
+        /// Hide known secrets in the model's own words and in calls' arguments too, as an export
+        /// does.
+        redacted: bool,
     } -> Events;
 }
 
@@ -172,6 +175,8 @@ wire! {
         local_only: bool,
         /// The turn's new budget.
         max_cost: Option<f64>,
+        /// A person has resumed the work, so the count for `budget.calls` starts again.
+        more_calls: bool,
         /// Allow rules that the session has gained from an approval.
         allow: Vec<String>,
         /// The session has lost the rules that it had gained so far.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::id::{MessageId, SessionId, TurnId};
+use crate::id::{MessageId, ScheduleId, SessionId, TurnId};
 use crate::message::Usage;
 use crate::outage::Outage;
 use crate::{Env, Time};
@@ -124,6 +124,9 @@ wire! {
         max_cost: Option<f64>,
         /// Fail after this many model calls.
         max_steps: Option<u32>,
+        /// The schedule that started the turn. `maxCost` is then the budget of its firing, which
+        /// also counts the tokens of a model whose price is unknown.
+        schedule_id: Option<ScheduleId>,
         /// A JSON schema that the answer must fit.
         output_schema: Option<serde_json::Value>,
         /// Someone waits for this turn. It fails, rather than pause, when the provider refuses the
@@ -217,10 +220,15 @@ wire_enum! {
         MissingKey = "missingKey",
         RateLimit = "rateLimit",
         Budget = "budget",
+        /// The session and its subagents have made `budget.calls` model calls since the last
+        /// prompt.
+        Calls = "calls",
         /// The daemon was restarted ten times while the turn made no progress.
         Restarts = "restarts",
         /// The provider, a disk, the project's folder or the start of a process has failed.
         Outage = "outage",
+        /// The turn was open in a backup that has been restored, and may have gone on since.
+        Restored = "restored",
     }
 
     /// Why a turn failed.

@@ -3,6 +3,10 @@
 use crate::Time;
 use crate::message::Usage;
 
+/// How many tokens of a model whose price is unknown count as one US dollar against the budget of a
+/// run or a schedule. It is no estimate of any price, and never shows as a cost.
+pub const TOKENS_PER_DOLLAR: f64 = 200_000.0;
+
 method! {
     /// Sums the usage of model calls. The calls of deleted sessions still count.
     "usage/stats" => pub struct UsageStats {} optional {

@@ -1,6 +1,8 @@
-//! `agentctl model`: lists the providers' models, describes a model, and tests it.
+//! `agentctl model`: lists, describes and tests models, and refreshes their prices.
 
-use agentd_protocol::model::{ModelInfo, ModelList, ModelShow, ModelTest, ModelTested, Providers};
+use agentd_protocol::model::{
+    ModelInfo, ModelList, ModelRefresh, ModelShow, ModelTest, ModelTested, Providers,
+};
 use anyhow::{Result, ensure};
 
 use crate::ctl::{Ctl, env};
@@ -27,6 +29,15 @@ enum Verb {
         /// The model, as PROVIDER/MODEL [default: the model that a new session here would use]
         model: Option<String>,
     },
+    /// Download the current prices, windows and output limits of well-known models
+    Refresh {
+        /// Take the data.json of genai-prices from this mirror
+        #[arg(long, value_name = "URL")]
+        prices: Option<String>,
+        /// Take LiteLLM's model_prices_and_context_window.json from this mirror
+        #[arg(long, value_name = "URL")]
+        limits: Option<String>,
+    },
 }
 
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
@@ -40,6 +51,20 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             ctl.print(&params, print_providers).await
         }
         Verb::Test { model } => test(ctl, model).await,
+        Verb::Refresh { prices, limits } => {
+            let params = ModelRefresh::new()
+                .prices_url(prices)
+                .limits_url(limits)
+                .env(env());
+            ctl.print(&params, |refreshed| {
+                let models = human::count(refreshed.models as usize, "model");
+                say!(
+                    "Saved the figures of {models} in {}.",
+                    human::path(&refreshed.file)
+                );
+            })
+            .await
+        }
     }
 }
 
@@ -98,6 +123,13 @@ fn print_model(info: &ModelInfo) {
         info.context_window,
         info.max_output
     );
+    match info.input_price.zip(info.output_price) {
+        Some((0.0, 0.0)) => say!("price   free"),
+        Some((input, output)) => {
+            say!("price   ${input:.2} for a million tokens of input, and ${output:.2} for output");
+        }
+        None => say!("price   unknown"),
+    }
     say!("tools   {}", info.tool_mode);
     say!("prompt  {prompt}");
 }

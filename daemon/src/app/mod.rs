@@ -4,6 +4,7 @@
 //! its tools, RPC methods and doctor's checks.
 
 mod commands;
+mod earlier_use;
 mod extensions;
 mod files;
 mod health;
@@ -60,6 +61,8 @@ struct Core {
     assembler: Assembler,
     session: SessionParts,
     health: HealthChecks,
+    /// Set if the database was gone from a data folder that had been in use.
+    fresh_start_warning: Option<String>,
     router: rpc::Router,
     /// These run in order before the daemon serves, after the open sessions have been resumed.
     starts: Vec<BoxFuture<'static, anyhow::Result<()>>>,
@@ -86,6 +89,7 @@ pub(crate) async fn run(
         &core.session.sessions,
         socket,
         http_info,
+        core.fresh_start_warning.clone(),
         stop.clone(),
     );
     rpc::daemon::register_doctor(&mut core.router, &core.config, &core.health);
@@ -167,7 +171,7 @@ fn wire(core: &mut Core) {
         &core.config,
     );
     health::wire(core);
-    rpc::backup::register(&mut core.router, &Backups::new(&core.paths, &core.store));
+    rpc::backup::register(&mut core.router, &Backups::new(&core.config, &core.store));
 
     files::wire(core);
     commands::wire(core);
@@ -189,18 +193,25 @@ fn wire(core: &mut Core) {
 
 impl Core {
     async fn new(paths: Paths, config: Config) -> anyhow::Result<Self> {
+        // Nothing else runs yet, so blocking holds nobody up.
+        let fresh_start_warning = earlier_use::check(&paths)?;
+        if let Some(warning) = &fresh_start_warning {
+            tracing::warn!("{warning}");
+        }
         let exec = Exec::new(&paths);
         let database = paths.database();
         // Commands that a killed daemon left running are ended before any session resumes.
         let (store, ()) = tokio::join!(Store::open(&database), exec.end_survivors());
         let store = store?;
+        store.redact_with(crate::secrets::redact_entry);
+        agentd_policy::Secrets::collect(&config.user(), &agentd_config::own_env());
 
-        let llm = Llm::new();
+        let llm = Llm::new(&paths.data);
         let tools = Registry::default();
         let health = HealthChecks::default();
         let routing = routing::Router::new(llm.clone());
         let assembler = Assembler::new(&paths, tools.clone());
-        let hooks = Hooks::new(&exec, &paths.home);
+        let hooks = Hooks::new(&exec, &paths);
         let checkpoints = Checkpoints::new(&paths, &config);
         let pipeline = Pipeline {
             registry: tools.clone(),
@@ -241,6 +252,7 @@ impl Core {
             assembler,
             session,
             health,
+            fresh_start_warning,
             router: rpc::Router::new(),
             starts: Vec::new(),
             stops: Vec::new(),

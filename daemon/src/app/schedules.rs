@@ -11,7 +11,6 @@ pub(super) fn wire(core: &mut Core, tasks: (WorkflowStarter, RunControl)) {
         &core.session,
         tasks,
         core.config.clone(),
-        core.routing.clone(),
         core.hooks.clone(),
     );
     rpc::schedule::register(&mut core.router, &schedules);

@@ -138,8 +138,8 @@ impl Router {
         settings: &Settings,
         env: &Env,
     ) -> Option<Arc<Model>> {
-        let (provider, _) = split_name(name, settings, env).ok()?;
-        if !provider.local {
+        let (provider, id) = split_name(name, settings, env).ok()?;
+        if !provider.runs_locally(id) {
             return None;
         }
         // A local server may forward some of its models to a hosted service.
@@ -170,7 +170,8 @@ impl Router {
             .cloned()
             .unwrap_or_default();
         let window = self.learned_window(&name);
-        Model::new(provider, &id, &overrides, &facts, window, reason)
+        let listed = self.0.llm.catalogue().look_up(&provider, &id).await;
+        Model::new(provider, &id, &overrides, &facts, &listed, window, reason)
     }
 
     fn learned_window(&self, name: &str) -> Option<u32> {
@@ -286,7 +287,7 @@ fn split_name<'a>(
 }
 
 fn cache_lifetime(provider: &Provider) -> Duration {
-    if provider.local {
+    if provider.is_self_hosted() {
         LOCAL_CACHE_LIFETIME
     } else {
         HOSTED_CACHE_LIFETIME

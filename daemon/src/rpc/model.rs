@@ -4,8 +4,8 @@ use agentd_config::{Config, own_env};
 use agentd_core::ApiError;
 use agentd_llm::{Llm, Provider};
 use agentd_protocol::model::{
-    ModelInfo, ModelKey, ModelList, ModelPull, ModelShow, ModelSuggest, ModelTest, ModelTested,
-    Providers,
+    ModelInfo, ModelKey, ModelList, ModelPull, ModelRefresh, ModelShow, ModelSuggest, ModelTest,
+    ModelTested, Providers, Refreshed,
 };
 use agentd_store::{Spent, Statement, Store};
 
@@ -38,6 +38,7 @@ pub(crate) fn register(
     router.method(&handles, show);
     router.method(&handles, list);
     router.method(&handles, test);
+    router.method(llm, refresh);
     router.method(config, |config, params: ModelKey| async move {
         config.store_key(params).await
     });
@@ -66,7 +67,17 @@ async fn show(handles: Handles, params: ModelShow) -> Result<ModelInfo, ApiError
         model.tool_mode,
         model.small,
         model.local,
-    ))
+    )
+    .input_price(model.price.map(|price| price.input))
+    .output_price(model.price.map(|price| price.output)))
+}
+
+async fn refresh(llm: Llm, params: ModelRefresh) -> Result<Refreshed, ApiError> {
+    let env = params.env.unwrap_or_else(own_env);
+    let prices = params.prices_url.as_deref();
+    let limits = params.limits_url.as_deref();
+    let refreshed = llm.catalogue().refresh(prices, limits, &env).await;
+    refreshed.map_err(|error| ApiError::failed(format!("{error:#}")))
 }
 
 async fn list(handles: Handles, params: ModelList) -> Result<Providers, ApiError> {

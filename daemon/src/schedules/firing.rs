@@ -157,10 +157,13 @@ impl Schedules {
         let Some(mut firing) = history::pending_firing(schedule).cloned() else {
             return Ok(());
         };
+        self.fill_in_budgets(schedule).await?;
         match self.0.launcher.start(schedule, &mut firing).await {
             Ok(()) => {
                 // The previous work's cost joins the stored total before this work replaces it.
-                schedule.spent = progress::total_spent(&self.0.store, schedule).await?;
+                let spent = progress::total_spent(&self.0.store, schedule).await?;
+                schedule.spent = spent.dollars;
+                schedule.unpriced_tokens = spent.unpriced_tokens;
                 firing.outcome = FiringOutcome::Started;
                 schedule.firings[0] = firing.clone();
                 schedule.latest = Some(firing);

@@ -107,6 +107,7 @@ impl Launcher {
                 TurnOptions::new()
                     .max_cost(max_cost)
                     .max_steps(max_steps)
+                    .schedule_id(schedule.schedule_id.clone())
                     .no_validate(options.no_validate),
             )
             .idempotency_key("schedule".to_owned());
@@ -114,8 +115,8 @@ impl Launcher {
         Ok(())
     }
 
-    /// Resumes the schedule's latest work with a further allowance, if that work is paused because
-    /// it reached its cost limit. The caller saves `schedule`, which records the new limit.
+    /// Resumes the schedule's latest work if it is paused, with a further allowance if it has
+    /// reached its cost limit. The caller saves `schedule`, which records the new limit.
     pub(super) async fn extend_budget(&self, schedule: &mut Schedule) -> Result<(), ApiError> {
         let allowance = progress::allowance(&self.store, schedule).await?;
         let Some(extra) = allowance.into_limit()? else {
@@ -125,19 +126,21 @@ impl Launcher {
             return Ok(());
         };
 
-        let spent = work.spent(&self.store).await?;
+        let spent = work.spent(&self.store).await?.of_budget();
         let old_limit = schedule.latest.as_ref().and_then(|firing| firing.max_cost);
         let reached_limit = old_limit.is_some_and(|limit| spent >= limit);
-        if !reached_limit || !work.is_in_progress(&self.store).await? {
+        if !work.is_in_progress(&self.store).await? {
             return Ok(());
         }
 
-        let new_limit = Some(spent + extra);
+        let new_limit = reached_limit.then_some(spent + extra);
         let env = self.envs.given(&schedule.schedule_id).await;
         match work {
             Work::Session(id) => {
                 self.control.resume(id, new_limit, env).await?;
             }
+            // The user may have paused the run.
+            Work::Run(_) if !reached_limit => {}
             Work::Run(id) => {
                 let request = RunResume::new()
                     .run_id(id.clone())
@@ -147,7 +150,7 @@ impl Launcher {
             }
         }
         if let Some(firing) = &mut schedule.latest {
-            firing.max_cost = new_limit;
+            firing.max_cost = new_limit.or(old_limit);
         }
         Ok(())
     }

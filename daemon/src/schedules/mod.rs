@@ -10,6 +10,7 @@ mod history;
 mod launch;
 mod notice;
 mod progress;
+mod restored;
 mod timetable;
 mod validate;
 
@@ -29,10 +30,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::launch::Launcher;
 use self::notice::Notifier;
+pub(crate) use self::restored::pause_overdue;
 use self::timetable::Timetable;
 use self::validate::Validator;
 use crate::extensions::hooks::Hooks;
-use crate::routing::Router;
 use crate::session::{Envs, SessionParts};
 use crate::tasks::{RunControl, WorkflowStarter};
 
@@ -64,7 +65,6 @@ impl Schedules {
         session: &SessionParts,
         (workflows, runs): (WorkflowStarter, RunControl),
         config: Config,
-        routing: Router,
         hooks: Hooks,
     ) -> Self {
         let store = session.sessions.store().clone();
@@ -73,8 +73,6 @@ impl Schedules {
             validator: Validator {
                 workflows: workflows.clone(),
                 config: config.clone(),
-                routing,
-                envs: envs.clone(),
             },
             launcher: Launcher {
                 store: store.clone(),
@@ -126,6 +124,7 @@ impl Schedules {
         }
         self.0.validator.check_work(&schedule).await?;
         self.check_room_for(&schedule).await?;
+        self.fill_in_budgets(&mut schedule).await?;
         schedule.next_at = Some(validate::first_time(&schedule)?);
 
         self.0.envs.save(&id).await?;
@@ -148,7 +147,8 @@ impl Schedules {
 
     pub(crate) async fn pause(&self, id: &ScheduleId) -> Result<Schedule, ApiError> {
         let _editing = self.0.edit_lock.lock().await;
-        let mut schedule = self.find_unfinished(id).await?;
+        let mut schedule = self.find(id).await?;
+        check_unfinished(&schedule)?;
         schedule.status = ScheduleStatus::Paused;
         schedule.next_at = None;
         self.save(&schedule, None).await?;
@@ -158,9 +158,17 @@ impl Schedules {
     /// Makes a schedule active again. The request may also raise the schedule's budget.
     pub(crate) async fn resume(&self, params: ScheduleResume) -> Result<Schedule, ApiError> {
         let _editing = self.0.edit_lock.lock().await;
+        validate::check_cost("maxCost", params.max_cost)?;
         validate::check_cost("totalCost", params.total_cost)?;
-        let mut schedule = self.find_unfinished(&params.schedule_id).await?;
+        let mut schedule = self.find(&params.schedule_id).await?;
+        // The work of a schedule's last time may still need a new budget.
+        let busy_reason = progress::busy_reason(&self.0.store, &schedule).await?;
+        if busy_reason.is_none() {
+            check_unfinished(&schedule)?;
+        }
+        schedule.max_cost = params.max_cost.or(schedule.max_cost);
         schedule.total_cost = params.total_cost.or(schedule.total_cost);
+        self.fill_in_budgets(&mut schedule).await?;
         self.check_budget(&schedule).await?;
 
         if schedule.status == ScheduleStatus::Paused {
@@ -238,6 +246,11 @@ impl Schedules {
         Ok(())
     }
 
+    async fn fill_in_budgets(&self, schedule: &mut Schedule) -> Result<(), ApiError> {
+        let config = self.0.validator.config.project(&schedule.cwd).await;
+        progress::fill_in_budgets(&self.0.store, schedule, &config.settings.budget).await
+    }
+
     /// Fails if the schedule has spent its whole budget.
     async fn check_budget(&self, schedule: &Schedule) -> Result<(), ApiError> {
         let allowance = progress::allowance(&self.0.store, schedule).await?;
@@ -283,16 +296,15 @@ impl Schedules {
             ))
         })
     }
+}
 
-    async fn find_unfinished(&self, name_or_id: &ScheduleId) -> Result<Schedule, ApiError> {
-        let schedule = self.find(name_or_id).await?;
-        if schedule.status == ScheduleStatus::Done {
-            return Err(ApiError::conflict(
-                "this schedule has no time left to fire at; `agentctl schedule run` fires it",
-            ));
-        }
-        Ok(schedule)
+fn check_unfinished(schedule: &Schedule) -> Result<(), ApiError> {
+    if schedule.status == ScheduleStatus::Done {
+        return Err(ApiError::conflict(
+            "this schedule has no time left to fire at; `agentctl schedule run` fires it",
+        ));
     }
+    Ok(())
 }
 
 /// Returns the name, or else the short id, by which messages and commands refer to a schedule.

@@ -3,13 +3,14 @@
 //! A stored schedule's `spent` covers all its work except the latest, whose cost may still grow.
 //! The functions here add that cost from the store.
 
+use agentd_config::turns::BudgetSettings;
 use agentd_core::ApiError;
 use agentd_protocol::Time;
 use agentd_protocol::id::{RunId, SessionId};
 use agentd_protocol::run::{Run, RunStatus};
 use agentd_protocol::schedule::{Schedule, WorkStatus};
 use agentd_protocol::session::SessionStatus;
-use agentd_store::{Payer, Store};
+use agentd_store::{Charge, Payer, Store};
 use agentd_text::head;
 
 use super::label;
@@ -41,14 +42,13 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// Returns the work's cost so far in dollars, including its subagents.
-    pub(super) async fn spent(self, store: &Store) -> Result<f64, ApiError> {
+    /// Returns what the work has used so far, including its subagents.
+    pub(super) async fn spent(self, store: &Store) -> Result<Charge, ApiError> {
         let payer = match self {
             Self::Session(id) => Payer::Tree(id),
             Self::Run(id) => Payer::Run(id.as_str()),
         };
-        let (_, dollars) = store.spending().total(payer, Time::default()).await?;
-        Ok(dollars)
+        Ok(store.spending().charge(payer, Time::default()).await?)
     }
 
     /// Returns `None` if the work does not exist, or is a session that has had no prompt yet.
@@ -101,15 +101,40 @@ pub(super) async fn with_progress(store: &Store, schedule: Schedule) -> Result<S
         None => None,
     };
     let spent = total_spent(store, &schedule).await?;
-    Ok(schedule.spent(spent).latest_status(status))
+    Ok(schedule
+        .spent(spent.dollars)
+        .unpriced_tokens(spent.unpriced_tokens)
+        .latest_status(status))
 }
 
-/// Returns the cost in dollars of all the work of a stored schedule.
-pub(super) async fn total_spent(store: &Store, schedule: &Schedule) -> Result<f64, ApiError> {
-    match Work::latest(schedule) {
-        Some(work) => Ok(schedule.spent + work.spent(store).await?),
-        None => Ok(schedule.spent),
+/// Returns what all the work of a stored schedule has used.
+pub(super) async fn total_spent(store: &Store, schedule: &Schedule) -> Result<Charge, ApiError> {
+    let mut spent = match Work::latest(schedule) {
+        Some(work) => work.spent(store).await?,
+        None => Charge::default(),
+    };
+    spent.dollars += schedule.spent;
+    spent.unpriced_tokens += schedule.unpriced_tokens;
+    Ok(spent)
+}
+
+/// Gives a schedule the budgets that it lacks: a new schedule, or one that agentd 0.1 stored. What
+/// the latter has spent so far does not count against its new total.
+pub(super) async fn fill_in_budgets(
+    store: &Store,
+    schedule: &mut Schedule,
+    settings: &BudgetSettings,
+) -> Result<(), ApiError> {
+    let of_turn = settings.turn.filter(|_| schedule.prompt.is_some());
+    schedule.max_cost = schedule.max_cost.or(of_turn).or(settings.run);
+    if schedule.total_cost.is_none()
+        && let Some(total) = settings.schedule
+    {
+        let spent = total_spent(store, schedule).await?.of_budget();
+        // The total must leave room for one whole firing.
+        schedule.total_cost = Some(spent + total.max(schedule.max_cost.unwrap_or(0.0)));
     }
+    Ok(())
 }
 
 /// Returns the smaller of the limit for one firing and what is left of the schedule's budget.
@@ -119,7 +144,7 @@ pub(super) async fn allowance(store: &Store, schedule: &Schedule) -> Result<Allo
             .max_cost
             .map_or(Allowance::Unlimited, Allowance::Dollars));
     };
-    let spent = total_spent(store, schedule).await?;
+    let spent = total_spent(store, schedule).await?.of_budget();
     if spent >= budget {
         let reason = format!(
             "it has spent ${spent:.2} of its budget of ${budget:.2}; `agentctl schedule resume {} \

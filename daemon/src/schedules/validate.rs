@@ -1,9 +1,7 @@
 //! Checks a new schedule. A mistake is refused while the user is there to fix it, because nobody
 //! is watching when the schedule fires.
 
-use std::sync::Arc;
-
-use agentd_config::{Config, ProjectConfig, Settings};
+use agentd_config::{Config, ProjectConfig};
 use agentd_core::ApiError;
 use agentd_protocol::id::ScheduleId;
 use agentd_protocol::schedule::{Schedule, ScheduleAdd, ScheduleStatus};
@@ -12,7 +10,7 @@ use agentd_protocol::{Time, code};
 
 use super::timetable::Timetable;
 use crate::routing::Router;
-use crate::session::{Envs, folder};
+use crate::session::folder;
 use crate::tasks::WorkflowStarter;
 
 /// The maximum length of a schedule's name, in bytes.
@@ -24,8 +22,6 @@ const MAX_WORK_BYTES: usize = 64 << 10;
 pub(super) struct Validator {
     pub(super) workflows: WorkflowStarter,
     pub(super) config: Config,
-    pub(super) routing: Router,
-    pub(super) envs: Arc<Envs<ScheduleId>>,
 }
 
 impl Validator {
@@ -34,31 +30,16 @@ impl Validator {
         config.usable()?;
         Router::check(schedule.options.model.as_deref(), &config.settings)?;
         agentd_policy::check_rules(&schedule.options.allow)?;
-        if schedule.max_cost.is_some() || schedule.total_cost.is_some() {
-            self.check_price(schedule, &config.settings).await?;
-        }
+        config
+            .settings
+            .permissions
+            .permit(schedule.options.permission_mode)?;
 
         match (&schedule.prompt, &schedule.workflow) {
             (Some(_), Some(_)) => Err(ApiError::invalid("give a prompt or a workflow, not both")),
             (None, Some(name)) => self.check_workflow(schedule, name).await,
             (_, None) => check_prompt(schedule, &config),
         }
-    }
-
-    /// Checks that the model has a price, without which a cost limit cannot be enforced.
-    async fn check_price(&self, schedule: &Schedule, settings: &Settings) -> Result<(), ApiError> {
-        let env = self.envs.of(&schedule.schedule_id).await;
-        let name = schedule.options.model.as_deref();
-        // A model that cannot be found now may be available when the schedule fires.
-        if let Ok(model) = self.routing.resolve(name, settings, &env).await
-            && model.price.is_none()
-        {
-            return Err(ApiError::invalid(format!(
-                "a budget needs the model's price: set models.\"{}\".price",
-                model.name
-            )));
-        }
-        Ok(())
     }
 
     async fn check_workflow(&self, schedule: &Schedule, name: &str) -> Result<(), ApiError> {

@@ -7,14 +7,14 @@ use agentd_protocol::approval::{ApprovalAnswer, ApprovalAnswered, Decision, Sess
 use agentd_protocol::id::{ApprovalId, SessionId, TurnId};
 use agentd_protocol::message::Usage;
 use agentd_protocol::session::{SessionStatus, SessionUpdated};
-use agentd_protocol::turn::{TurnCancelling, TurnFinished, TurnResumed, TurnStatus};
+use agentd_protocol::turn::{PauseReason, TurnCancelling, TurnFinished, TurnResumed, TurnStatus};
 use agentd_store::Batch;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::inbox::MAX_REMARK_BYTES;
 use super::session_envs::SessionEnvs;
-use super::{Sessions, hosts, tree};
+use super::{Sessions, hosts, limits, tree};
 use crate::tools::jobs::Jobs;
 
 /// Cancels and resumes turns, and answers approvals. Cheap to clone.
@@ -77,18 +77,28 @@ impl Control {
         env: Option<Env>,
     ) -> Result<Option<TurnId>, ApiError> {
         check_cost(max_cost)?;
-        if max_cost.is_some() {
-            let root = tree::open_root(&self.sessions, id).await?;
-            let raised = Entry::new(SessionUpdated::new().max_cost(max_cost));
-            root.journal.append(raised).wait().await?;
+        let root = tree::open_root(&self.sessions, id).await?;
+        let mut top = self.sessions.open(id).await?;
+        // A limit holds up the whole tree, whichever of its sessions the user has named.
+        if top.journal.read(limits::reached).is_some() {
+            top = root.clone();
+        }
+        let subagents = limits::paused_subagents(&self.sessions, &top.id).await?;
+        let more_calls = subagents
+            .iter()
+            .chain([&top])
+            .any(|session| session.journal.read(limits::reached) == Some(PauseReason::Calls));
+        if max_cost.is_some() || more_calls {
+            let raised = SessionUpdated::new()
+                .max_cost(max_cost)
+                .more_calls(more_calls);
+            root.journal.append(Entry::new(raised)).wait().await?;
         }
 
-        let mut first = self.resume_one(id, env.clone()).await?;
-        for subagent in tree::descendants(self.sessions.store(), id).await? {
-            if subagent.status == SessionStatus::Paused {
-                let resumed = self.resume_one(&subagent.session_id, env.clone()).await?;
-                first = first.or(resumed);
-            }
+        let mut first = self.resume_one(&top.id, env.clone()).await?;
+        for subagent in subagents {
+            let resumed = self.resume_one(&subagent.id, env.clone()).await?;
+            first = first.or(resumed);
         }
         Ok(first)
     }

@@ -8,6 +8,7 @@ use agentd_protocol::approval::ApprovalKind;
 use agentd_protocol::context::{CompactionQueued, SessionCompact};
 use agentd_protocol::id::{CallId, MessageId, SessionId, TurnId};
 use agentd_protocol::message::{NoticeKind, NoticeQueued};
+use agentd_protocol::session::Warning;
 use agentd_protocol::tool::{CallQueued, SessionCall};
 use agentd_protocol::turn::{Accepted, Attachment, Delivery, PromptQueued, SessionPrompt};
 use agentd_protocol::{Env, EventKind, Method, code};
@@ -16,8 +17,8 @@ use agentd_store::{Batch, Receipt};
 use super::control::{check_cost, resume_entry};
 use super::scope::Scopes;
 use super::session_envs::SessionEnvs;
-use super::{Session, Sessions};
-use crate::context::{Attached, attach};
+use super::{Session, Sessions, limits};
+use crate::context::{Attached, Fitting, attach};
 use crate::routing::FastPath;
 use crate::tools::{Scope, fit};
 
@@ -25,6 +26,7 @@ const MAX_PROMPT_BYTES: usize = 1 << 20;
 /// Bounds the user's words that go with a compaction or with the answer to an approval.
 pub(super) const MAX_REMARK_BYTES: usize = 64 << 10;
 const MAX_SCHEMA_BYTES: usize = 256 << 10;
+const MAX_TITLE_BYTES: usize = 200;
 const MAX_TOOL_NAME_BYTES: usize = 256;
 /// How many items may wait in one session's inbox.
 const MAX_QUEUED: usize = 256;
@@ -80,7 +82,18 @@ impl Inbox {
         let entry = async {
             let scope = self.scopes.build(&session, &TurnId::generate()).await;
             scope.config.usable()?;
-            let attached = read_attachments(scope, &text, params.attachments).await?;
+            let files = params
+                .attachments
+                .iter()
+                .filter_map(attached_file)
+                .collect();
+            scope.learn_secrets_of_prompt(&text, files).await;
+            let attached = read_attachments(scope.clone(), &text, params.attachments).await?;
+            scope.overhear(&attached.text).await;
+            attached.excerpts.save(&session.journal);
+            for warning in attached.warnings {
+                session.journal.append(Entry::new(Warning::new(warning)));
+            }
             let sent = (!attached.text.is_empty()).then(|| format!("{text}{}", attached.text));
             let prompt = PromptQueued::new(MessageId::generate(), &text, params.delivery)
                 .attachments(attached.names)
@@ -92,6 +105,8 @@ impl Inbox {
                 ..Detail::default()
             }))
         };
+        // Each layer below would hold a copy of this large future, and so would every caller.
+        let entry = Box::pin(entry);
         self.enqueue::<SessionPrompt>(&session, params.idempotency_key, params.delivery, entry)
             .await
     }
@@ -112,6 +127,12 @@ impl Inbox {
         let session = self.sessions.open(&params.session_id).await?;
         self.envs.update(&session.id, params.env)?;
 
+        if let Some(command) = params.arguments["command"].as_str()
+            && session.journal.read(|state| state.title.is_empty())
+        {
+            self.title_without_secrets(&session, command).await;
+        }
+
         let call = CallQueued::new(CallId::generate(), params.name, params.arguments)
             .check(check)
             .on_ask(params.on_ask);
@@ -122,6 +143,17 @@ impl Inbox {
         let entry = async { Ok(entry) };
         self.enqueue::<SessionCall>(&session, params.idempotency_key, Delivery::Queue, entry)
             .await
+    }
+
+    /// A session without a title takes it from its first command, which the log holds as it is.
+    async fn title_without_secrets(&self, session: &Session, command: &str) {
+        let scope = self.scopes.build(session, &TurnId::generate()).await;
+        let mut title = command.to_owned();
+        if scope.overhear(command).await.redact_in(&mut title) {
+            let title = agentd_text::headline(&title, MAX_TITLE_BYTES);
+            let updated = agentd_protocol::session::SessionUpdated::new().title(title);
+            session.journal.append(Entry::new(updated));
+        }
     }
 
     /// Queues a turn that asks the user the question of a workflow's gate, and does nothing else.
@@ -300,6 +332,9 @@ impl Inbox {
         })?;
         drop(queue);
         commit.join().await?;
+        if session.journal.read(|state| state.has_children) {
+            Box::pin(limits::resume_subagents(&self.sessions, &session.id)).await?;
+        }
         Ok(accepted)
     }
 }
@@ -332,12 +367,21 @@ async fn read_attachments(
     }
     let prompt = prompt.to_owned();
     let read = move || {
-        let max_bytes = 2 * scope.budget;
-        let mut attached = attach(&prompt, attachments, &scope.cwd, &scope.policy, max_bytes)?;
-        attached.text = scope.secrets().redact(&attached.text).into_owned();
-        Ok(attached)
+        let fitting = Fitting {
+            secrets: &scope.secrets(),
+            max_bytes: 2 * scope.budget,
+        };
+        attach(&prompt, attachments, &scope.cwd, &scope.policy, fitting)
     };
     agentd_exec::blocking(read).await?
+}
+
+fn attached_file(attachment: &Attachment) -> Option<std::path::PathBuf> {
+    match attachment {
+        Attachment::File(file) => Some(file.path.clone()),
+        Attachment::Buffer(buffer) => Some(buffer.path.clone()),
+        _ => None,
+    }
 }
 
 /// Returns the one tool call that a prompt asks for, if the prompt is such an exact request.

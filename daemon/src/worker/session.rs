@@ -82,11 +82,20 @@ impl AttemptSession<'_> {
     /// Waits until a turn has ended and, if it completed, until the session and its subagents are
     /// idle. Fails when the attempt's time is used up.
     pub(super) async fn wait_for(&self, turn: &TurnId) -> Result<TurnEnd, NotDone> {
+        self.wait_from(turn, self.setup.limits.worked_ms).await
+    }
+
+    /// Does the same for an order's further turn. `worked_ms` is the attempt's clock at its start.
+    pub(super) async fn wait_from(
+        &self,
+        turn: &TurnId,
+        worked_ms: u64,
+    ) -> Result<TurnEnd, NotDone> {
         let SessionHandles {
             sessions, store, ..
         } = self.handles;
         let limit = Duration::from_secs(self.setup.limits.timeout);
-        let mut worked = Duration::from_millis(self.setup.limits.worked_ms);
+        let mut worked = Duration::from_millis(worked_ms);
         // Subscribing comes first, so that nothing is missed between a look and the wait after it.
         let mut bulletins = store.bulletins();
         // The turn's lost time when the clock last ran, or `None` if the clock has stood still.
@@ -102,7 +111,7 @@ impl AttemptSession<'_> {
             let finished = store.turn_end(&(&self.id).into(), turn).await?;
             let has_subagents = finished.is_some() && self.has_busy_subagents().await?;
             let status = sessions.summary(&self.id).await?.status;
-            let waiting = self.waiting(status).await?;
+            let waiting = self.waiting().await?;
             self.link.report_waiting(waiting.clone(), worked_ms);
 
             let is_idle = status == SessionStatus::Idle && !has_subagents;
@@ -162,7 +171,7 @@ impl AttemptSession<'_> {
     }
 
     /// What holds up the session or one of its subagents, if anything does.
-    async fn waiting(&self, status: SessionStatus) -> Result<Option<Waiting>, ApiError> {
+    async fn waiting(&self) -> Result<Option<Waiting>, ApiError> {
         let mut approvals = self
             .handles
             .store
@@ -180,18 +189,29 @@ impl AttemptSession<'_> {
         if let Some(outage) = self.outage().await? {
             return Ok(Some(outage.into()));
         }
-        if status != SessionStatus::Paused {
-            return Ok(None);
+        // A subagent that has reached a limit waits for the user just as the session would.
+        let mut to_visit = vec![self.id.clone()];
+        while let Some(id) = to_visit.pop() {
+            let session = self.handles.sessions.open(&id).await?;
+            let journal = &session.journal;
+            if let Some(pause) = journal.read(|state| state.turn.as_ref()?.paused.clone()) {
+                return Ok(Some(Waiting {
+                    reason: pause.message,
+                    asks: false,
+                    outage: pause.outage.map(|outage| outage.cause),
+                }));
+            }
+            if journal.read(|state| state.has_children) {
+                let busy = SessionFilter {
+                    parent: Some(&id),
+                    with_work: true,
+                    ..SessionFilter::default()
+                };
+                let children = self.handles.store.sessions().list(busy, u32::MAX).await?;
+                to_visit.extend(children.into_iter().map(|child| child.session_id));
+            }
         }
-        let session = self.handles.sessions.open(&self.id).await?;
-        Ok(session.journal.read(|state| {
-            let pause = state.turn.as_ref()?.paused.as_ref()?;
-            Some(Waiting {
-                reason: pause.message.clone(),
-                asks: false,
-                outage: pause.outage.as_ref().map(|outage| outage.cause),
-            })
-        }))
+        Ok(None)
     }
 
     /// Waits for a bulletin that may concern the session, unless the order is cancelled.
@@ -202,9 +222,7 @@ impl AttemptSession<'_> {
                 // Any approval or pause may be that of one of the session's subagents.
                 let may_be_subagents = match &event.kind {
                     EventKind::ApprovalRequested(_) | EventKind::ApprovalAnswered(_) => true,
-                    EventKind::StatusChanged(changed) => {
-                        changed.parent_id.is_some() && changed.status == SessionStatus::Paused
-                    }
+                    EventKind::StatusChanged(changed) => changed.parent_id.is_some(),
                     _ => false,
                 };
                 if may_be_subagents || event.session_id.as_ref() == Some(&self.id) {

@@ -20,6 +20,7 @@ EVENTS_PER_STEP = 3
 def long_session(rig: Rig[Agentd]) -> Json:
     """One turn of over 10,000 events in a 16k window, which is full from about the 30th step on."""
     rig.peer.window = 16_000
+    rig.peer.settings = f"budget.calls = {2 * STEPS}"
     rig.warm()
     session, steps, arrivals = rig.peer.new_session(rig.repo), itertools.count(), list[float]()
 

@@ -5,6 +5,8 @@ mod choice;
 mod failures;
 mod history;
 mod json_mode;
+mod local;
+mod prices;
 mod replies;
 mod settings;
 mod setup;

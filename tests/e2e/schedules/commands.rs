@@ -271,16 +271,6 @@ fn a_wrong_schedule_is_refused_with_its_cause() {
 fn resuming_a_schedule_lets_work_go_on_that_its_budget_has_paused() {
     let rig = Rig::new([bash("true").usage(1000, 0, 1_000_000), say("done")])
         .settings("providers.scripted.local = false");
-    let unpriced = rig.ctl([
-        "schedule",
-        "add",
-        "--cron",
-        "@yearly",
-        "--total-cost",
-        "1",
-        "work",
-    ]);
-    assert_has(unpriced.exits(2).stderr, ".price");
     rig.configure("models.'scripted/coder'.price = { input = 0.0, output = 1.0 }");
     add(
         &rig,

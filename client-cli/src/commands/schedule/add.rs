@@ -60,10 +60,11 @@ pub(super) struct Args {
     /// Fail a turn after this many model calls [default: tasks.max_steps]
     #[arg(long, value_name = "COUNT")]
     max_steps: Option<u32>,
-    /// Pause a firing's work when it has spent this many US dollars
+    /// Pause a firing's work when it has spent this many US dollars [default: budget.run]
     #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
     max_cost: Option<f64>,
     /// Pause the schedule when all its firings together have spent this many US dollars
+    /// [default: budget.schedule]
     #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
     total_cost: Option<f64>,
 }
@@ -123,6 +124,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
 
 fn print_added(schedule: &Schedule) {
     display::print_status(schedule);
+    display::note_budgets(schedule);
 
     let options = &schedule.options;
     let may_wait = options.permission_mode.is_none() && options.on_ask == OnAsk::Wait;

@@ -49,6 +49,18 @@ pub(super) fn print_status(schedule: &Schedule) {
     }
 }
 
+/// States the budgets of a schedule that has just been added.
+pub(super) fn note_budgets(schedule: &Schedule) {
+    if let Some(dollars) = schedule.max_cost {
+        let budget = human::budget(dollars);
+        note!("A firing pauses once it has spent {budget}; --max-cost sets that.");
+    }
+    if let Some(dollars) = schedule.total_cost {
+        let budget = human::budget(dollars);
+        note!("The schedule pauses once all have spent {budget}; --total-cost sets that.");
+    }
+}
+
 pub(super) fn print_details(schedule: &Schedule) {
     let when = schedule.cron.as_deref().unwrap_or("once");
     let mode = schedule
@@ -97,8 +109,16 @@ pub(super) fn firing_result(firing: &Firing) -> String {
 /// Returns what the schedule has spent, with its budgets.
 fn spending(schedule: &Schedule) -> String {
     let mut text = human::dollars(schedule.spent);
+    if schedule.unpriced_tokens > 0 {
+        let tokens = human::amount(schedule.unpriced_tokens);
+        text += &format!(" and {tokens} tokens");
+    }
     if let Some(budget) = schedule.total_cost {
-        text += &format!(" of {}", human::dollars(budget));
+        let budget = match schedule.unpriced_tokens {
+            0 => human::dollars(budget),
+            _ => human::budget(budget),
+        };
+        text += &format!(" of {budget}");
     }
     if let Some(budget) = schedule.max_cost {
         text += &format!("; each firing may spend {}", human::dollars(budget));

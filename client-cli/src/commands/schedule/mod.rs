@@ -38,6 +38,9 @@ enum Verb {
     Resume {
         #[command(flatten)]
         target: ScheduleArg,
+        /// Set a new budget for each firing, in US dollars
+        #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
+        max_cost: Option<f64>,
         /// Set a new budget for all the schedule's firings together, in US dollars
         #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
         total_cost: Option<f64>,
@@ -66,8 +69,13 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             let params = SchedulePause::new(target.schedule);
             ctl.print(&params, display::print_status).await
         }
-        Verb::Resume { target, total_cost } => {
+        Verb::Resume {
+            target,
+            max_cost,
+            total_cost,
+        } => {
             let params = ScheduleResume::new(target.schedule)
+                .max_cost(max_cost)
                 .total_cost(total_cost)
                 .env(env());
             ctl.print(&params, display::print_status).await

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use agentd_protocol::id::TaskId;
-use agentd_protocol::run::{Run, RunStatus};
+use agentd_protocol::run::{NewRun, Run, RunStatus};
 use agentd_protocol::task::{Task, TaskStatus, Verification};
 use anstyle::Style;
 use serde_json::Value;
@@ -195,6 +195,14 @@ pub(crate) fn outage_suffix(run: &Run) -> String {
     match &run.outage {
         Some(outage) => format!("; {}", outage.message),
         None => String::new(),
+    }
+}
+
+/// States the budget of a run that has just started.
+pub(crate) fn note_budget(started: &NewRun) {
+    if let Some(dollars) = started.max_cost {
+        let budget = human::budget(dollars);
+        note!("It pauses once it has spent {budget}; --max-cost sets that. Local models are free.");
     }
 }
 

@@ -47,6 +47,9 @@ pub(super) struct Args {
     /// Allow at most this many model calls in one turn of a task
     #[arg(long, value_name = "COUNT")]
     max_steps: Option<u32>,
+    /// Pause once the run has spent this many US dollars [default: budget.run]
+    #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
+    max_cost: Option<f64>,
     /// Let a task work for at most this long, such as 90s, 30m or 2h
     #[arg(long, value_name = "TIME", value_parser = input::seconds)]
     timeout: Option<u64>,
@@ -90,6 +93,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         .with_options(options)
         .retries(args.retries)
         .max_steps(args.max_steps)
+        .max_cost(args.max_cost)
         .timeout(args.timeout)
         .env(env())
         .idempotency_key(key());
@@ -113,6 +117,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         }
     }
 
+    display::note_budget(&started);
     service::note_reboot_risk(ctl).await;
     if args.wait {
         return watch::follow(ctl, Some(started.run_id), watch::Since::Start).await;

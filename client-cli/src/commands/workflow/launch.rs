@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::{display, watch};
 use crate::commands::service;
+use crate::commands::task::display::note_budget;
 use crate::commands::task::{RunFlags, trial};
 use crate::ctl::{Ctl, env, key};
 use crate::exit::usage;
@@ -23,7 +24,7 @@ pub(crate) struct Launch {
     /// Show the inputs, the steps and the gates, and start nothing
     #[arg(short = 'n', long, conflicts_with = "detach")]
     dry_run: bool,
-    /// Pause once the run has spent this many US dollars
+    /// Pause once the run has spent this many US dollars [default: budget.run]
     #[arg(long, value_name = "DOLLARS", value_parser = input::dollars)]
     max_cost: Option<f64>,
     #[command(flatten)]
@@ -66,6 +67,7 @@ impl Launch {
         } else {
             note!("Run {id} has begun. Ctrl-C leaves it running.");
         }
+        note_budget(&started);
 
         if self.detach {
             service::note_reboot_risk(ctl).await;

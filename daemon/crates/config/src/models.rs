@@ -38,7 +38,7 @@ pub struct ProviderSettings {
     /// The model to use when the provider is named alone, or is chosen on a first run.
     pub default_model: Option<String>,
     /// Whether the provider runs its models on this machine, at no cost. By default, that is so if
-    /// its address is loopback.
+    /// its address is loopback, it has no key, and the model's name is not that of a hosted one.
     pub local: Option<bool>,
     /// How many requests are sent to the provider at once. The others wait. By default there is no
     /// limit.

@@ -94,19 +94,25 @@ pub struct RoutingRule {
     pub model: String,
 }
 
-/// Limits in US dollars. Work pauses before the first call that would start at or above a limit.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+/// Limits in US dollars, apart from `calls`. Work pauses before the first call that would start at
+/// or above a limit.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct BudgetSettings {
+    /// How many model calls a session and its subagents make for one prompt before they pause.
+    pub calls: NonZeroU32,
     /// For one turn, with its subagents.
     #[serde(deserialize_with = "dollars")]
     pub turn: Option<f64>,
     /// For one session, with its subagents.
     #[serde(deserialize_with = "dollars")]
     pub session: Option<f64>,
-    /// For one run of tasks.
+    /// For one run of tasks or of a workflow, and for one firing of a new schedule.
     #[serde(deserialize_with = "dollars")]
     pub run: Option<f64>,
+    /// For all the firings of a new schedule together.
+    #[serde(deserialize_with = "dollars")]
+    pub schedule: Option<f64>,
     /// For all sessions in one day.
     #[serde(deserialize_with = "dollars")]
     pub day: Option<f64>,
@@ -126,6 +132,19 @@ impl RoutingSettings {
         models.iter().any(|model| model.is_some())
             || !self.rules.is_empty()
             || !self.fallback.is_empty()
+    }
+}
+
+impl Default for BudgetSettings {
+    fn default() -> Self {
+        Self {
+            calls: nonzero(500),
+            turn: None,
+            session: None,
+            run: Some(50.0),
+            schedule: Some(200.0),
+            day: None,
+        }
     }
 }
 

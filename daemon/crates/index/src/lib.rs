@@ -14,6 +14,7 @@ mod cache;
 mod content;
 mod embed;
 mod file;
+mod file_system;
 mod git_log;
 mod graph;
 mod history;

@@ -14,6 +14,7 @@ use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashSet;
 use tokio::sync::Notify;
 
+use crate::file_system::is_shared;
 use crate::words::is_listed;
 
 /// Past this many changed paths, listing the whole tree again is quicker than following them.
@@ -95,13 +96,18 @@ impl Watcher {
         })
     }
 
-    /// Watches a folder. This fails only at the system's limit on watches, because a folder that is
-    /// gone or unreadable needs no watch.
+    /// Watches a folder. This fails at the system's limit on watches, and where changes may go
+    /// unreported. A folder that is gone or unreadable needs no watch.
     pub(crate) fn add(&mut self, folder: &str) -> notify::Result<()> {
         if !WATCH_EACH_FOLDER {
             return Ok(());
         }
         let path = self.absolute(folder);
+        if is_shared(&path) {
+            return Err(notify::Error::generic(
+                "the folder is on a network file system",
+            ));
+        }
         match self.system.watch(&path, RecursiveMode::NonRecursive) {
             Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) => Err(error),
             _ => Ok(()),

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use agentd_config::models::Api;
+use agentd_protocol::message::Usage;
 use agentd_protocol::outage::OutageCause;
 use regex::Regex;
 use reqwest::header::HeaderMap;
@@ -31,6 +32,8 @@ pub struct LlmError {
     pub(super) wait: Option<Duration>,
     /// The server's `x-should-retry` header.
     pub(super) should_retry: Option<bool>,
+    /// What the server had reported of its usage when its reply broke off. That is billed too.
+    pub spent: Option<Box<Usage>>,
 }
 
 /// The cause of a failure, which decides on retries and fallbacks.
@@ -69,6 +72,7 @@ pub enum ErrorKind {
 impl LlmError {
     pub(super) fn new(kind: ErrorKind, detail: impl Into<String>) -> Self {
         Self {
+            spent: None,
             kind,
             message: detail.into(),
             wait: None,

@@ -77,9 +77,14 @@ impl Exchange<'_> {
         let url = api::url(&model.provider);
         let body = api::encode(&outgoing)?;
         let mut decoder = Decoder::new(model.provider.api, on_delta);
-        self.http
-            .stream(&model.provider, url, body, &mut decoder)
-            .await?;
+        let streaming = self.http.stream(&model.provider, url, body, &mut decoder);
+        if let Err(mut error) = streaming.await {
+            let usage = decoder.draft.usage;
+            if usage.input_tokens > 0 && !model.is_free() {
+                error.spent = Some(usage.cost(usage.cost.or(model.cost(&usage))).into());
+            }
+            return Err(error);
+        }
 
         let mut draft = decoder.draft;
         let input = draft.usage.input_tokens;
@@ -93,9 +98,9 @@ impl Exchange<'_> {
 
         let mut reply = draft.finish(&model.name);
         reply.usage.cost = reply.usage.cost.or_else(|| model.cost(&reply.usage));
-        reply
-            .warnings
-            .extend(truncation_warning(model, estimate, input));
+        let truncation = truncation_warning(model, estimate, input);
+        reply.request_was_cut = truncation.is_some();
+        reply.warnings.extend(truncation);
         Ok(reply)
     }
 

@@ -12,7 +12,10 @@ mod draft;
 mod embeddings;
 mod error;
 mod exchange;
+#[cfg(test)]
+mod fuzzing;
 mod history;
+mod hosted;
 mod http;
 mod json_mode;
 mod library;
@@ -30,6 +33,7 @@ mod think;
 
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
+use std::path::Path;
 use std::sync::Arc;
 
 use agentd_core::outage::Server;
@@ -39,6 +43,7 @@ use agentd_protocol::session::Effort;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+pub use self::catalogue::Catalogue;
 use self::draft::OnDelta;
 pub use self::error::{ErrorKind, LlmError};
 use self::exchange::Exchange;
@@ -51,11 +56,11 @@ pub use self::rate_limiter::Retry;
 
 /// The client for all providers. It is cheap to clone, and the clones share their connections and
 /// rate limiters.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Llm(Arc<Shared>);
 
-#[derive(Default)]
 struct Shared {
+    catalogue: Catalogue,
     http: Http,
     limiters: Mutex<HashMap<LimiterKey, Arc<RateLimiter>>>,
     /// The models whose server refused native tools, by the provider's address and the model's
@@ -89,8 +94,18 @@ fn model_key(model: &Model) -> (String, String) {
 }
 
 impl Llm {
-    pub fn new() -> Self {
-        Self::default()
+    /// `data` is the daemon's data folder.
+    pub fn new(data: &Path) -> Self {
+        Self(Arc::new(Shared {
+            catalogue: Catalogue::new(data.join("models.json")),
+            http: Http::default(),
+            limiters: Mutex::default(),
+            without_tools: Mutex::default(),
+        }))
+    }
+
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.0.catalogue
     }
 
     /// Makes one attempt, after waiting in the provider's queue. Dropping the future closes the

@@ -8,7 +8,6 @@ use agentd_protocol::model::ToolMode;
 use agentd_protocol::session::Effort;
 use serde_json::{Map, Value};
 
-use super::catalogue;
 use super::provider::Provider;
 
 /// The tokens assumed for a hosted model's window when nothing states it.
@@ -37,6 +36,8 @@ pub struct Model {
     pub local: bool,
     pub price: Option<Price>,
     pub chosen_because: String,
+    /// The price of a request with more than this many tokens of input.
+    pub(super) long_price: Option<(u64, Price)>,
     /// The provider's own name for the model.
     pub(super) id: String,
     pub(super) provider: Provider,
@@ -56,7 +57,9 @@ pub struct Facts {
     pub(super) images: Option<bool>,
     pub(super) thinking: Option<Thinking>,
     pub(super) parameters: Option<u64>,
-    pub(super) price: Option<Price>,
+    pub price: Option<Price>,
+    /// The price of a request with more than this many tokens of input.
+    pub(super) long_price: Option<(u64, Price)>,
     /// Whether a local server only forwards this model's requests to another machine.
     pub(super) remote: bool,
 }
@@ -72,18 +75,21 @@ pub(super) enum Thinking {
 }
 
 impl Model {
-    /// Resolves the model `id`. `limit` is the window that the server named when it last refused a
+    /// Resolves the model `id`. `listed` is what the catalogue says. `limit` is the window that the server named when it last refused a
     /// request as too long.
     pub fn new(
         provider: Provider,
         id: &str,
         settings: &ModelSettings,
         probed: &Facts,
+        listed: &Facts,
         limit: Option<u32>,
         chosen_because: String,
     ) -> Self {
-        let listed = catalogue::look_up(id);
-        let local = provider.local && !probed.remote;
+        // A server that lists a price for a model sells it.
+        let is_sold = provider.settings.local.is_none() && probed.price.is_some_and(costs_money);
+        let local = provider.runs_locally(id) && !probed.remote && !is_sold;
+        let stated_price = settings.price.or(probed.price);
         let assumed = if provider.is_self_hosted() {
             UNKNOWN_LOCAL_WINDOW
         } else {
@@ -122,10 +128,8 @@ impl Model {
             name: format!("{}/{id}", provider.name),
             id: id.to_owned(),
             small: settings.small.unwrap_or(small),
-            price: settings
-                .price
-                .or(probed.price)
-                .or(local.then(Price::default)),
+            price: stated_price.or(listed.price).or(local.then(Price::default)),
+            long_price: listed.long_price.filter(|_| stated_price.is_none()),
             images: settings.images.or(probed.images).unwrap_or(true),
             thinking: probed.thinking.or(listed.thinking),
             effort: settings.effort,
@@ -139,9 +143,17 @@ impl Model {
         }
     }
 
+    /// Whether the model is known to cost nothing.
+    pub fn is_free(&self) -> bool {
+        self.price.is_some_and(|price| !costs_money(price))
+    }
+
     /// Returns the cost in US dollars, if the price is known.
     pub(super) fn cost(&self, usage: &Usage) -> Option<f64> {
-        let price = self.price?;
+        let price = match self.long_price {
+            Some((tokens, price)) if usage.input_tokens > tokens => price,
+            _ => self.price?,
+        };
         let cache_read_price = price.cache_read.unwrap_or(price.input);
         let cache_write_price = price.cache_write.unwrap_or(price.input);
         let cached = usage
@@ -160,6 +172,10 @@ impl Model {
         // Prices are for a million tokens.
         Some(total / 1e6)
     }
+}
+
+fn costs_money(price: Price) -> bool {
+    price.input > 0.0 || price.output > 0.0
 }
 
 #[cfg(test)]
@@ -182,6 +198,7 @@ impl Model {
             provider,
             "m",
             &ModelSettings::default(),
+            &Facts::default(),
             &Facts::default(),
             None,
             String::new(),

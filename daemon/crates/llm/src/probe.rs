@@ -4,6 +4,7 @@ use agentd_config::models::{Api, Price};
 use serde_json::{Value, json};
 
 use super::error::LlmError;
+use super::hosted;
 use super::http::Http;
 use super::model::{Facts, Thinking};
 use super::provider::Provider;
@@ -70,7 +71,9 @@ pub(super) async fn offered(http: &Http, provider: &Provider) -> Result<Option<S
     for name in entries(&installed["models"]).filter_map(|model| model["name"].as_str()) {
         let shown = show_ollama_model(http, provider, name).await?;
         let facts = from_ollama(&shown, None);
-        if !facts.remote && has_capability(&shown, "completion") != Some(false) {
+        let is_remote =
+            facts.remote || (provider.settings.local.is_none() && hosted::is_hosted(name));
+        if !is_remote && has_capability(&shown, "completion") != Some(false) {
             // Among equals the first wins, which is the newest.
             let rank = (facts.tools, loaded_window(&loaded, name).is_some());
             if best.is_none_or(|(best_rank, _)| rank > best_rank) {
@@ -203,7 +206,7 @@ pub(super) fn entries(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Reads a number of tokens. Zero counts as unknown.
-fn tokens(value: &Value) -> Option<u32> {
+pub(super) fn tokens(value: &Value) -> Option<u32> {
     value.as_u64()?.try_into().ok().filter(|tokens| *tokens > 0)
 }
 

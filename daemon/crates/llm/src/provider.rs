@@ -12,6 +12,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::error::{ErrorKind, LlmError};
+use super::hosted;
 
 const ANTHROPIC_VERSION: &str = "2026-10-21";
 /// The port that Ollama listens on unless its address names another.
@@ -24,7 +25,8 @@ const MIN_REDACTED_KEY_BYTES: usize = 8;
 #[derive(Clone)]
 pub struct Provider {
     pub name: String,
-    /// Whether the server counts as running on this machine.
+    /// Whether the server may run models on this machine. [`Self::runs_locally`] says so of one
+    /// model.
     pub local: bool,
     pub default_model: Option<String>,
     /// The environment variable that the key came from, if it came from one.
@@ -99,9 +101,12 @@ impl Provider {
 
         let url = base_url(api, &configured, built_in, env).map_err(invalid)?;
         let is_hosted = hosted.is_some() && configured.base_url.is_none();
+        // A server that wants a key is most often a gateway or a tunnel to a paid service.
+        let seems_local =
+            is_loopback(&url) && !is_hosted && !has_key && !sends_credentials(&configured, &url);
         Ok(Self {
             name: name.to_owned(),
-            local: configured.local.unwrap_or(!is_hosted && is_loopback(&url)),
+            local: configured.local.unwrap_or(seems_local),
             default_model: configured
                 .default_model
                 .clone()
@@ -115,6 +120,12 @@ impl Provider {
             api,
             url,
         })
+    }
+
+    /// Whether the model `id` runs on this machine, as far as the settings and its name show.
+    pub fn runs_locally(&self, id: &str) -> bool {
+        let seems_local = || self.local && !hosted::is_hosted(id);
+        self.settings.local.unwrap_or_else(seems_local)
     }
 
     /// Returns the headers of a request. A key command is run when its key is first needed.
@@ -165,8 +176,8 @@ impl Provider {
     }
 
     /// Whether the server may be one that the user runs, on this machine or on their network.
-    pub(super) fn is_self_hosted(&self) -> bool {
-        self.local || self.url.scheme() == "http"
+    pub fn is_self_hosted(&self) -> bool {
+        self.local || is_loopback(&self.url) || self.url.scheme() == "http"
     }
 
     /// Replaces keys in `text`, because some servers quote the key that they refuse.
@@ -185,6 +196,19 @@ impl Provider {
         url.set_path(&format!("{path}/{route}"));
         url
     }
+}
+
+/// Whether a key is written into the provider's headers or its address.
+fn sends_credentials(settings: &ProviderSettings, url: &Url) -> bool {
+    let names_key = |name: &str| {
+        let name = name.to_ascii_lowercase();
+        let words = ["auth", "key", "token", "secret", "cookie"];
+        words.iter().any(|word| name.contains(word))
+    };
+    !url.username().is_empty()
+        || url.password().is_some()
+        || url.query_pairs().any(|(name, _)| names_key(&name))
+        || settings.headers.keys().any(|name| names_key(name))
 }
 
 /// Reads an environment variable. A blank value counts as unset.

@@ -17,6 +17,7 @@ mod live;
 mod memories;
 mod open;
 mod receipts;
+mod rewrite;
 mod schedules;
 mod session_rows;
 mod sessions;
@@ -32,16 +33,18 @@ use std::sync::{Arc, OnceLock};
 
 use agentd_core::ApiError;
 use agentd_protocol::{Event, EventKind, code};
-use sqlx::{ConnectOptions, SqlitePool};
+use sqlx::SqlitePool;
 use tokio::sync::broadcast;
 
-pub use self::copy::{backups_beside, copy_database};
+pub use self::copy::{backups_beside, check_database, copy_database};
 pub use self::events::StreamId;
 pub use self::journal::{Batch, Fold, Journal, Projection};
 pub use self::live::{LiveSource, LiveText};
+pub use self::open::FORMAT;
 pub use self::receipts::Receipt;
+pub use self::rewrite::{Stored, rewrite_texts};
 pub use self::sessions::{SessionFilter, SessionTables};
-pub use self::spending::{Payer, SpendingTable, Spent};
+pub use self::spending::{Charge, Payer, SpendingTable, Spent};
 pub use self::statement::Statement;
 pub use self::tasks::{RunFilter, TaskFilter, TaskTables};
 pub use self::turns::StartedTurn;
@@ -55,8 +58,10 @@ pub struct Store {
     feeds: Arc<feed::Feeds>,
     receipt_locks: Arc<receipts::Locks>,
     observer: Arc<OnceLock<Observer>>,
+    redactor: Arc<OnceLock<Redactor>>,
 }
 
+type Redactor = fn(&mut agentd_core::Entry);
 type Observer = Box<dyn Fn(&EventKind) + Send + Sync>;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -67,8 +72,8 @@ pub enum StoreError {
     )]
     Disk(String),
     #[error(
-        "the database is damaged ({0}); stop the daemon, move agentd.db* aside, and restore a \
-         backup if you have one"
+        "the database is damaged ({0}); `agentctl restore FOLDER` brings a backup back, or else \
+         stop the daemon and move agentd.db* aside"
     )]
     Damaged(String),
     #[error("the database failed: {0}")]
@@ -116,24 +121,15 @@ impl Store {
         _ = self.observer.set(Box::new(observer));
     }
 
+    /// Has `redactor` change each new entry before it is folded, stored or sent. It runs while a
+    /// journal is locked, so it must not block.
+    pub fn redact_with(&self, redactor: Redactor) {
+        _ = self.redactor.set(redactor);
+    }
+
     /// Commits what has been appended, and refuses anything later.
     pub async fn close(&self) {
         self.writer.close().await;
-    }
-
-    /// Looks for damage. This reads every page, so its time grows with the database.
-    pub async fn check(&self) -> Result<(), StoreError> {
-        // A connection that has searched remembers the full-text index as it was then, and takes a
-        // change for damage.
-        let mut connection = self.readers.connect_options().connect().await?;
-        let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)")
-            .fetch_one(&mut connection)
-            .await?;
-        if verdict == "ok" {
-            Ok(())
-        } else {
-            Err(StoreError::Damaged(verdict))
-        }
     }
 }
 

@@ -7,7 +7,7 @@ use agentd_core::{Entry, State};
 use agentd_protocol::Time;
 use agentd_protocol::id::SessionId;
 use agentd_protocol::message::Usage;
-use agentd_protocol::usage::{Grouping, Spending};
+use agentd_protocol::usage::{Grouping, Spending, TOKENS_PER_DOLLAR};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{QueryBuilder, Row, Sqlite, SqlitePool};
 
@@ -15,6 +15,8 @@ use super::{Statement, StoreError};
 
 /// Costs are stored as whole billionths of a dollar, so that sums are exact.
 const NANO_USD_PER_USD: f64 = 1e9;
+/// What a call counts as if its server reports no tokens, so that such a server is bounded too.
+const TOKENS_OF_UNREPORTED_CALL: i64 = 20_000;
 
 /// The part of the store that [`Store::spending`](super::Store::spending) returns.
 ///
@@ -39,7 +41,45 @@ pub struct Spent<'a> {
     pub usage: Usage,
 }
 
+/// What some calls count against limits.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Charge {
+    pub calls: u64,
+    /// The cost of the calls that had a price.
+    pub dollars: f64,
+    /// The tokens of the other calls. Ten tokens that were read from a cache count as one.
+    pub unpriced_tokens: u64,
+}
+
+impl Charge {
+    /// The dollars of a run's or a schedule's budget that these calls have used up.
+    pub fn of_budget(&self) -> f64 {
+        self.dollars + self.unpriced_tokens as f64 / TOKENS_PER_DOLLAR
+    }
+}
+
 impl SpendingTable<'_> {
+    /// What a payer's calls since a time count against its limits.
+    pub async fn charge(&self, payer: Payer<'_>, since: Time) -> Result<Charge, StoreError> {
+        let mut query = QueryBuilder::<Sqlite>::new(
+            "SELECT count(*), coalesce(sum(nano_usd), 0), coalesce(sum(CASE
+             WHEN is_local OR nano_usd > 0 THEN 0
+             WHEN input + output = 0 THEN ",
+        );
+        query.push_bind(TOKENS_OF_UNREPORTED_CALL).push(
+            " WHEN nano_usd IS NULL THEN max(input - cache_read, 0) + cache_read / 10 + output
+             ELSE 0 END), 0) FROM spending",
+        );
+        push_filter(&mut query, payer, since);
+        let (calls, nano_usd, unpriced_tokens): (u64, u64, u64) =
+            query.build_query_as().fetch_one(self.0).await?;
+        Ok(Charge {
+            calls,
+            dollars: nano_usd as f64 / NANO_USD_PER_USD,
+            unpriced_tokens,
+        })
+    }
+
     /// What a payer has used since a time.
     pub async fn total(&self, payer: Payer<'_>, since: Time) -> Result<(Usage, f64), StoreError> {
         // Grouping by a constant gives one group, or none if there were no calls.
@@ -90,23 +130,9 @@ impl SpendingTable<'_> {
              sum(cache_read) AS cache_read, sum(cache_write) AS cache_write,
              sum(is_local * (input + output)) AS local_tokens,
              coalesce(sum(nano_usd), 0) AS nano_usd, count(*) = count(nano_usd) AS all_priced
-             FROM spending WHERE at >= ",
+             FROM spending",
         );
-        query.push_bind(since.unix_millis());
-        match payer {
-            Payer::Everyone => {}
-            Payer::Run(run) => {
-                query.push(" AND run_id = ").push_bind(run);
-            }
-            Payer::Tree(root) => {
-                query.push(" AND session_id IN (WITH RECURSIVE tree (id) AS (SELECT ");
-                query.push_bind(root.as_str());
-                query.push(
-                    " UNION SELECT s.id FROM sessions s JOIN tree ON s.parent_id = tree.id)
-                     SELECT id FROM tree)",
-                );
-            }
-        }
+        push_filter(&mut query, payer, since);
         query.push(" GROUP BY name ORDER BY name DESC");
         let rows = query.build().fetch_all(self.0).await?;
         Ok(rows.iter().map(read_sum).collect::<Result<_, _>>()?)
@@ -127,6 +153,25 @@ impl Statement {
     /// Records a call that belongs to no session, such as one for embeddings.
     pub fn spend_without_session(spent: &Spent<'_>) -> Self {
         insert(Time::now(), "", None, spent)
+    }
+}
+
+/// Keeps the rows of a payer's calls since a time.
+fn push_filter(query: &mut QueryBuilder<Sqlite>, payer: Payer<'_>, since: Time) {
+    query.push(" WHERE at >= ").push_bind(since.unix_millis());
+    match payer {
+        Payer::Everyone => {}
+        Payer::Run(run) => {
+            query.push(" AND run_id = ").push_bind(run);
+        }
+        Payer::Tree(root) => {
+            query.push(" AND session_id IN (WITH RECURSIVE tree (id) AS (SELECT ");
+            query.push_bind(root.as_str());
+            query.push(
+                " UNION SELECT s.id FROM sessions s JOIN tree ON s.parent_id = tree.id)
+                     SELECT id FROM tree)",
+            );
+        }
     }
 }
 

@@ -15,6 +15,7 @@ use agentd_protocol::session::Warning;
 use agentd_protocol::turn::FailureCode;
 use agentd_store::{LiveSource, LiveText};
 
+use super::compact::record_spending;
 use super::provider_outage::FailedCall;
 use super::{Budgets, Models, Notifier, PreparedRequest, StepResult};
 use crate::routing::Router;
@@ -154,6 +155,9 @@ impl ModelCaller {
                 Ok(())
             }
             Err(error) => {
+                if let Some(usage) = &error.spent {
+                    record_spending(scope, model, **usage);
+                }
                 scope.append(MessageDiscarded::new(id));
                 Err(error)
             }
@@ -214,6 +218,7 @@ pub(in crate::session) fn reply_entries(
         .tool_calls(calls);
     let mut entries = vec![Entry::in_turn(&scope.turn_id, message).with(Detail {
         replay: reply.replay,
+        request_was_cut: reply.request_was_cut,
         faults,
         local: model.local,
         ..Detail::default()

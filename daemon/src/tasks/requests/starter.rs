@@ -12,6 +12,7 @@ use agentd_protocol::run::{
 };
 use agentd_protocol::session::PermissionMode;
 use agentd_protocol::trial::TrialPlan;
+use agentd_protocol::usage::TOKENS_PER_DOLLAR;
 use agentd_protocol::{Method, code};
 use agentd_store::Receipt;
 use agentd_workspace::UntrackedFiles;
@@ -84,7 +85,12 @@ impl RunStarter {
         if project.is_git {
             let earlier = graph.read(|graph| unapplied_runs(graph, &chosen));
             let env = self.envs.0.of(&id).await;
-            let finding = starting_point(project, params.from.as_deref(), &earlier);
+            let finding = starting_point(
+                &self.graphs.config,
+                project,
+                params.from.as_deref(),
+                &earlier,
+            );
             let (point, files) = with_git_env(env, &project.root, finding).await?;
             spec = spec
                 .branch(branch::new_name(&project.root, "run", &id).await)
@@ -117,8 +123,7 @@ impl RunStarter {
             ));
             warnings.extend(notes);
 
-            let result = NewRun::new(&id)
-                .branch(spec.branch.clone())
+            let result = new_run(&id, &spec, &config)
                 .warnings(warnings)
                 .untracked(untracked);
             let tasks: Vec<TaskId> = chosen
@@ -220,6 +225,8 @@ pub(super) fn run_spec(
 ) -> Result<RunSpec, ApiError> {
     config.usable()?;
     agentd_policy::check_rules(&options.allow)?;
+    let permissions = &config.settings.permissions;
+    permissions.permit(options.permission_mode)?;
     // Plan mode changes no file, and would refuse the checks.
     let no_validate = options.no_validate || options.permission_mode == Some(PermissionMode::Plan);
     let checks = if no_validate {
@@ -236,7 +243,9 @@ pub(super) fn run_spec(
     }
     let spec = RunSpec::new(
         &config.project.root,
-        options.permission_mode.unwrap_or(PermissionMode::Auto),
+        options
+            .permission_mode
+            .unwrap_or(permissions.effective(PermissionMode::Auto)),
         options.on_ask,
         if config.project.is_git { parallel } else { 1 },
         settings.retries,
@@ -263,6 +272,15 @@ pub(super) fn project_checks(config: &ProjectConfig) -> Result<Vec<ProjectCheck>
     }
     checks.retain(|check| !check.command.is_empty());
     Ok(checks)
+}
+
+/// The answer to a request that has started a run, with the run's branch and its budget.
+pub(super) fn new_run(id: &RunId, spec: &RunSpec, config: &ProjectConfig) -> NewRun {
+    let dollars = spec.max_cost.or(config.settings.budget.run);
+    NewRun::new(id)
+        .branch(spec.branch.clone())
+        .max_cost(dollars)
+        .max_tokens(dollars.map(|dollars| (dollars * TOKENS_PER_DOLLAR).round() as u64))
 }
 
 pub(super) fn check_budget(dollars: Option<f64>) -> Result<(), ApiError> {
@@ -301,6 +319,8 @@ fn task_run_spec(params: &TaskRun, config: &ProjectConfig) -> Result<RunSpec, Ap
     spec.attempts = Some(attempts).filter(|attempts| *attempts > 1);
     spec.models = params.models.clone();
     spec.review = params.review;
+    check_budget(params.max_cost)?;
+    spec.max_cost = params.max_cost;
     spec.retries = params.retries.unwrap_or(spec.retries);
     spec.max_steps = params.max_steps.unwrap_or(spec.max_steps);
     spec.timeout = params.timeout.unwrap_or(spec.timeout);
@@ -308,11 +328,12 @@ fn task_run_spec(params: &TaskRun, config: &ProjectConfig) -> Result<RunSpec, Ap
 }
 
 async fn starting_point(
+    config: &agentd_config::Config,
     project: &Project,
     from: Option<&str>,
     earlier: &[Run],
 ) -> Result<(StartingPoint, UntrackedFiles), ApiError> {
-    let base = branch::base(&project.root, from).await?;
+    let base = branch::base(config, &project.root, from).await?;
     // A user who names a commit gets exactly that commit.
     let earlier = if from.is_some() { &[] } else { earlier };
     let point = branch::starting_point(&project.root, base.commit.into(), earlier).await?;

@@ -19,7 +19,7 @@ use agentd_store::Receipt;
 use agentd_workspace::Repository;
 
 use super::library::WorkflowLibrary;
-use super::starter::{RunStarter, check_budget, run_spec};
+use super::starter::{RunStarter, check_budget, new_run, run_spec};
 use crate::tasks::branch;
 use crate::tasks::steps::{expansion, repeats};
 use crate::trial;
@@ -85,7 +85,7 @@ impl WorkflowStarter {
         let Prepared {
             config,
             loaded,
-            inputs,
+            mut inputs,
             from,
             trial,
             mut warnings,
@@ -93,6 +93,9 @@ impl WorkflowStarter {
         if loaded.outline.untrusted {
             return Err(untrusted(name));
         }
+
+        crate::secrets::learn(&config, params.env.as_ref()).await;
+        warnings.extend(redact_prose(&mut inputs, &loaded, &config.project).await);
 
         // A workflow that changes no file has no use for the project's checks, trusted or not.
         let steps = &loaded.template.steps;
@@ -113,7 +116,7 @@ impl WorkflowStarter {
         let mut source = WorkflowSource::new(inputs).templates(loaded.texts);
         let mut untracked = None;
         if project.is_git {
-            let finding = branch::base(&project.root, from.as_deref());
+            let finding = branch::base(&graphs.config, &project.root, from.as_deref());
             let base = with_git_env(envs.0.of(&id).await, &project.root, finding).await?;
             warnings.extend(base.untracked.warnings());
             untracked = base.untracked.summary();
@@ -130,8 +133,7 @@ impl WorkflowStarter {
                 .await?,
         );
 
-        let result = NewRun::new(&id)
-            .branch(spec.branch.clone())
+        let result = new_run(&id, &spec, &config)
             .warnings(warnings)
             .untracked(untracked);
         let entries = expansion::start_run(
@@ -224,6 +226,28 @@ impl WorkflowStarter {
     }
 }
 
+/// Redacts the inputs that are text for an agent, and returns a warning for each that held a secret.
+/// A command or a single word stays exact, because a step's program is to get it.
+async fn redact_prose(inputs: &mut Inputs, loaded: &Loaded, project: &Project) -> Vec<String> {
+    let sources = agentd_workspace::secret_values::SecretSources::new(project);
+    let mut warnings = Vec::new();
+    for input in &loaded.outline.inputs {
+        let Some(serde_json::Value::String(text)) = inputs.get_mut(&input.name) else {
+            continue;
+        };
+        let secrets = sources.overhear(text, |_| false).await;
+        let is_prose =
+            input.kind != InputKind::Command && text.trim().contains(char::is_whitespace);
+        if is_prose && secrets.redact_in(text) {
+            let name = &input.name;
+            warnings.push(format!(
+                "a placeholder has replaced a secret in the input {name}"
+            ));
+        }
+    }
+    warnings
+}
+
 /// A workflow whose agents work toward a command is tried as a run of tasks is. A command that the
 /// user gave is not tried, because the work may be what creates it.
 fn trial_plan(config: &ProjectConfig, loaded: &Loaded, inputs: &Inputs) -> Option<TrialPlan> {
@@ -243,7 +267,7 @@ fn trial_plan(config: &ProjectConfig, loaded: &Loaded, inputs: &Inputs) -> Optio
 
 /// Refuses a `from` that names no commit. Returns a warning if it leaves uncommitted work behind.
 async fn check_start(project: &Project, from: &str) -> Result<Option<String>, ApiError> {
-    branch::base(&project.root, Some(from)).await?;
+    branch::named_base(&project.root, from).await?;
     let status = Repository(project.root.clone())
         .git(["status", "--porcelain"])
         .await?;

@@ -3,6 +3,7 @@
 mod abandon;
 pub mod brief;
 mod call;
+mod call_count;
 mod checking;
 mod conversation;
 mod entry;
@@ -19,6 +20,7 @@ mod working;
 
 pub use self::abandon::{UNKNOWN_OUTCOME, abandon};
 pub use self::call::{OpenCall, Stage};
+pub use self::call_count::CallCount;
 pub use self::checking::{CheckRun, Checking};
 pub use self::conversation::{Conversation, IMAGE_TOKENS, Item};
 pub use self::entry::{
@@ -37,6 +39,7 @@ pub use self::working::{WorkingMemory, evidence};
 /// All that decides what a snapshot of [`State`] means.
 pub const FOLD_SOURCE: &[&str] = &[
     include_str!("call.rs"),
+    include_str!("call_count.rs"),
     include_str!("checking.rs"),
     include_str!("conversation.rs"),
     include_str!("fixed_texts.rs"),

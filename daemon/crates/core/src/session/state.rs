@@ -2,11 +2,12 @@
 //!
 //! The inbox, the running turn, the conversation and the working memory each fold their own part.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use agentd_protocol::agent::Worktree;
-use agentd_protocol::id::{CallId, JobId, SessionId, TurnId};
+use agentd_protocol::hook::{HookFile, HookStatus};
+use agentd_protocol::id::{CallId, JobId, ScheduleId, SessionId, TurnId};
 use agentd_protocol::job::{ForwardedPort, JobStarted, JobStatus};
 use agentd_protocol::message::Usage;
 use agentd_protocol::phase::Phase;
@@ -22,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inbox::Inbox;
 use super::working::push_recent;
-use super::{Conversation, Entry, Profile, Stage, Turn, Work, WorkingMemory};
+use super::{CallCount, Conversation, Entry, Profile, Stage, Turn, Work, WorkingMemory};
 
 /// The tool with which an attempt's agent says that it cannot do its work.
 pub const GIVE_UP: &str = "give_up";
@@ -58,12 +59,19 @@ pub struct State {
     /// share them.
     pub turn_budget: Option<f64>,
     pub turn_began: Time,
+    /// The schedule that sent the last prompt.
+    pub turn_schedule: Option<ScheduleId>,
+    pub calls: CallCount,
     /// What the last prompt or call said about calls that need a human. The turns that notices
     /// start after it follow that too.
     pub on_ask: OnAsk,
     pub mode: PermissionMode,
     /// The allow rules that approvals have given this session and its subagents.
     pub allow: Vec<String>,
+    /// The files of the skills that were loaded and have hooks.
+    pub skill_hooks: Vec<HookFile>,
+    /// The event and the command of each hook that has passed since the first such skill was loaded.
+    pub passed_hooks: BTreeSet<(String, String)>,
     pub effort: Option<Effort>,
     pub created_at: Time,
     pub updated_at: Time,
@@ -123,6 +131,7 @@ impl State {
             self.shell_cwd = entry.detail.shell_cwd.clone();
         }
         self.usage += entry.spent().map(|(_, usage)| usage).unwrap_or_default();
+        self.calls.apply(entry);
 
         // The order matters. Working memory reads a call before the turn closes it, and a turn that
         // starts reads its work before the inbox removes that.
@@ -166,6 +175,17 @@ impl State {
             }
             EventKind::ModelSelected(selected) if entry.detail.found => {
                 self.found_model = Some(selected.model.clone());
+            }
+            EventKind::SkillLoaded(skill) => {
+                let is_new = |file: &HookFile| !self.skill_hooks.contains(file);
+                let new_file = skill.hooks.clone().filter(is_new);
+                self.skill_hooks.extend(new_file);
+            }
+            EventKind::HookFinished(run)
+                if run.status == HookStatus::Ok && !self.skill_hooks.is_empty() =>
+            {
+                self.passed_hooks
+                    .insert((run.event.clone(), run.command.clone()));
             }
             EventKind::AgentStarted(_) => self.has_children = true,
             EventKind::AgentReported(_) => self.unreported = None,
@@ -293,6 +313,7 @@ impl State {
                 if let Some(Work::Prompt { prompt, .. }) = work {
                     self.turn_budget = prompt.options.max_cost;
                     self.turn_began = entry.at;
+                    self.turn_schedule = prompt.options.schedule_id.clone();
                     self.on_ask = prompt.options.on_ask;
                 }
                 if let Some(Work::Call(call)) = work
@@ -366,6 +387,18 @@ impl State {
             Some(Phase::Plan | Phase::Present) => PermissionMode::Plan,
             _ => self.mode,
         }
+    }
+
+    /// The deny rules of the session's profile and of its running turn.
+    pub fn deny_rules(&self) -> Vec<String> {
+        let of_turn = self.turn.iter().flat_map(|turn| &turn.deny);
+        self.profile.deny.iter().chain(of_turn).cloned().collect()
+    }
+
+    /// The files of the session's own kind of agent and of its skills, if they have hooks.
+    pub fn hook_files(&self) -> Vec<HookFile> {
+        let files = self.profile.hooks.iter().chain(&self.skill_hooks);
+        files.cloned().collect()
     }
 
     /// Whether a call that would ask a human is denied.

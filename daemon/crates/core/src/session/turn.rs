@@ -28,6 +28,7 @@ pub struct Turn {
     pub purpose: Purpose,
     /// Permission rules for this turn alone.
     pub allow: Vec<String>,
+    pub deny: Vec<String>,
     /// The last event that brought a prompt. No request is sent before it is on disk.
     pub prompt_seq: u64,
     pub options: TurnOptions,
@@ -124,6 +125,7 @@ impl Turn {
             id: id.clone(),
             purpose: Purpose::Converse,
             allow: Vec::new(),
+            deny: Vec::new(),
             prompt_seq: seq,
             options: TurnOptions::default(),
             phase: None,
@@ -182,7 +184,10 @@ impl Turn {
             }
             EventKind::Notice(notice) => self.apply_notice(notice.kind),
             EventKind::AssistantMessage(message) => self.apply_reply(message, entry),
-            EventKind::SkillLoaded(skill) => self.allow.extend(skill.allow.iter().cloned()),
+            EventKind::SkillLoaded(skill) => {
+                self.allow.extend(skill.allow.iter().cloned());
+                self.deny.extend(skill.deny.iter().cloned());
+            }
             EventKind::MessageDiscarded(_) => self.tally.discards += 1,
             EventKind::PhaseChanged(changed) => {
                 self.phase = Some(changed.phase);
@@ -414,7 +419,8 @@ impl Turn {
         self.calls.iter().any(|open| open.copy().is_some())
     }
 
-    fn waits_for_subagent(&self) -> bool {
+    /// Whether the turn cannot go on until a subagent has ended.
+    pub fn waits_for_subagent(&self) -> bool {
         let first = self.unfinished().next();
         first.is_some_and(|open| open.call.name == "run_subagent" && open.stage != Stage::Fresh)
     }

@@ -18,6 +18,7 @@ use agentd_llm::Llm;
 use agentd_protocol::index::Progress;
 use agentd_protocol::{Env, Paths};
 use agentd_store::Store;
+use agentd_workspace::secret_values::{Freshness, SecretSources};
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -112,6 +113,13 @@ impl Models {
             return Ok(FxHashMap::default());
         }
 
+        let sources = SecretSources::new(&asker.config.project);
+        if let Some(env) = &search.env {
+            agentd_policy::Secrets::remember_env(env);
+        }
+        sources.learn(Freshness::Now).await;
+        let secrets = sources.overhear(&search.query, |_| false).await;
+
         let Progress { done, total, .. } = vectors.status(files).files;
         if done < total {
             let view = View::new(tree, Arc::clone(files), asker);
@@ -122,7 +130,7 @@ impl Models {
             return Ok(FxHashMap::default());
         }
 
-        let query = agentd_text::head(&search.query, MAX_TEXT_BYTES).to_owned();
+        let query = agentd_text::head(&secrets.redact(&search.query), MAX_TEXT_BYTES).to_owned();
         let embedded = tokio::time::timeout(QUERY_TIMEOUT, embedder.embed(vec![query]))
             .await
             .context("the model was too slow for a search")??;
@@ -195,7 +203,7 @@ impl Embedder {
 
     /// Whether the texts would leave this machine.
     fn is_remote(&self) -> bool {
-        matches!(self, Self::Provider(model) if !model.provider.local)
+        matches!(self, Self::Provider(model) if !model.is_local())
     }
 }
 

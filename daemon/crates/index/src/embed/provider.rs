@@ -15,12 +15,12 @@ use crate::Asker;
 pub(super) struct ProviderModel {
     llm: Llm,
     store: Store,
-    pub(super) provider: Provider,
+    provider: Provider,
     /// The provider's name for the model.
     id: String,
     /// The root of the project that the spending is counted for.
     project: PathBuf,
-    /// `None` if the price is unknown.
+    /// `None` unless the settings state the price or the model is local.
     dollars_per_million_tokens: Option<f64>,
 }
 
@@ -38,7 +38,7 @@ impl ProviderModel {
         let model = settings.models.get(&format!("{provider_name}/{id}"));
         let dollars_per_million_tokens = match model.and_then(|model| model.price) {
             Some(price) => Some(price.input),
-            None if provider.local => Some(0.0),
+            None if provider.runs_locally(id) => Some(0.0),
             None => None,
         };
 
@@ -52,16 +52,22 @@ impl ProviderModel {
         })
     }
 
+    pub(super) fn is_local(&self) -> bool {
+        self.provider.runs_locally(&self.id)
+    }
+
     /// Asks the provider for a vector for each text, and records what that cost.
     pub(super) async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
         let (vectors, tokens) = self.llm.embed(&self.provider, &self.id, texts).await?;
 
-        let price = self.dollars_per_million_tokens;
+        let listed = self.llm.catalogue().look_up(&self.provider, &self.id).await;
+        let listed = listed.price.map(|price| price.input);
+        let price = self.dollars_per_million_tokens.or(listed);
         let cost = price.map(|price| price * tokens as f64 / 1e6);
         let spent = Spent {
             folder: &self.project,
             model: &format!("{}/{}", self.provider.name, self.id),
-            is_local: self.provider.local,
+            is_local: self.is_local(),
             usage: Usage::new(tokens, 0_u64).cost(cost),
         };
         self.store

@@ -215,9 +215,24 @@ pub(super) fn decode(event: Event, draft: &mut Draft) -> Result<(), LlmError> {
         usage.cache_read_tokens = count(&reported["prompt_tokens_details"]["cached_tokens"]);
         usage.cache_write_tokens = count(&reported["prompt_tokens_details"]["cache_write_tokens"]);
         usage.reasoning_tokens = count(&reported["completion_tokens_details"]["reasoning_tokens"]);
-        usage.cost = reported["cost"].as_f64();
+        usage.cost = reported_cost(reported);
     }
     Ok(())
+}
+
+/// With the user's own key at OpenRouter, `cost` is only OpenRouter's fee, and the model's maker
+/// bills the rest. Without one, the upstream cost is a part of `cost`.
+fn reported_cost(usage: &Value) -> Option<f64> {
+    let charged = usage["cost"].as_f64()?;
+    let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64();
+    let upstream = upstream.unwrap_or(0.0);
+    let has_own_key = usage["is_byok"].as_bool().unwrap_or(upstream > charged);
+    let total = if has_own_key {
+        charged + upstream
+    } else {
+        charged
+    };
+    (total >= 0.0).then_some(total)
 }
 
 fn add_delta(delta: Delta, draft: &mut Draft) {

@@ -1,10 +1,9 @@
-//! What is assumed of well-known hosted models when their server does not say.
+//! What is assumed of a whole family of hosted models, for what the table does not say.
 
-use super::model::{Facts, Thinking};
+use crate::model::{Facts, Thinking};
 
 /// The prefix of an id, the window and the longest reply in tokens, and how the model thinks. The
-/// first match counts. The figures are the least that a family offers; prices change too often to
-/// be kept here.
+/// first match counts. The figures are the least that a family offers.
 const FAMILIES: &[(&str, u32, u32, Thinking)] = &[
     ("claude-haiku-4", 200_000, 32_000, Thinking::Budget),
     ("claude-opus-4-5", 200_000, 32_000, Thinking::Budget),
