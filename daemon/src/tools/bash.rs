@@ -1,10 +1,12 @@
 //! `bash`: runs a command in the sandbox, and either waits for it or starts it as a background job.
 
 mod access;
+mod hidden;
 mod hint;
 mod on_copy;
 mod segments;
 mod temporary;
+mod variables;
 mod worktree;
 
 use std::io;
@@ -16,13 +18,14 @@ use agentd_config::rule::HostPattern;
 use agentd_core::{MAX_COMMAND_BYTES, outage};
 use agentd_exec::{Confinement, Exec, Exit, NoFolder, Streams};
 use agentd_policy::{Access, Command, GitSettings, Launch};
-use agentd_protocol::{Env, Paths};
+use agentd_protocol::Paths;
 use agentd_text::headline;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(super) use self::hint::taken_back;
 use self::worktree::Invocation;
 use super::jobs::{Jobs, StartedCommand, Transcript};
 use super::network::Network;
@@ -187,7 +190,7 @@ impl Bash {
             self.jobs.check_limit(scope)?;
         }
 
-        let sandbox = access::sandbox(command, call, &self.paths).await?;
+        let sandbox = access::sandbox(arguments, &cwd, call, &self.paths).await?;
         let streams = if arguments.background {
             Streams::Together
         } else {
@@ -197,7 +200,7 @@ impl Bash {
         let invocation = Invocation {
             command: command.clone(),
             cwd: cwd.clone(),
-            env: environment(call),
+            env: variables::environment(call),
             sandbox,
         };
         let invocation = if call.role == Role::CheckOnCopy {
@@ -218,10 +221,12 @@ impl Bash {
             return self.wait_for_result(started, arguments, &cwd, call).await;
         }
         let id = self.jobs.start(started, command, scope);
-        Ok(Output::text(format!(
+        let text = format!(
             "Started job {id}. You will be told when it ends, so do not poll. Tools for it: \
              job_output {{job, wait_for?: regex, timeout?}} and job_stop {{job}}."
-        )))
+        );
+        let note = variables::note(command, None, call);
+        Ok(Output::text(with_notes(text, note.as_slice())))
     }
 
     /// Waits until a command exits, times out or is cancelled. Returns its output, with notes on
@@ -234,6 +239,7 @@ impl Bash {
         call: &Call,
     ) -> Result<Output, ToolError> {
         let scope = &call.scope;
+        let protected = started.shell.protected.clone();
         let shell = &mut started.shell;
         let limit = time_limit(arguments.timeout, scope);
         let mut transcript = Transcript::of_call(&self.exec, scope, call.live.clone())
@@ -278,12 +284,18 @@ impl Bash {
         } else {
             transcript.stop(started.shell).await;
         }
+        notes.extend(taken_back(&protected).await);
         output.failed = output.exit_code != Some(0);
         output.stdout = transcript.take_stdout().await;
 
         let log_file_note = transcript.close().await;
         notes.extend(log_file_note);
         let text = transcript.excerpt();
+        let failure = output.failed.then_some(text.as_str());
+        notes.extend(variables::note(&arguments.command, failure, call));
+        let hidden = hidden::note(&arguments.command, &text, output.failed, cwd, call).await;
+        let is_explained = is_explained || hidden.is_some();
+        notes.extend(hidden);
         if output.failed {
             if !is_explained
                 && let Some(hint) = hint::for_failure(&text, call, self.exec.confinement())
@@ -376,22 +388,6 @@ fn shell_folder(scope: &Scope) -> PathBuf {
         .journal
         .read(|state| state.shell_cwd.clone())
         .unwrap_or_else(|| scope.cwd.clone())
-}
-
-/// Returns a command's environment: the client's, without the API keys that the settings do not
-/// keep, and with the variables of a workflow's step.
-fn environment(call: &Call) -> Env {
-    let settings = &call.scope.config.settings;
-    let client_env = &call.scope.env;
-
-    let mut env = agentd_policy::without_keys(settings, client_env);
-    for name in &settings.commands.keep_keys {
-        if let Some(value) = client_env.get(name) {
-            env.insert(name.clone(), value.clone());
-        }
-    }
-    env.extend(call.variables.clone());
-    env
 }
 
 /// Returns the timeout that the model asked for, capped by the user's settings. No value, zero or

@@ -20,12 +20,15 @@ impl Machine {
     fn without(missing: &[libc::c_long]) -> Self {
         let rig = rig()
             .file("../home/.ssh/id", "SECRET")
+            .file("../home/.bash_history", "SECRET")
+            .file("../outside/.env", "SECRET")
             .file("../home/.cache/tool/a", "cached")
             .file("../outside/x", "old");
         let rig = rig
             .file("main.c", "int main(void) { return 0; }")
             .file("Makefile", "check: main\n\t./main")
             .git();
+        super::home::write_settings(&rig);
         // The build folder may be closed to other users.
         rig.sh(&format!(
             "mkdir ../bin; for p in agentd agentctl; do ln {0}/$p ../bin || cp {0}/$p ../bin; done",
@@ -104,10 +107,15 @@ impl Machine {
             .fails("that folder in access");
         assert_eq!(self.rig.sh("cat ../outside/* ~/.cache/tool/a"), "oldcached");
         assert_lacks(
-            self.run("cat ~/.ssh/id $AGENTD_HOME/config.toml")
-                .fails("config.toml"),
+            self.run(
+                "cat ~/.ssh/id ~/.bash_history ~/.npmrc ../outside/.env $AGENTD_HOME/config.toml",
+            )
+            .fails("config.toml"),
             "SECRET",
         );
+        assert_eq!(self.run("git config user.name").ok(), "Included\n");
+        assert_has(self.run("echo > .envrc").ok(), "taken back");
+        assert!(!self.rig.exists(".envrc"));
         let (tcp, socket) = (listener(), self.rig.home.join("host.sock"));
         let _unix = UnixListener::bind(&socket).unwrap();
         self.rig.sh("chmod 777 ~/host.sock");

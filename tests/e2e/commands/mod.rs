@@ -3,9 +3,11 @@
 mod everyday;
 mod foreground;
 mod grants;
+mod home;
 mod jobs;
 mod machines;
 mod ports;
+mod protected;
 mod proxy;
 mod sandbox;
 mod toolchains;

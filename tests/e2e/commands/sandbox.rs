@@ -166,14 +166,14 @@ fn credentials_and_the_daemon_are_hidden() {
     let rig = rig()
         .file("../home/.ssh/id", "SECRET")
         .file("../home/.netrc", "SECRET")
-        .file("../home/notes", "plain");
+        .file("../home/.editorconfig", "plain");
     let rig = rig
         .file("../home/.npmrc", "//host/:_authToken=SECRET")
         .file("../home/.cargo/credentials.toml", "SECRET");
     let shell = Shell::sandboxed(&rig);
     rig.write(
         "look",
-        "grep -r SECRET ~; cat ~/notes; ls $AGENTD_HOME ~/.ssh /run",
+        "grep -r SECRET ~; ls $AGENTD_HOME ~/.ssh /run; cat ~/.editorconfig",
     );
     let outcome = shell.run("sh look");
     assert_has(outcome.ok(), "plain");
@@ -199,8 +199,8 @@ fn a_home_folder_as_workspace_keeps_its_secrets() {
         rig: &rig,
         session: rig.session_with(json!({"permissionMode": "auto", "cwd": rig.home})),
     };
-    assert_lacks(shell.run("sh try").fails("busy"), "SECRET");
-    shell.run("sh -c 'echo > $0/mine' .config").ok();
+    assert_lacks(shell.run_with(&[], "sh try").fails("busy"), "SECRET");
+    shell.run_with(&[], "sh -c 'echo > $0/mine' .config").ok();
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! Lists where programs keep their users' keys and tokens, so that commands and tools can be kept
 //! from reading them.
+//!
+//! The sandbox hides most of the home folder in any case. These places stay hidden even where a folder
+//! around them is opened, and no wide rule lets a file tool read them.
 
 use std::path::{Path, PathBuf};
 
-/// npm's settings. They also name the registry, so they are hidden only if they hold a login.
+/// npm's settings. They also name the registry, so the sandbox shows them without their logins.
 const NPMRC: &str = ".npmrc";
 
 /// Each row is the variable that can move a folder, the usual place of that folder in the home
@@ -71,14 +74,11 @@ pub fn credential_places(home: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// The places to hide from a command with this environment: the usual ones, and those to which its
-/// variables have moved credentials. This blocks.
+/// variables have moved credentials.
 #[cfg(target_os = "linux")]
 pub(super) fn to_hide(home: &Path, env: &agentd_protocol::Env) -> Vec<PathBuf> {
-    let has_login = |text: String| text.contains("_auth") || text.contains("_password");
-    let is_secret = |path: &PathBuf| {
-        !path.ends_with(NPMRC) || agentd_config::read_text(path).is_ok_and(has_login)
-    };
-    let mut places: Vec<PathBuf> = credential_places(home).filter(is_secret).collect();
+    let places = credential_places(home).filter(|path| !path.ends_with(NPMRC));
+    let mut places: Vec<PathBuf> = places.collect();
 
     for (variable, usual, names) in PLACES {
         if let Some(folder) = env.get(*variable).map(Path::new)

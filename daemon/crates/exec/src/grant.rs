@@ -22,10 +22,36 @@ pub struct Sandbox {
     pub may_download: bool,
     /// Paths to show even if they lie in a hidden folder.
     pub readable: Vec<PathBuf>,
-    /// Paths to hide, in addition to the daemon's files and the user's credentials.
+    /// Paths to show if they are hidden only because they lie in the home folder.
+    pub shown: Vec<PathBuf>,
+    /// Paths to hide, in addition to the daemon's files and most of the home folder.
     pub hidden: Vec<PathBuf>,
     /// Paths to keep read-only even if they lie in a writable folder.
     pub protected: Vec<PathBuf>,
+    /// The command has git replace files of the checkout, which may be protected ones.
+    pub checks_out: bool,
+    /// The command runs in the background.
+    pub is_job: bool,
+}
+
+impl Sandbox {
+    /// The sandbox of a command with no access, session or settings.
+    pub fn plain(workspace: PathBuf, worktree: Option<WorktreeView>) -> Self {
+        Self {
+            session: "".into(),
+            workspace,
+            worktree,
+            project_key: String::new(),
+            grant: Grant::default(),
+            may_download: false,
+            readable: Vec::new(),
+            shown: Vec::new(),
+            hidden: Vec::new(),
+            protected: Vec::new(),
+            checks_out: false,
+            is_job: false,
+        }
+    }
 }
 
 /// What a command may do beyond the plain sandbox.
@@ -33,7 +59,7 @@ pub struct Sandbox {
 pub struct Grant {
     /// The host's network, in place of the session's private loopback.
     pub network: bool,
-    /// Writing to the repository's `.git`.
+    /// Writing to the repository's `.git`, apart from its hooks and the settings that run programs.
     pub git: bool,
     /// Writing to these paths, in addition to the workspace.
     pub writable: Vec<PathBuf>,

@@ -11,7 +11,7 @@ use agentd_protocol::id::SessionId;
 use agentd_protocol::{Env, Paths};
 
 use super::child::Failure;
-use super::{Abilities, Confinement, Sandbox, WorktreeView};
+use super::{Abilities, Confinement, Sandbox, TakenBack, WorktreeView};
 
 /// Reports that this machine cannot confine commands.
 pub(super) struct Sandboxes(Abilities);
@@ -34,12 +34,25 @@ pub enum MountedLayers {}
 pub struct Visibility;
 
 impl Visibility {
-    pub fn new(_: &Path, _: Vec<PathBuf>, _: Vec<PathBuf>, _: &Paths, _: &Env) -> Self {
+    pub fn new(_: &Sandbox, _: &Paths, _: &Env) -> Self {
         Self
     }
 
     pub fn shows(&self, _real: &Path) -> bool {
         false
+    }
+
+    pub fn hides(&self, _real: &Path) -> bool {
+        false
+    }
+}
+
+/// Has no values, like [`Lease`].
+pub(super) enum Guard {}
+
+impl Guard {
+    pub(super) fn check(&self) -> Vec<TakenBack> {
+        match *self {}
     }
 }
 
@@ -101,6 +114,10 @@ impl Sandboxes {
 
 impl PreparedSandbox<'_> {
     pub(super) fn enter(&self) -> Result<(), Failure<'_>> {
+        match *self.0 {}
+    }
+
+    pub(super) fn guard(&self) -> Option<Arc<Guard>> {
         match *self.0 {}
     }
 

@@ -13,14 +13,15 @@ const LANDLOCK_SCOPES: i32 = 6;
 const LANDLOCK_UNIX_SOCKETS: i32 = 9;
 
 const CONFINED_BY_NAMESPACES: &str = "\
-    Commands write only to the workspace, a private /tmp and the project's tool caches; .git, \
-    .agentd and .claude are read-only; credentials, the daemon's files and the host's sockets are \
-    hidden; the network is the session's own loopback, and approved hosts through a proxy";
+    Commands write only to the workspace, a private /tmp and the project's tool caches; .git, hooks \
+    and other files that run outside the sandbox are protected; the home folder shows only what a \
+    build needs; the daemon's files and the host's sockets are hidden; the network is the session's \
+    own loopback, and approved hosts through a proxy";
 
 const CONFINED_BY_LANDLOCK: &str = "\
-    Commands write only to the workspace, $TMPDIR and the project's tool caches; credentials, the \
-    daemon's files and the host's sockets are closed to them; they have no network, not even \
-    loopback or sandbox.hosts";
+    Commands write only to the workspace, $TMPDIR and the project's tool caches; they read only what \
+    a build needs of the home folder; the daemon's files and the host's sockets are closed to them; \
+    they have no network, not even loopback or sandbox.hosts";
 
 impl Abilities {
     /// Describes this machine's sandbox and its gaps.
@@ -75,7 +76,9 @@ impl Abilities {
                 gaps.push("commands can inspect those of other sessions, and write to devices");
             }
         } else {
-            gaps.push(".git, .agentd and .claude are writable");
+            gaps.push(
+                ".git is writable, and hooks and settings are put back only when a command ends",
+            );
             gaps.push("files that rules deny are readable in the workspace");
             gaps.push("file modes and times can be changed anywhere, and /dev/shm is shared");
         }
@@ -83,7 +86,9 @@ impl Abilities {
         if self.landlock < LANDLOCK_SCOPES {
             gaps.push("commands can signal your other processes");
         }
-        gaps.push("other files are readable; hooks and MCP servers run outside it");
+        gaps.push(
+            "files outside the home folder are readable; hooks and MCP servers run outside it",
+        );
         gaps
     }
 }

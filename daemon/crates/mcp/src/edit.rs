@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use agentd_config::keys::ServerName;
 use agentd_config::mcp::ServerSettings;
 use agentd_config::{document, edit_text, edit_toml, parse, read_text};
 use agentd_core::ApiError;
@@ -13,16 +14,17 @@ use serde_json::{Map, Value};
 use toml_edit::{Item, TableLike};
 
 use super::launch::{Kind, parse_url};
-use super::{Mcp, Place, json};
+use super::{Mcp, Place, json, keys};
 
 impl Mcp {
-    /// Saves a new server in the file of `scope`. `entry` is in the form of `.mcp.json`.
+    /// Saves a new server in the file of `scope`, and its keys in the keys file. `entry` is in the
+    /// form of `.mcp.json`.
     pub async fn add(
         &self,
         place: &Place,
         scope: McpScope,
         name: &str,
-        entry: Value,
+        mut entry: Value,
     ) -> Result<McpEdit, ApiError> {
         let (settings, unknown) = json::server(entry.clone()).map_err(ApiError::invalid)?;
         if let Some(key) = unknown.first() {
@@ -32,12 +34,26 @@ impl Mcp {
         }
         check(name, &settings).map_err(ApiError::invalid)?;
 
+        let keys = keys::extract(name, &mut entry);
+        let (settings, _) = json::server(entry.clone()).map_err(ApiError::invalid)?;
+
         let file = self.scope_file(place, scope);
         let owned_name = name.to_owned();
         let edit = McpEdit::new(scope, &file);
-        let save = move || match scope {
-            McpScope::Project => add_json(&file, &owned_name, entry),
-            _ => add_toml(&file, &owned_name, &settings),
+        let paths = self.paths.clone();
+        let config = place.config.clone();
+        let save = move || {
+            // This fails if the name is taken, and so spares that server's keys.
+            match scope {
+                McpScope::Project => add_json(&file, &owned_name, entry)?,
+                _ => add_toml(&file, &owned_name, &settings)?,
+            }
+            let server = ServerName {
+                scope,
+                project: &config.project,
+                name: &owned_name,
+            };
+            server.store(&paths, &keys)
         };
         agentd_exec::blocking(save).await?.map_err(settings_error)?;
         self.keep_trust(place, name).await?;
@@ -61,7 +77,19 @@ impl Mcp {
             .map(|scope| McpEdit::new(scope, self.scope_file(place, scope)))
             .collect();
         let owned_name = name.to_owned();
-        let edit = agentd_exec::blocking(move || remove_from_one(files, &owned_name))
+        let paths = self.paths.clone();
+        let config = place.config.clone();
+        let remove = move || {
+            let edit = remove_from_one(files, &owned_name)?;
+            let server = ServerName {
+                scope: edit.scope,
+                project: &config.project,
+                name: &owned_name,
+            };
+            server.store(&paths, &Default::default())?;
+            anyhow::Ok(edit)
+        };
+        let edit = agentd_exec::blocking(remove)
             .await?
             .map_err(settings_error)?;
 
@@ -220,7 +248,9 @@ fn edit_json(file: &Path, edit: impl FnOnce(&mut Map<String, Value>) -> Result<(
                 )?;
             }
         }
-        Ok(serde_json::to_string_pretty(&top)? + "\n")
+        let text = serde_json::to_string_pretty(&top)? + "\n";
+        agentd_exec::protected::approve(file, text.as_bytes());
+        Ok(text)
     })
 }
 

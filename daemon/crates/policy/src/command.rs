@@ -4,6 +4,8 @@
 //! as do the files that the parts name, the access that the line needs beyond the sandbox, and any
 //! doubt that the parser has. The strictest verdict wins.
 
+use std::path::PathBuf;
+
 use agentd_config::rule::{Need, Rule, Target};
 use agentd_exec::{Confinement, Grant};
 use agentd_protocol::permission::{ReasonCode, Ruling};
@@ -42,8 +44,9 @@ pub(super) fn judge(
             verdicts.push(line.judge_part(part, reads));
         }
     }
+    let mut protected = Vec::new();
     for redirect in &group.redirects {
-        line.judge_redirect(redirect, &mut verdicts);
+        protected.extend(line.judge_redirect(redirect, &mut verdicts));
     }
     if let Some(doubt) = doubt {
         verdicts.push(line.judge_doubt(doubt));
@@ -57,8 +60,14 @@ pub(super) fn judge(
         verdicts.push(Verdict::deny(ReasonCode::Protected, reason));
     }
 
+    // The user is asked about each of these files, and a yes must let the command write it.
+    let mut grant = line.grant;
+    if policy.is_sandboxed() {
+        protected.retain(|file| !grant.writable.contains(file));
+        grant.writable.extend(protected);
+    }
     Verdict {
-        grant: line.grant,
+        grant,
         ..Verdict::strictest(verdicts)
     }
 }
@@ -159,8 +168,9 @@ impl CommandLine<'_> {
         usage.is_read_only.then(|| Verdict::strictest(reads))
     }
 
-    /// Adds to `verdicts` the verdicts on each file that a redirection may open.
-    fn judge_redirect(&self, redirect: &Redirect, verdicts: &mut Vec<Verdict>) {
+    /// Adds to `verdicts` the verdicts on each file that a redirection may open. Returns the protected
+    /// files of the workspace that it writes.
+    fn judge_redirect(&self, redirect: &Redirect, verdicts: &mut Vec<Verdict>) -> Vec<PathBuf> {
         let policy = self.policy;
         let purpose = if redirect.writes {
             Purpose::Write
@@ -176,13 +186,22 @@ impl CommandLine<'_> {
             .iter()
             .flat_map(|target| target.paths(&redirect.folders));
 
+        let mut protected = Vec::new();
         for path in paths {
             let verdict = match path {
                 Some(path) if is_stream(&path) => continue,
                 Some(path) => {
                     let file = ResolvedPath::seen_in(&policy.view, &path);
                     verdicts.extend(policy.judge_by_restrictions(purpose, &file));
-                    policy.judge_by_permissions(purpose, &file)
+                    let verdict = policy.judge_by_permissions(purpose, &file);
+                    let is_writable = policy.places().is_in_workspace(&file.real)
+                        && !policy.view.is_temporary(&file.real);
+                    if redirect.writes && is_writable && policy.is_protected(&file) {
+                        verdicts.push(verdict);
+                        protected.push(file.real);
+                        continue;
+                    }
+                    verdict
                 }
                 None if redirect.writes && policy.mode == PermissionMode::Plan => {
                     Verdict::not_in_plan("a redirection")
@@ -194,6 +213,7 @@ impl CommandLine<'_> {
             };
             verdicts.push(self.settle_redirect_question(verdict));
         }
+        protected
     }
 
     /// Turns a question about a redirection into an allow where the sandbox, or a rule for the

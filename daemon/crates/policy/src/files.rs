@@ -54,7 +54,7 @@ impl Policy {
         let places = self.places();
         let real = &file.real;
         let action = || self.describe_use(purpose, file);
-        let is_private = places.is_private(real);
+        let is_private = self.is_private(real);
         let is_inside = places.is_in_workspace(real) && !is_private;
 
         // No allow rule changes these three outcomes.
@@ -65,7 +65,7 @@ impl Policy {
             Purpose::Write if self.mode == PermissionMode::Plan => {
                 return Verdict::not_in_plan(&action());
             }
-            Purpose::Write if is_private || places.grants_rights(file) => {
+            Purpose::Write if is_private || self.is_protected(file) => {
                 let reason = format!("{} can change what may run", action());
                 return Verdict::ask(ReasonCode::Protected, reason);
             }
@@ -168,7 +168,7 @@ impl Policy {
             places.is_in_readable_folder(&file.real)
                 || places.allow_rule(Purpose::Read, &file.real).is_some()
         };
-        restriction.is_none() && (!places.is_private(&file.real) || is_opened())
+        restriction.is_none() && (!self.is_private(&file.real) || is_opened())
     }
 
     /// Whether reading a file would be allowed without a question.
@@ -194,11 +194,10 @@ impl Policy {
         paths
     }
 
-    /// The paths in the project that the sandbox is to keep read-only: the files that grant rights,
-    /// and those that `Edit` deny rules name outright.
+    /// The paths in the project that the sandbox is to keep read-only: the settings and hook scripts in
+    /// use, and those that `Edit` deny rules name outright.
     pub fn unwritable(&self) -> Vec<PathBuf> {
         let mut paths = self.rights_files.clone();
-        paths.push(self.root.join(".mcp.json"));
         for rule in self.places().restrictions() {
             if rule.denies() && rule.governs(Purpose::Write) && names_one_path(rule) {
                 paths.push(rule.start.real.clone());
@@ -245,7 +244,7 @@ fn top_level_matches(rule: &PathRule, view: &FileView) -> Vec<PathBuf> {
 }
 
 /// Whether a rule covers exactly one file or one whole folder, as `Edit(/docs/**)` does.
-fn names_one_path(rule: &PathRule) -> bool {
+pub(super) fn names_one_path(rule: &PathRule) -> bool {
     let folder = rule.rule.text.strip_suffix("/**)");
     let names_whole_folder = folder.is_some_and(|folder| !folder.contains(['*', '?', '[']));
     rule.pattern()

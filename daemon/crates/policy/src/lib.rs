@@ -11,8 +11,10 @@ mod command;
 mod command_rules;
 mod coverage;
 mod credentials;
+mod diffs;
 mod explain;
 mod files;
+mod footprint;
 mod git_work;
 mod grants;
 mod hosts;
@@ -23,6 +25,7 @@ mod places;
 mod programs;
 mod reach;
 mod remember;
+mod sandbox_view;
 mod search;
 mod secrets;
 mod shell;
@@ -45,15 +48,17 @@ use agentd_protocol::{Env, Paths};
 pub use self::access::{Access, Command, Launch, Origin};
 pub use self::coverage::Coverage;
 pub use self::credentials::GitSettings;
+pub use self::diffs::DiffFilter;
 pub use self::explain::{check, list};
+pub use self::footprint::{Extent, Footprint};
 pub use self::hosts::{HostRuling, host_rule};
 pub use self::line::{Approver, Segment};
 use self::path::Purpose;
 pub use self::path::{absolute, resolve, tidy};
 use self::places::Places;
-pub use self::reach::{Reach, hides_a_command, needs_real_identity, reach};
+pub use self::reach::{Reach, checks_out, hides_a_command, needs_real_identity, reach};
 pub use self::remember::remember;
-pub use self::secrets::{PLACEHOLDER, Secrets, without_keys};
+pub use self::secrets::{CommandEnv, PLACEHOLDER, Secrets};
 pub use self::shell::Condition;
 pub use self::verdict::Verdict;
 
@@ -89,6 +94,8 @@ pub struct Policy {
     places: OnceLock<Places>,
     /// Worked out when a file tool first reads outside the workspace.
     visibility: OnceLock<Visibility>,
+    /// The protected paths that have no listed name. Worked out when a file is first changed.
+    unlisted: OnceLock<Vec<PathBuf>>,
 }
 
 /// What a session adds to its project's settings.
@@ -155,12 +162,42 @@ impl Policy {
             view: FileView::default(),
             places: OnceLock::new(),
             visibility: OnceLock::new(),
+            unlisted: OnceLock::new(),
         }
+    }
+
+    /// The rules that apply to everybody in a project, whatever a session adds.
+    pub fn of_project(config: &ProjectConfig, paths: &Paths) -> Self {
+        let stance = Stance {
+            mode: PermissionMode::Default,
+            cwd: &config.project.root,
+            allow: &[],
+            deny: &[],
+            readable: &[],
+            sandbox: Confinement::None,
+        };
+        Self::new(config, paths, stance)
+    }
+
+    /// Whether a deny rule covers reading a path from the project's root, whatever is on the disk.
+    pub fn denies_reading(&self, relative: &Path) -> bool {
+        let file = self.root.join(relative);
+        let mut rules = self.deny_rules_for(&file);
+        rules.any(|rule| matches!(rule.target, Target::Read(_)))
+    }
+
+    fn denies_some_reads(&self) -> bool {
+        let mut rules = self.rules.iter();
+        rules.any(|rule| rule.ruling == Ruling::Deny && matches!(rule.target, Target::Read(_)))
     }
 
     /// For a session to which the file tree looks different than it does on the host.
     pub fn with_view(self, view: FileView) -> Self {
         Self { view, ..self }
+    }
+
+    pub fn mode(&self) -> PermissionMode {
+        self.mode
     }
 
     pub fn view(&self) -> &FileView {

@@ -3,13 +3,13 @@
 //! The file tools run in the daemon, which sees more than a command does. So a file must also be
 //! one that the sandbox shows.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use agentd_exec::{Grant, Visibility};
+use agentd_exec::Grant;
 use agentd_protocol::permission::{ReasonCode, Ruling};
 
 use super::path::{Purpose, ResolvedPath};
-use super::{Approver, Command, Policy, Verdict, absolute, line, tidy};
+use super::{Approver, Command, Policy, Verdict, line};
 
 impl Policy {
     /// Judges a file tool's read of an absolute path.
@@ -56,26 +56,5 @@ impl Policy {
         let verdict = line::judge(self, &Command::new(text, &self.cwd), Approver::Nobody);
         let runs = verdict.decision == Ruling::Allow && verdict.grant == Grant::default();
         (runs && self.visibility().shows(&self.locate(path))).then_some(verdict)
-    }
-
-    fn visibility(&self) -> &Visibility {
-        self.visibility.get_or_init(|| {
-            let settings = &self.settings.sandbox;
-            let make_absolute = |list: &[PathBuf]| -> Vec<PathBuf> {
-                let root = self.view.seen(&self.root);
-                let on_host = |path| {
-                    self.view
-                        .in_worktree(&tidy(&absolute(path, &root, &self.paths.home)))
-                        .into_owned()
-                };
-                list.iter().map(on_host).collect()
-            };
-            let mut hidden = make_absolute(&settings.hidden);
-            hidden.extend(self.unreadable());
-            // A worktree's commands do not see the checkout's own files.
-            hidden.extend(self.view.worktree.iter().map(|view| view.checkout.clone()));
-            let readable = make_absolute(&settings.readable);
-            Visibility::new(&self.root, readable, hidden, &self.paths, &self.env)
-        })
     }
 }

@@ -2,26 +2,22 @@
 //!
 //! This file says where a path lies and which rule matches it. `files.rs` makes verdicts of that.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agentd_config::rule::{PathPattern, Rule, Target};
-use agentd_exec::{FileView, credential_places};
+use agentd_exec::{FileView, credential_places, protected};
 use agentd_protocol::permission::Ruling;
 
 use super::Policy;
 use super::path::{Purpose, ResolvedPath, absolute, locate, resolve};
 
-/// Files and folders, at any depth, whose content grants rights or is run outside the sandbox.
-const RIGHTS_FILE_NAMES: &str = ".agentd .agents .bash_login .bash_profile .bashrc .claude \
-                                 .claude-plugin .envrc .git .gitconfig .githooks .husky .mcp.json \
-                                 .profile .zprofile .zshenv .zshrc";
-
 /// The places of one policy. Every path here, and every argument named `real`, has no link in it.
 pub(super) struct Places {
     /// The root of the project's checkout.
     root: PathBuf,
+    /// The user's home folder, if the project holds it.
+    home_in_project: Option<PathBuf>,
     /// The further folders that count as the workspace.
     pub(super) additional: Vec<PathBuf>,
     /// The session's own `/tmp`.
@@ -65,6 +61,7 @@ impl Places {
 
         Self {
             root: root.clone(),
+            home_in_project: Some(home.clone()).filter(|home| home.starts_with(root)),
             additional: additional.collect(),
             temporary: view.temporary.clone(),
             readable: resolve_all(&policy.readable),
@@ -79,6 +76,11 @@ impl Places {
         real.starts_with(&self.root)
             || is_under_any(real, &self.additional)
             || self.is_temporary(real)
+    }
+
+    /// Whether a path lies in the home folder, and that folder lies in the project.
+    pub(super) fn is_in_project_home(&self, real: &Path) -> bool {
+        is_under_any(real, self.home_in_project.as_slice()) && !self.is_temporary(real)
     }
 
     fn is_temporary(&self, real: &Path) -> bool {
@@ -100,9 +102,10 @@ impl Places {
         !self.is_temporary(real) && self.private.iter().any(is_under)
     }
 
-    /// Whether changing a file could grant rights, or get code run outside the sandbox.
+    /// Whether a file's name says that changing it could grant rights, or get code run outside the
+    /// sandbox.
     pub(super) fn grants_rights(&self, file: &ResolvedPath) -> bool {
-        let has_rights_name = |path: &Path| self.relative(path).iter().any(is_rights_file_name);
+        let has_rights_name = |path: &Path| protected::is_listed(self.relative(path));
         // Nothing in the session's `/tmp` is read as a setting, wherever that folder lies.
         has_rights_name(&file.named)
             || (has_rights_name(&file.real) && !self.is_temporary(&file.real))
@@ -117,6 +120,10 @@ impl Places {
     /// The deny and ask rules, the strictest first.
     pub(super) fn restrictions(&self) -> impl Iterator<Item = &PathRule> {
         self.rules.iter().take_while(|rule| !rule.allows())
+    }
+
+    pub(super) fn allow_rules(&self) -> impl Iterator<Item = &PathRule> {
+        self.rules.iter().filter(|rule| rule.allows())
     }
 
     pub(super) fn has_restrictions(&self) -> bool {
@@ -230,11 +237,4 @@ impl PathRule {
 
 fn is_under_any(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
-}
-
-/// Ignores case, as some file systems do.
-fn is_rights_file_name(name: &OsStr) -> bool {
-    RIGHTS_FILE_NAMES
-        .split_whitespace()
-        .any(|listed| name.eq_ignore_ascii_case(listed))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use agentd_config::rule::Need;
 
-use super::programs;
+use super::programs::{self, GitLine, list_contains};
 use super::shell::{Doubt, Part, Script};
 
 /// How far a command's effects go, from the nearest to the farthest.
@@ -56,6 +56,22 @@ pub fn needs_real_identity(command: &str) -> bool {
             "doas" | "podman" | "su" | "sudo" | "systemctl"
         ) || reach_of_part(part) == Reach::Account
     })
+}
+
+/// Whether a command has git put other versions of files in the checkout, or remove files.
+pub fn checks_out(command: &str) -> bool {
+    const SUBCOMMANDS: &str = "am bisect checkout cherry-pick clean clone merge mv pull rebase reset \
+                               restore revert rm sparse-checkout stash submodule switch worktree";
+    let changes_files = |git: GitLine| {
+        let only_makes_branch = git.has("-b -c --create") && git.operand(0).is_none();
+        list_contains(SUBCOMMANDS, git.subcommand) && !only_makes_branch
+    };
+    command.contains("git")
+        && parse(command)
+            .parts
+            .iter()
+            .filter_map(GitLine::of)
+            .any(changes_files)
 }
 
 /// Whether a command runs other commands that its text does not show, as `eval "$x"` does.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use globset::{GlobBuilder, GlobSet};
+pub(crate) use agentd_exec::has_secret_name;
 use regex::bytes::Regex;
 
 use crate::read;
@@ -11,109 +11,30 @@ use crate::read;
 /// A larger file is not searched for a private key.
 const MAX_KEY_BYTES: u64 = 16 << 10;
 
-/// Each pattern is matched against the end of a path, whatever the case of its letters.
-const SECRET: &[&str] = &[
-    // Variables.
-    ".env",
-    ".env[._-]*",
-    "*.env",
-    "*.env{~,.bak,.backup,.local,.old,.orig}",
-    ".envrc",
-    ".envrc.*",
-    ".dev.vars",
-    ".dev.vars.*",
-    "*.{tfvars,tfvars.json,tfstate,tfstate.backup}",
-    // Private keys and key stores.
-    "id_{rsa,dsa,ecdsa,ed25519}*",
-    "*_{rsa,dsa,ecdsa,ed25519}",
-    "*.{pem,key,p8,p12,pfx,ppk,jks,keystore,kdbx}",
-    // Logins.
-    ".{netrc,npmrc,pypirc,pgpass,htpasswd,git-credentials,vault-token,s3cfg,my.cnf}",
-    "{.,}{secret,secrets,credentials}.{json,yaml,yml,toml,ini,txt,properties}",
-    ".{secret,secrets,credentials}",
-    "{client_secret,service-account,service_account,serviceaccount}*.json",
-    "kubeconfig",
-    "{.,}{token,tokens}.{json,txt}",
-    "secrets/*.{json,yaml,yml,toml,ini,txt}",
-    ".{aws,ssh,gnupg,kube,secrets}/**",
-    ".docker/config.json",
-];
-
-/// Samples and public halves, which have the name of a secret file but hold no secret.
-const HARMLESS: &[&str] = &[
-    "*[._-]{example,sample,template,tmpl,dist,defaults,schema}",
-    "*[._-]{example,sample,template}.*",
-    "{example,sample,template}.*",
-    "*.{pub,md,d.ts}",
-];
-
 /// Whether a file or folder of the project at `root` is named like a secret, or is a private key
 /// under any name. This blocks.
 pub(crate) fn holds_secret(root: &Path, relative: &Path) -> bool {
     let path = root.join(relative);
-    // A folder of that name may be source code, but a file in it with no extension is not.
-    let is_bare_secret = relative.extension().is_none()
-        && relative
-            .parent()
-            .is_some_and(|folder| folder.ends_with("secrets"))
-        && path.is_file();
-    has_secret_name(relative) || is_bare_secret || is_private_key(&path)
+    // A folder in `secrets` may be source code.
+    let is_named = has_secret_name(relative) || (is_named_like_secret(relative) && path.is_file());
+    is_named || is_private_key(&path)
+}
+
+/// Whether a file, which is known to be no folder, is named like a secret.
+pub(crate) fn is_named_like_secret(file: &Path) -> bool {
+    let is_in_secrets = file.parent().is_some_and(|it| it.ends_with("secrets"));
+    has_secret_name(file) || (is_in_secrets && file.extension().is_none())
 }
 
 fn is_private_key(file: &Path) -> bool {
+    read::whole(file, MAX_KEY_BYTES).is_ok_and(|content| has_private_key(&content))
+}
+
+/// Whether a file's content is a private key, or a service account's file with one.
+pub(crate) fn has_private_key(content: &[u8]) -> bool {
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r#"(?-u)(\A\s*|"private_key":\s*")-----BEGIN [A-Z ]*PRIVATE KEY"#;
         Regex::new(pattern).expect("the pattern is valid")
     });
-    read::whole(file, MAX_KEY_BYTES).is_ok_and(|content| KEY.is_match(&content))
-}
-
-fn has_secret_name(path: &Path) -> bool {
-    static SECRET_SET: LazyLock<GlobSet> = LazyLock::new(|| compile(SECRET));
-    static HARMLESS_SET: LazyLock<GlobSet> = LazyLock::new(|| compile(HARMLESS));
-    SECRET_SET.is_match(path) && !HARMLESS_SET.is_match(path)
-}
-
-fn compile(patterns: &[&str]) -> GlobSet {
-    let globs = patterns.iter().map(|pattern| {
-        GlobBuilder::new(&format!("**/{pattern}"))
-            .literal_separator(true)
-            .case_insensitive(true)
-            .empty_alternates(true)
-            .build()
-            .expect("the patterns are valid")
-    });
-    GlobSet::new(globs).expect("the patterns are valid")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn secret_files_are_told_from_their_samples() {
-        let rows = [
-            (".env", true),
-            ("api/.env.production", true),
-            ("prod.env", true),
-            ("deploy/id_ed25519", true),
-            ("certs/Server.KEY", true),
-            ("config/secrets.yml", true),
-            (".aws/credentials", true),
-            (".env~", true),
-            ("prod.env.bak", true),
-            ("secrets/db_password.txt", true),
-            ("src/secrets/mod.rs", false),
-            (".env.example", false),
-            (".env.local.sample", false),
-            ("example.env", false),
-            ("deploy/id_ed25519.pub", false),
-            ("src/secrets.py", false),
-            (".env/bin/python", false),
-            ("environment.yml", false),
-        ];
-        for (path, expected) in rows {
-            assert_eq!(has_secret_name(Path::new(path)), expected, "{path}");
-        }
-    }
+    KEY.is_match(content)
 }

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use agentd_config::rule::HostPattern;
-use agentd_exec::{Grant, Sandbox};
-use agentd_policy::{Reach, absolute, reach, tidy};
+use agentd_exec::{Grant, Sandbox, protected};
+use agentd_policy::{Reach, absolute, checks_out, reach, tidy};
 use agentd_protocol::Paths;
 use agentd_workspace::submodules;
 
+use super::Arguments;
 use crate::tools::tool::Role;
 use crate::tools::{Call, Scope, ToolError};
 
@@ -59,7 +60,12 @@ async fn resolve(
     paths: &Paths,
 ) -> Result<PathBuf, ToolError> {
     let on_host = on_host(scope, &absolute(path, cwd, &paths.home));
-    let resolved = tokio::fs::canonicalize(on_host).await;
+    let resolved = tokio::fs::canonicalize(&on_host).await;
+    // Access to the folder around a protected file would not open that file.
+    let inside = on_host.strip_prefix(&scope.config.project.root);
+    if resolved.is_err() && inside.is_ok_and(protected::is_listed) {
+        return Ok(tokio::task::spawn_blocking(move || agentd_policy::resolve(&on_host)).await?);
+    }
     resolved.map_err(|_| {
         ToolError(format!(
             "Cannot give access to {path:?}. Name network, git, unconfined, host:NAME, or a file or \
@@ -79,10 +85,12 @@ fn on_host(scope: &Scope, seen: &Path) -> PathBuf {
 /// Builds a call's sandbox from what the call was granted, the settings and the permission rules.
 /// Returns `None` if the call is to run unconfined, and needs no worktree's mounts.
 pub(super) async fn sandbox(
-    command: &str,
+    arguments: &Arguments,
+    cwd: &Path,
     call: &Call,
     paths: &Paths,
 ) -> Result<Option<Sandbox>, ToolError> {
+    let command = &arguments.command;
     let scope = &call.scope;
     let view = scope.policy.view();
     if call.sandbox.unconfined && view.worktree.is_none() && call.role != Role::CheckOnCopy {
@@ -103,7 +111,14 @@ pub(super) async fn sandbox(
 
     // Finding the paths that the rules cover reads the file system.
     let policy = scope.policy.clone();
+    // Nobody is asked about a check or a set-up command.
+    let asked = (call.role == Role::Other).then(|| (command.clone(), view.seen(cwd).into_owned()));
     let from_rules = tokio::task::spawn_blocking(move || RulePaths {
+        shown: policy.shown_to(
+            asked
+                .as_ref()
+                .map(|(text, cwd)| (text.as_str(), cwd.as_path())),
+        ),
         unreadable: policy.unreadable(),
         unwritable: policy.unwritable(),
         writable: policy.writable_roots(),
@@ -129,6 +144,9 @@ pub(super) async fn sandbox(
     opened.extend(from_rules.writable);
 
     let mut protected = from_rules.unwritable;
+    if let Some(watched) = &scope.watched {
+        protected.extend(watched.read_only.iter().cloned());
+    }
     if view.worktree.is_some() {
         protected.extend(submodules::git_folders(&project.root).await);
     }
@@ -144,13 +162,17 @@ pub(super) async fn sandbox(
         grant,
         may_download,
         readable,
+        shown: from_rules.shown,
         hidden,
         protected,
+        checks_out: checks_out(command),
+        is_job: arguments.background,
     }))
 }
 
 /// The paths that the permission rules close or open to commands.
 struct RulePaths {
+    shown: Vec<PathBuf>,
     unreadable: Vec<PathBuf>,
     unwritable: Vec<PathBuf>,
     writable: Vec<PathBuf>,

@@ -1,7 +1,9 @@
 //! Guesses from a failed command's output whether the sandbox was the cause, and tells the model
 //! how to ask for the access that the command lacked.
 
-use agentd_exec::{Confinement, Grant};
+use std::path::Path;
+
+use agentd_exec::{Confinement, Grant, ProtectedFiles, protected};
 use agentd_text::tail;
 
 use crate::tools::Call;
@@ -17,9 +19,11 @@ const HAS_NO_PROXY: &str = "the sandbox has no network; if the command needs it,
                             rule Grant(network: COMMAND)";
 const NEEDS_GIT: &str =
     "the sandbox keeps .git read-only; to change it, run the command again with access: [\"git\"]";
-const NEEDS_PATH: &str = "the sandbox lets commands write only in the workspace and $TMPDIR, and \
-                          not in .agentd or .claude; to write elsewhere, run the command again \
-                          with that folder in access";
+const NEEDS_PATH: &str = "the sandbox lets commands write only in the workspace and $TMPDIR; to write \
+                          elsewhere, run the command again with that folder in access";
+const NEEDS_PROTECTED: &str = "the sandbox protects hooks and settings that later run outside it; to \
+                               ask the user, use write_file or edit_file, or run the command again \
+                               with that path in access";
 const NEEDS_HOST: &str = "the sandbox hides credentials, sockets and other processes; end jobs \
                           with job_stop, and if the command needs the rest, run it again with \
                           access: [\"unconfined\"]";
@@ -29,6 +33,9 @@ const NEEDS_LOGIN: &str = "the sandbox hides the user's logins; to use one outsi
                            the command again with access: [\"unconfined\"]";
 const PRIVATE_TMP: &str =
     "the sandbox has a /tmp of its own; keep files that other tools use in the workspace";
+
+/// The most changes that a note names.
+const MAX_NAMED_CHANGES: usize = 5;
 
 /// How many bytes at the end of the output are searched for signs.
 const MAX_SEARCHED_BYTES: usize = 8 << 10;
@@ -85,11 +92,42 @@ pub(super) fn for_failure(
     diagnose(output, &grant, confinement)
 }
 
+/// Takes back an ended command's changes to protected files, and returns a note if there were any.
+pub(crate) async fn taken_back(files: &ProtectedFiles) -> Option<String> {
+    let changes = files.take_back_changes().await;
+    let named = changes.iter().take(MAX_NAMED_CHANGES);
+    let mut list: Vec<String> = named
+        .map(|change| format!("{} ({})", change.file.display(), change.outcome))
+        .collect();
+    if changes.len() > MAX_NAMED_CHANGES {
+        list.push(format!("{} more", changes.len() - MAX_NAMED_CHANGES));
+    }
+    (!list.is_empty()).then(|| {
+        format!(
+            "changes were taken back: {}; {NEEDS_PROTECTED}",
+            list.join(", ")
+        )
+    })
+}
+
 /// Picks the hint that fits the output. The more specific signs are tried first.
 fn diagnose(output: &str, grant: &Grant, confinement: Confinement) -> Option<&'static str> {
     let output = tail(output, MAX_SEARCHED_BYTES).to_lowercase();
     let is_read_only_git =
         |line: &str| line.contains(".git/") && contains_any(line, &READ_ONLY_SIGNS);
+    let is_protected = |line: &str| {
+        // `sed -i` names only its own temporary file.
+        if line.contains("cannot rename") && line.contains("resource busy") {
+            return true;
+        }
+        let mut words = line.split([' ', ':', '\'', '"', '‘', '’']);
+        let is_listed = |word: &str| {
+            let is_rest_of_git = word.contains(".git/") && !word.contains(".git/hooks");
+            !is_rest_of_git && protected::is_listed(Path::new(word))
+        };
+        (contains_any(line, &READ_ONLY_SIGNS) || line.contains("resource busy"))
+            && words.any(is_listed)
+    };
     let is_missing_in_tmp = |line: &str| line.contains("/tmp/") && line.contains("no such file");
     // Landlock has no network namespace, so it is creating the socket that fails.
     let is_socket_refused =
@@ -100,6 +138,8 @@ fn diagnose(output: &str, grant: &Grant, confinement: Confinement) -> Option<&'s
         Some(NEEDS_KEY)
     } else if contains_any(&output, &LOGIN_SIGNS) {
         Some(NEEDS_LOGIN)
+    } else if output.lines().any(is_protected) {
+        Some(NEEDS_PROTECTED)
     } else if !grant.git && output.lines().any(is_read_only_git) {
         Some(NEEDS_GIT)
     } else if contains_any(&output, &READ_ONLY_SIGNS) {
@@ -138,6 +178,10 @@ mod tests {
             (
                 "touch: cannot touch '/etc/x': Read-only file system",
                 Some(NEEDS_PATH),
+            ),
+            (
+                "sh: .git/hooks/pre-push: Read-only file system",
+                Some(NEEDS_PROTECTED),
             ),
             ("npm error code EAI_AGAIN", Some(NEEDS_NETWORK)),
             ("[6] Couldn't resolve host name", Some(NEEDS_NETWORK)),

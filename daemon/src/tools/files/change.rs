@@ -23,7 +23,7 @@ use crate::tools::{Call, Intent, Output, Scope, Spec, Tool, ToolError, parse};
 /// The error for a change that would replace a secret with the placeholder that the model saw.
 pub(super) const PLACEHOLDER_IN_TEXT: &str = "Your text has the placeholder that hides a secret \
      from you; the file must keep the real value. Use edit_file on the text round it, and leave \
-     the placeholder out of `old` and `new`.";
+     the placeholder out of `old` and `new`. To add a line at the end, append it with a command.";
 
 /// A tool that writes new text to a file. `R` is the type of its arguments.
 pub(crate) struct Rewriter<R> {
@@ -148,13 +148,12 @@ fn apply(
         });
     }
 
+    agentd_exec::protected::approve(&target.on_host, &plan.content);
     agentd_workspace::write(&target.path, &plan.content).map_err(|error| target.explain(&error))?;
     let mut note = plan.note;
     if scope.policy.view().is_temporary(&target.on_host) {
         let real = target.on_host.display();
         note += &format!(" This /tmp is the sandbox's; the user finds the file at {real}.");
-    } else {
-        checkpoints.wrote(&scope.turn_id, &target.on_host, old_hash, &new_hash);
     }
 
     let verb = match old_hash {

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use super::network::{LookRequest, NetworkWatch};
 use super::{Jobs, Kind, RunningJob, StartedCommand, Transcript};
 use crate::tools::Scope;
-use crate::tools::bash::with_notes;
+use crate::tools::bash::{taken_back, with_notes};
 
 /// How many bytes from the end of a job's output its `job.finished` event holds.
 const MAX_EVENT_OUTPUT_BYTES: usize = 2 << 10;
@@ -42,10 +42,12 @@ impl Monitor {
         mut started: StartedCommand,
         looks: mpsc::Receiver<LookRequest>,
     ) {
+        let protected = started.shell.protected.clone();
         let exited = self.watch(&mut started, looks).await;
         let mut notes = self.running.take_network_notes();
 
         let job = &self.running.job;
+        let has_exited = exited.is_some();
         let finished = if let Some(Exited { code }) = exited {
             let leftover_note = self
                 .jobs
@@ -57,10 +59,25 @@ impl Monitor {
             self.transcript.stop(started.shell).await;
             JobFinished::new(&job.job_id, JobStatus::Stopped)
         };
+        notes.extend(taken_back(&protected).await);
         self.transcript.close().await;
+        if let Some(watched) = &self.scope.watched {
+            let scope = &self.scope;
+            let running_turn = scope
+                .journal
+                .read(|state| Some(state.turn.as_ref()?.id.clone()));
+            let is_in_its_turn = running_turn.as_ref() == Some(&scope.turn_id);
+            let was_awaited = has_exited && is_in_its_turn && !self.jobs.exec.is_closing();
+            watched.watch.job_ended(was_awaited).await;
+        }
 
         let capture = &self.running.output;
         let mut output = capture.borrow().last(MAX_EVENT_OUTPUT_BYTES).to_owned();
+        let skipped = capture.borrow().total() - output.len() as u64;
+        if skipped > 0 {
+            notes.insert(0, self.jobs.note_on_earlier(job, skipped));
+        }
+        self.scope.overhear(&output).await.redact_in(&mut output);
         if !notes.is_empty() {
             output = with_notes(output, &notes);
         }

@@ -8,15 +8,17 @@ fn read(path: &str) -> Reply {
 
 fn with_files() -> Rig {
     rig()
-        .file("../home/lib/it's here.txt", "needle in the open")
+        .file("../home/.pyenv/lib/it's here.txt", "needle in the open")
         .file("../home/.ssh/id", "needle SECRET")
-        .file("../home/diary/today", "needle SECRET")
-        .file("../home/notes/key.pem", "needle SECRET")
-        .file("../home/notes/asked", "needle SECRET")
+        .file("../home/unlisted", "needle SECRET")
+        .file("../outside/.env", "needle SECRET")
+        .file("../home/.pyenv/diary/today", "needle SECRET")
+        .file("../home/.pyenv/notes/key.pem", "needle SECRET")
+        .file("../home/.pyenv/notes/asked", "needle SECRET")
         .file("../home/.aws/config", "region")
         .settings(
-            "[sandbox]\nhidden = ['~/diary']\nreadable = ['~/.aws']\n[permissions]\ndeny = \
-             ['Read(*.pem)']\nask = ['Read(~/notes/asked)']",
+            "[sandbox]\nhidden = ['~/.pyenv/diary']\nreadable = ['~/.aws']\n[permissions]\ndeny = \
+             ['Read(*.pem)']\nask = ['Read(~/.pyenv/notes/asked)']",
         )
 }
 
@@ -24,8 +26,8 @@ fn with_files() -> Rig {
 fn in_auto_the_file_tools_read_outside_the_workspace() {
     let rig = with_files();
     let calls = [
-        read("~/lib/it's here.txt"),
-        call("glob", json!({"pattern": "~/lib/*.txt"})),
+        read("~/.pyenv/lib/it's here.txt"),
+        call("glob", json!({"pattern": "~/.pyenv/lib/*.txt"})),
         read("/etc/passwd"),
         read("~/.aws/config"),
     ];
@@ -48,7 +50,7 @@ fn a_search_leaves_out_what_the_sandbox_hides() {
     assert_has(played.turn.output(0), "needle in the open");
     assert_lacks(played.turn.output(0), "SECRET");
     for index in [1, 2] {
-        assert_has(played.turn.output(index), "lib");
+        assert_has(played.turn.output(index), ".pyenv");
         assert_lacks(played.turn.output(index), "diary");
     }
 }
@@ -56,13 +58,15 @@ fn a_search_leaves_out_what_the_sandbox_hides() {
 #[test]
 fn what_a_sandboxed_command_cannot_read_still_asks() {
     let rig = with_files();
-    rig.sh("ln -s ~/diary/today link");
+    rig.sh("ln -s ~/.pyenv/diary/today link");
     let session = rig.session_in("auto");
     let paths = [
         "~/.ssh/id",
-        "~/diary/today",
+        "~/.pyenv/diary/today",
+        "~/unlisted",
+        "../outside/.env",
         "link",
-        "~/notes/asked",
+        "~/.pyenv/notes/asked",
         "../data/config.toml",
         &format!("/proc/{}/environ", rig.pid()),
         "/proc/self/environ",
@@ -73,7 +77,7 @@ fn what_a_sandboxed_command_cannot_read_still_asks() {
         let played = play(&rig, &session, "deny", [read(path)]);
         assert_eq!(played.asked.len(), 1, "{path}");
     }
-    let denied = play(&rig, &session, "allow", [read("~/notes/key.pem")]).unasked();
+    let denied = play(&rig, &session, "allow", [read("~/.pyenv/notes/key.pem")]).unasked();
     assert_eq!(denied.turn.tool(0)["status"], "denied");
 }
 
@@ -81,11 +85,11 @@ fn what_a_sandboxed_command_cannot_read_still_asks() {
 fn in_other_modes_a_rule_for_cat_decides() {
     let rig = with_files();
     let session = rig.session_in("default");
-    let open = || [read("~/lib/it's here.txt")];
+    let open = || [read("~/.pyenv/lib/it's here.txt")];
     play(&rig, &session, "deny", open()).only_question();
 
     rig.configure("permissions.allow = ['Bash(cat *)']");
     play(&rig, &session, "deny", open()).unasked().ok();
-    play(&rig, &session, "deny", [read("~/diary/today")]).only_question();
-    play(&rig, &session, "deny", [write("~/lib/new")]).only_question();
+    play(&rig, &session, "deny", [read("~/.pyenv/diary/today")]).only_question();
+    play(&rig, &session, "deny", [write("~/.pyenv/lib/new")]).only_question();
 }

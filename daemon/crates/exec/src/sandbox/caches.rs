@@ -10,12 +10,14 @@ use std::path::{Path, PathBuf};
 
 use agentd_protocol::Env;
 
-use super::known_caches::{CACHES, Cache};
+use super::home::Survey;
+use super::known_caches::{self, CACHES, Cache};
 use super::layout::{Layout, View, has_program, real_path};
 use super::namespaces::{MountNamespace, UserNamespace};
 use super::overlay::{Overlay, OverlayFolders};
+use super::placeholders::HUSKY_OUTPUT;
 use super::pnpm;
-use super::repository::git_folders;
+use crate::repository::git_folders;
 use crate::{Sandbox, folders};
 
 /// The caches of one project.
@@ -68,11 +70,44 @@ impl Caches {
         Ok(caches)
     }
 
+    /// Gives the command writable folders of the project's in place of those that it may not see.
+    pub(super) fn replace_folders(
+        &self,
+        layout: &mut Layout,
+        survey: &Survey,
+        sandbox: &Sandbox,
+    ) -> io::Result<()> {
+        let hidden = survey
+            .replaced
+            .iter()
+            .filter(|(_, path)| layout.view_of(path) == &View::Unlisted);
+        let mut folders: Vec<_> = hidden.cloned().collect();
+
+        // Husky fails an install unless it can write its hooks, and the user's must stay as they are.
+        let husky = sandbox.workspace.join(HUSKY_OUTPUT);
+        let is_locked = layout.view_of_parent(&husky) == &View::ReadOnly;
+        if is_locked && !sandbox.grant.git && real_path(&husky).as_ref() == Some(&husky) {
+            folders.push(("husky", husky));
+        }
+
+        for (name, path) in folders {
+            let own = self.folder.join("own").join(name);
+            if !own.exists() {
+                std::fs::create_dir_all(&own)?;
+            }
+            layout.set(path, View::Own(own));
+        }
+        Ok(())
+    }
+
     /// Puts the caches in a command's layout and environment.
     pub(super) fn apply(&self, layout: &mut Layout, env: &mut Env, home: &Path, sandbox: &Sandbox) {
         for (lower, mounted) in &self.layers {
             // A cache that is writable already needs nothing, and none may uncover what is hidden.
-            if layout.view_of(lower) == &View::ReadOnly {
+            if matches!(
+                layout.view_of(lower),
+                View::ReadOnly | View::Unlisted | View::Own(_)
+            ) {
                 layout.set(lower.clone(), View::WritableFrom(mounted.clone()));
             }
         }
@@ -82,7 +117,8 @@ impl Caches {
         for cache in &CACHES {
             let location = cache.location(home, env);
             let existing = real_path(&location);
-            if layout.view_of(existing.as_ref().unwrap_or(&location)) != &View::ReadOnly {
+            let view = layout.view_of(existing.as_ref().unwrap_or(&location));
+            if !matches!(view, View::ReadOnly | View::Unlisted) {
                 continue;
             }
 
@@ -90,6 +126,7 @@ impl Caches {
             // than an empty one.
             let separate = separate_root.join(cache.name);
             let user_cache_suffices = existing.is_some()
+                && *view == View::ReadOnly
                 && !sandbox.may_download
                 && cache
                     .downloads
@@ -104,28 +141,42 @@ impl Caches {
 }
 
 /// The existing folders that get a layer, each with a name for that layer.
-fn folders_to_layer(sandbox: &Sandbox, home: &Path, env: &Env) -> Vec<(&'static str, PathBuf)> {
-    let mut folders: Vec<(&str, PathBuf)> = Vec::new();
+fn folders_to_layer(sandbox: &Sandbox, home: &Path, env: &Env) -> Vec<(String, PathBuf)> {
+    let replaced = known_caches::replaced(home, env);
+    let mut wanted = known_caches::in_shared_folders(home, env);
     for cache in &CACHES {
         let location = cache.location(home, env);
-        let is_covered = |path: &Path| folders.iter().any(|(_, outer)| path.starts_with(outer));
+        let can_be_created = replaced.iter().any(|(_, own)| location.starts_with(own));
         // The tool would create its folder on first use, which the read-only home forbids.
-        if !is_covered(&location) && cache.programs.iter().any(|name| has_program(env, name)) {
+        if !can_be_created && cache.programs.iter().any(|name| has_program(env, name)) {
             _ = std::fs::create_dir_all(&location);
         }
-        if let Some(lower) = real_path(location).filter(|path| path.is_dir() && !is_covered(path)) {
-            folders.push((cache.name, lower));
+        wanted.push((cache.name.to_owned(), location));
+    }
+
+    let mut folders: Vec<(String, PathBuf)> = Vec::new();
+    for (name, location) in wanted {
+        let is_covered = |path: &Path| folders.iter().any(|(_, outer)| path.starts_with(outer));
+        // Some users have `GOPATH=$HOME`.
+        let is_cache = |path: &PathBuf| path.is_dir() && !home.starts_with(path);
+        if let Some(lower) = real_path(location).filter(|path| is_cache(path) && !is_covered(path))
+        {
+            folders.push((name, lower));
         }
     }
 
     let is_covered = |path: &PathBuf| folders.iter().any(|(_, outer)| path.starts_with(outer));
     let store = pnpm::store_in_use(sandbox).filter(|store| !is_covered(store));
-    folders.extend(store.map(|store| ("pnpm-store", store)));
+    folders.extend(store.map(|store| ("pnpm-store".to_owned(), store)));
 
     // Git LFS writes to its folder even for `git status`.
     let repository = git_folders(&sandbox.workspace).pop();
-    let lfs = repository.and_then(|repository| real_path(repository.join("lfs")));
-    folders.extend(lfs.map(|lfs| ("git-lfs", lfs)));
+    let lfs = repository.map(|repository| repository.join("lfs"));
+    // A command could have left a link there, to any folder of the user's.
+    let lfs = lfs
+        .and_then(real_path)
+        .filter(|lfs| lfs.ends_with("lfs") || lfs.join("objects").is_dir());
+    folders.extend(lfs.map(|lfs| ("git-lfs".to_owned(), lfs)));
     folders
 }
 

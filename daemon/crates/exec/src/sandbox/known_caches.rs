@@ -22,7 +22,7 @@ pub(super) struct Cache {
 }
 
 /// A folder comes before those that may lie inside it.
-pub(super) const CACHES: [Cache; 19] = [
+pub(super) const CACHES: [Cache; 17] = [
     Cache {
         downloads: Some("registry"),
         settings: &["config.toml"],
@@ -38,14 +38,6 @@ pub(super) const CACHES: [Cache; 19] = [
     },
     Cache::moved_by("npm_config_cache", "npm", ".npm"),
     Cache::moved_by("XDG_CACHE_HOME", "xdg", ".cache"),
-    Cache {
-        variable: Some("XDG_DATA_HOME"),
-        ..Cache::of(XDG_PROGRAMS, "xdg-data", ".local/share")
-    },
-    Cache {
-        variable: Some("XDG_STATE_HOME"),
-        ..Cache::of(XDG_PROGRAMS, "xdg-state", ".local/state")
-    },
     Cache {
         variable: Some("PNPM_HOME"),
         ..Cache::of(&["pnpm"], "pnpm-home", ".local/share/pnpm")
@@ -63,10 +55,62 @@ pub(super) const CACHES: [Cache; 19] = [
     Cache::of(&["dart", "flutter"], "pub", ".pub-cache"),
 ];
 
-/// Programs that fail if they cannot write under `~/.local`.
-const XDG_PROGRAMS: &[&str] = &[
-    "corepack", "hatch", "pdm", "pipenv", "pipx", "pnpm", "poetry", "uv", "uvx",
+/// The folders that many programs share, each with the variable that moves it.
+const XDG_FOLDERS: [(&str, &str); 4] = [
+    (".cache", "XDG_CACHE_HOME"),
+    (".config", "XDG_CONFIG_HOME"),
+    (".local/share", "XDG_DATA_HOME"),
+    (".local/state", "XDG_STATE_HOME"),
 ];
+
+/// What build tools keep in `~/.local/share` and `~/.local/state`. The rest of those folders is other
+/// programs' data, with their logins and histories.
+const IN_DATA: &str = "\
+    aquaproj-aqua asdf cabal conda corepack coursier fnm gem ghcup hatch jupyter/kernels kotlin \
+    mamba mise NuGet nvm pdm pipx pnpm proto pyenv pypoetry R renv rtx rustup rv rye uv virtualenv \
+    virtualenvs volta yarn zig";
+const IN_STATE: &str = "cabal fnm_multishells mise nix/profiles pnpm";
+
+/// The folders in whose place a project gets an empty one of its own, each with a name for that. The
+/// logs of Gradle and npm hold the variables and arguments of the user's own builds.
+pub(super) fn replaced(home: &Path, env: &Env) -> Vec<(&'static str, PathBuf)> {
+    let inside = |name, folder| {
+        let cache = CACHES.iter().find(|cache| cache.name == name);
+        cache.map(|cache| (name, cache.location(home, env).join(folder)))
+    };
+    let mut folders = vec![
+        ("data", in_home(".local/share", home, env)),
+        ("state", in_home(".local/state", home, env)),
+    ];
+    folders.extend(inside("gradle", "daemon"));
+    folders.extend(inside("npm", "_logs"));
+    folders
+}
+
+/// The build tools' folders in `~/.local/share` and `~/.local/state`, each with a name for its layer.
+pub(super) fn in_shared_folders(home: &Path, env: &Env) -> Vec<(String, PathBuf)> {
+    let mut folders = Vec::new();
+    for (base, names) in [("share", IN_DATA), ("state", IN_STATE)] {
+        for name in names.split_ascii_whitespace() {
+            let folder = in_home(&format!(".local/{base}/{name}"), home, env);
+            folders.push((format!("{base}-{}", name.replace('/', "-")), folder));
+        }
+    }
+    folders
+}
+
+/// Where a path from the home folder is, if a variable has moved the XDG folder that holds it.
+pub(super) fn in_home(name: &str, home: &Path, env: &Env) -> PathBuf {
+    let moved = XDG_FOLDERS.iter().find_map(|(usual, variable)| {
+        let rest = Path::new(name).strip_prefix(usual).ok()?;
+        let folder = env
+            .get(*variable)
+            .map(Path::new)
+            .filter(|it| it.is_absolute())?;
+        Some(folder.iter().chain(rest).collect())
+    });
+    moved.unwrap_or_else(|| home.join(name))
+}
 
 impl Cache {
     const fn of(
@@ -101,7 +145,7 @@ impl Cache {
             .map(PathBuf::from);
         moved_to
             .filter(|path| path.is_absolute())
-            .unwrap_or_else(|| home.join(self.usual))
+            .unwrap_or_else(|| in_home(self.usual, home, env))
     }
 
     /// The variable that may point the tool at an empty folder, where the cache cannot be layered.

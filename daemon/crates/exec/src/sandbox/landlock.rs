@@ -61,7 +61,7 @@ impl Rules {
         let writable = layout.entries().filter(|(_, view)| {
             matches!(
                 view,
-                View::Writable | View::Temporary(_) | View::WritableFrom(_)
+                View::Writable | View::Temporary(_) | View::WritableFrom(_) | View::Own(_)
             )
         });
         let devices = DEVICES.iter().chain(&TERMINALS).map(Path::new);
@@ -75,10 +75,13 @@ impl Rules {
     pub(super) fn alone(abi: ABI, layout: &Layout) -> io::Result<Self> {
         let read = BitFlags::from(AccessFs::ReadFile);
         let write = write_rights(abi);
-        let secrets: Vec<&Path> = layout
-            .paths(&View::Hidden)
-            .chain(layout.paths(&View::Blank))
-            .collect();
+        let closed = layout.entries().filter(|(_, view)| {
+            matches!(
+                view,
+                View::Hidden | View::Unlisted | View::Blank | View::Scrubbed(_)
+            )
+        });
+        let secrets: Vec<&Path> = closed.map(|(path, _)| path).collect();
 
         let mut allowed: Vec<_> = DEVICES
             .iter()

@@ -2,14 +2,16 @@
 //! which `mounts.rs` turns into mounts and `landlock.rs` into rules.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use agentd_protocol::{Env, Paths};
 
-use super::repository::git_folders;
-use crate::{Sandbox, TEMPORARY_FOLDERS, credentials};
+use super::home::{Survey, show_links};
+use crate::repository::git_folders;
+use crate::{Sandbox, TEMPORARY_FOLDERS};
 
-/// Folders whose files grant rights or run outside the sandbox.
+/// The protected folders that the daemon itself reads while commands run.
 pub(super) const SETTINGS_FOLDERS: [&str; 2] = [".agentd", ".claude"];
 
 /// Links into the store that programs need on NixOS.
@@ -17,7 +19,7 @@ const NEEDED_IN_RUN: [&str; 2] = ["/run/current-system", "/run/opengl-driver"];
 
 /// The views of some paths. Any other path looks as its nearest listed ancestor does, and is
 /// read-only if it has none. Parents sort before their children, which is the order to mount in.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Layout(BTreeMap<PathBuf, View>);
 
 /// How a file or folder looks to the command.
@@ -27,6 +29,14 @@ pub(super) enum View {
     Writable,
     /// An empty folder, or a file that cannot be opened.
     Hidden,
+    /// As [`Self::Hidden`], but only because no build is known to need it, like most of the home folder.
+    Unlisted,
+    /// A link to this target, in a folder that is replaced.
+    Link(PathBuf),
+    /// A settings file without its logins, which lies at this path.
+    Scrubbed(PathBuf),
+    /// A writable folder of the project's, which lies at this path, in place of one of the user's.
+    Own(PathBuf),
     /// A file that reads as empty, so that a tool which looks for its token carries on without.
     Blank,
     /// An empty folder in place of one that holds the host's sockets.
@@ -42,23 +52,16 @@ pub(super) enum View {
 impl Layout {
     /// Lays out what may be written and what is secret, which is all that Landlock alone can
     /// enforce. Of two views for one path, the one that is set later wins.
-    pub(super) fn basic(sandbox: &Sandbox, paths: &Paths, env: &Env) -> Self {
+    pub(super) fn basic(sandbox: &Sandbox, paths: &Paths, survey: &Survey) -> Self {
         let mut layout = Self::default();
         let workspace = &sandbox.workspace;
-        let daemon_paths: Vec<PathBuf> = [&paths.config, &paths.data, &paths.cache, &paths.socket]
-            .into_iter()
-            .filter_map(real_path)
-            .collect();
-        let resolve = |path: &PathBuf| resolve_granted(path, workspace, &daemon_paths);
+        let resolve = |path: &PathBuf| resolve_granted(path, workspace, &survey.daemon_paths);
+        // Elsewhere in the workspace nothing needs opening, and a mounted file could not be replaced.
+        let needs_opening =
+            |path: &Path| !path.starts_with(workspace) || survey.holds_home(workspace);
 
-        let credentials = credentials::to_hide(&home(paths, env), env);
-        for path in credentials.iter().filter_map(real_path) {
-            let view = if path.is_dir() {
-                View::Hidden
-            } else {
-                View::Blank
-            };
-            layout.set(path, view);
+        for (path, view) in &survey.credentials {
+            layout.set(path.clone(), view.clone());
         }
 
         // Skills and plugins lie among the daemon's hidden files, but commands run their scripts.
@@ -67,11 +70,15 @@ impl Layout {
         for path in readable.chain(extensions.iter().filter_map(real_path)) {
             if !path.starts_with(workspace) {
                 layout.set(path, View::ReadOnly);
+            } else if needs_opening(&path) {
+                layout.set(path, View::Writable);
             }
         }
 
         for path in sandbox.grant.writable.iter().filter_map(resolve) {
-            layout.set(path, View::Writable);
+            if needs_opening(&path) || path.is_dir() {
+                layout.set(path, View::Writable);
+            }
         }
         layout.set(workspace.clone(), View::Writable);
         if sandbox.grant.git {
@@ -80,20 +87,55 @@ impl Layout {
             }
         }
 
-        for path in daemon_paths {
-            layout.set(path, View::Hidden);
+        for path in &survey.daemon_paths {
+            layout.set(path.clone(), View::Hidden);
         }
         layout
+    }
+
+    /// Hides the home folder but for what the command needs. This comes after all else that is
+    /// hidden, so that it uncovers none of that.
+    pub(super) fn hide_home(&mut self, sandbox: &Sandbox, survey: &Survey) {
+        survey.apply(self, sandbox);
+
+        let workspace = &sandbox.workspace;
+        let resolve = |path: &PathBuf| resolve_granted(path, workspace, &survey.daemon_paths);
+        let mut needed: Vec<PathBuf> = sandbox.shown.iter().filter_map(resolve).collect();
+        needed.extend(git_folders(workspace));
+        for path in needed {
+            if self.view_of(&path) == &View::Unlisted && !survey.holds_home(&path) {
+                self.set(path, View::ReadOnly);
+            }
+        }
+        let named = [&sandbox.readable, &sandbox.shown, &sandbox.grant.writable];
+        for path in named.into_iter().flatten() {
+            show_links(path, self);
+        }
     }
 
     pub(super) fn set(&mut self, path: PathBuf, view: View) {
         self.0.insert(path, view);
     }
 
+    pub(super) fn set_if_unset(&mut self, path: PathBuf, view: View) {
+        self.0.entry(path).or_insert(view);
+    }
+
+    /// The listed paths inside a folder, with their views.
+    pub(super) fn inside(&self, folder: &Path) -> impl Iterator<Item = (&PathBuf, &View)> {
+        let after = self
+            .0
+            .range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        after.take_while(move |(path, _)| path.starts_with(folder))
+    }
+
     /// Makes an existing path visible, read-only unless it is writable already.
     pub(super) fn show(&mut self, path: &Path) {
         self.reveal(path);
-        if matches!(self.view_of(path), View::Hidden | View::Masked) {
+        if matches!(
+            self.view_of(path),
+            View::Hidden | View::Masked | View::Unlisted
+        ) {
             self.set(path.to_owned(), View::ReadOnly);
         }
     }
@@ -121,27 +163,6 @@ impl Layout {
     pub(super) fn view_of_parent(&self, path: &Path) -> &View {
         path.parent()
             .map_or(&View::ReadOnly, |parent| self.view_of(parent))
-    }
-
-    /// Makes the settings and the repository in each writable folder read-only, unless they were
-    /// granted by name. A grant for git leaves only the settings folders read-only.
-    pub(super) fn protect(&mut self, sandbox: &Sandbox) {
-        let roots: Vec<PathBuf> = self.paths(&View::Writable).map(Path::to_owned).collect();
-        let mut protected: Vec<PathBuf> = roots
-            .iter()
-            .flat_map(|root| SETTINGS_FOLDERS.map(|name| root.join(name)))
-            .collect();
-        if !sandbox.grant.git {
-            protected.extend(sandbox.protected.iter().cloned());
-            protected.extend(roots.iter().map(|root| root.join(".git")));
-            protected.extend(git_folders(&sandbox.workspace));
-        }
-
-        for path in protected.iter().filter_map(real_path) {
-            if self.view_of(&path) == &View::Writable && !roots.contains(&path) {
-                self.set(path, View::ReadOnly);
-            }
-        }
     }
 
     /// Replaces the host's temporary folders with the session's, and masks the folders that hold
@@ -180,7 +201,7 @@ impl Layout {
         if let Some(path) = real_path(folder)
             && matches!(self.view_of_parent(&path), View::ReadOnly | View::Writable)
         {
-            self.0.entry(path).or_insert(view);
+            self.set_if_unset(path, view);
         }
     }
 

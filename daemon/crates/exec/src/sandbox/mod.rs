@@ -9,17 +9,19 @@
 
 mod caches;
 mod environments;
+mod guard;
+mod home;
 mod known_caches;
 mod landlock;
 mod layers;
 mod layout;
+mod listings;
 mod mounts;
 mod namespaces;
 mod network;
 mod overlay;
 mod placeholders;
 mod pnpm;
-mod repository;
 mod same_path;
 mod seccomp;
 mod sockets;
@@ -37,6 +39,8 @@ use agentd_protocol::id::SessionId;
 use agentd_protocol::{Env, Paths};
 
 use self::caches::Caches;
+pub(super) use self::guard::Guard;
+use self::home::Survey;
 use self::landlock::Rules;
 use self::layers::LayerMounts;
 pub use self::layers::MountedLayers;
@@ -99,13 +103,22 @@ struct Enforcement<'a> {
 }
 
 /// Holds what must last for as long as the command's processes do.
-#[derive(Default)]
 pub(super) struct Lease {
     session: Option<Arc<Session>>,
     caches: Option<Arc<Caches>>,
     /// The worktree's own layers first, and then those over outside environments.
     layers: Vec<Arc<MountedLayers>>,
+    guard: Option<Arc<Guard>>,
     _placeholders: Option<Placeholders>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // Whoever else holds the guard is about to check it, and will report what it finds.
+        if let Some(guard) = self.guard.take().and_then(Arc::into_inner) {
+            guard.check_if_due();
+        }
+    }
 }
 
 impl Sandboxes {
@@ -179,7 +192,8 @@ impl Sandboxes {
             real_path(path).or_else(|| is_in_layer.then(|| path.clone()))
         };
 
-        let mut layout = Layout::basic(sandbox, &self.paths, env);
+        let survey = Survey::current(sandbox, &self.paths, &home, env);
+        let mut layout = Layout::basic(sandbox, &self.paths, &survey);
         if let Some(folder) = real_path(output_folder) {
             layout.set(folder, View::ReadOnly);
         }
@@ -189,12 +203,24 @@ impl Sandboxes {
                 layout.set(path, View::Hidden);
             }
         }
-        let mut placeholders = None;
-        if user_namespace.is_some() {
-            // The placeholders come first, because only what exists can be protected.
-            let created = placeholders.insert(Placeholders::create(sandbox));
-            layout.protect(sandbox);
-            created.hide_from_git(&mut layout, &caches.folder.join("placeholder"))?;
+        layout.hide_home(sandbox, &survey);
+
+        // The placeholders come first, because only what exists can be made read-only.
+        let has_mounts = user_namespace.is_some();
+        let placeholders = has_mounts.then(|| Placeholders::create(sandbox));
+        let guard = Guard::begin(
+            &mut layout,
+            has_mounts,
+            sandbox,
+            (&home, env),
+            output_folder,
+        );
+        match &placeholders {
+            Some(placeholders) => {
+                placeholders.hide_from_git(&mut layout, &caches.folder.join("placeholder"))?;
+                caches.replace_folders(&mut layout, &survey, sandbox)?;
+            }
+            None => survey.redirect(&mut layout, env),
         }
         caches.apply(&mut layout, env, &home, sandbox);
 
@@ -233,6 +259,7 @@ impl Sandboxes {
                 session: Some(session),
                 caches: Some(caches),
                 layers,
+                guard: Some(Arc::new(guard)),
                 _placeholders: placeholders,
             },
         })
@@ -349,6 +376,10 @@ impl PreparedSandbox<'_> {
             Some(mounts) => mounts.enter(),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn guard(&self) -> Option<Arc<Guard>> {
+        self.lease.guard.clone()
     }
 
     /// Once the child has started, only the lease is still needed.

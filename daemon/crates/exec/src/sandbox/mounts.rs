@@ -48,8 +48,10 @@ struct Mount {
     missing_folders: Vec<CString>,
     /// Whether an empty file has to be created as the mount point.
     needs_file: bool,
-    /// Whether the mount only conceals its target, so that a target which has gone is no error.
-    conceals: bool,
+    /// Whether a target that has gone is no error, because there is then nothing to show or to conceal.
+    is_optional: bool,
+    /// If this is set, the target becomes a link to it, and nothing is mounted.
+    link: Option<CString>,
 }
 
 /// A file or folder of the host's that is shown in the sandbox.
@@ -73,9 +75,13 @@ impl MountPlan {
         let mut mounts = Vec::new();
         for (path, view) in layout.entries() {
             let is_root = path.parent().is_none();
-            let is_concealed_already = conceals(view) && is_in_replaced_folder(layout, path);
-            if !is_root && !is_concealed_already {
-                mounts.push(Mount::new(layout, path, view, is_folder(path))?);
+            if !is_root && !is_concealed_already(layout, path, view) {
+                let is_folder = match view {
+                    View::Link(_) => false,
+                    View::Own(_) => true,
+                    _ => is_folder(path),
+                };
+                mounts.push(Mount::new(layout, path, view, is_folder)?);
             }
         }
 
@@ -110,7 +116,11 @@ impl MountPlan {
             layers.attach()?;
         }
         for mount in &self.mounts {
-            mount.copy_source()?;
+            if mount.shows_itself() {
+                ignore_missing(mount.copy_source())?;
+            } else {
+                mount.copy_source()?;
+            }
         }
 
         if !self.is_root_writable {
@@ -120,7 +130,7 @@ impl MountPlan {
             }
         }
         for mount in &self.mounts {
-            if mount.conceals {
+            if mount.is_optional {
                 ignore_missing(mount.attach())?;
             } else {
                 mount.attach()?;
@@ -128,7 +138,7 @@ impl MountPlan {
         }
 
         // The empty folders become read-only last, because mount points had to be created in them.
-        for mount in self.mounts.iter().filter(|mount| mount.source.is_none()) {
+        for mount in self.mounts.iter().filter(|mount| mount.is_empty_folder()) {
             ignore_missing(make_read_only(&mount.target, 0))?;
         }
         Ok(())
@@ -151,11 +161,16 @@ impl Source {
         let (source, attributes) = match view {
             View::Writable => (path, 0),
             View::ReadOnly => (path, libc::MOUNT_ATTR_RDONLY),
-            View::Temporary(source) | View::WritableFrom(source) => (source.as_path(), 0),
-            View::ReadOnlyFrom(source) => (source.as_path(), libc::MOUNT_ATTR_RDONLY),
-            View::Hidden | View::Masked if is_folder => return Ok(None),
+            View::Temporary(source) | View::WritableFrom(source) | View::Own(source) => {
+                (source.as_path(), 0)
+            }
+            View::ReadOnlyFrom(source) | View::Scrubbed(source) => {
+                (source.as_path(), libc::MOUNT_ATTR_RDONLY)
+            }
+            View::Link(_) => return Ok(None),
+            View::Hidden | View::Masked | View::Unlisted if is_folder => return Ok(None),
             // A device on a `nodev` mount cannot be opened.
-            View::Hidden | View::Masked => (
+            View::Hidden | View::Masked | View::Unlisted => (
                 null_device,
                 libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV,
             ),
@@ -202,8 +217,26 @@ impl Mount {
             source: Source::for_view(path, view, is_folder)?,
             missing_folders,
             needs_file: is_in_replaced_folder(layout, path) && !is_folder,
-            conceals: conceals(view),
+            is_optional: conceals(view)
+                || matches!(view, View::ReadOnly | View::Scrubbed(_) | View::Own(_)),
+            link: match view {
+                View::Link(target) => Some(c_string(target)?),
+                _ => None,
+            },
         })
+    }
+
+    fn is_empty_folder(&self) -> bool {
+        self.source.is_none() && self.link.is_none()
+    }
+
+    /// Whether it is optional and has its target as its source, which may then be missing too.
+    fn shows_itself(&self) -> bool {
+        self.is_optional
+            && self
+                .source
+                .as_ref()
+                .is_some_and(|source| source.path == self.target)
     }
 
     /// Shows `source` as it is at `target`, which must exist.
@@ -218,11 +251,23 @@ impl Mount {
 
     /// Creates the mount point if it is missing, and mounts the source or an empty folder there.
     fn attach(&self) -> Result<(), Failure<'_>> {
+        if self.shows_itself()
+            && self
+                .source
+                .as_ref()
+                .is_some_and(|source| source.tree.get() < 0)
+        {
+            return Ok(());
+        }
         // The results are ignored, because what cannot be created here fails the mount below.
         // SAFETY: every pointer is to a C string.
         unsafe {
             for folder in &self.missing_folders {
                 libc::mkdir(folder.as_ptr(), 0o755);
+            }
+            if let Some(link) = &self.link {
+                libc::symlink(link.as_ptr(), self.target.as_ptr());
+                return Ok(());
             }
             if self.needs_file {
                 libc::mknod(self.target.as_ptr(), libc::S_IFREG | 0o600, 0);
@@ -248,14 +293,28 @@ impl Mount {
 }
 
 fn conceals(view: &View) -> bool {
-    matches!(view, View::Hidden | View::Blank | View::Masked)
+    matches!(
+        view,
+        View::Hidden | View::Blank | View::Masked | View::Unlisted
+    )
+}
+
+/// Whether a path that is to be concealed needs no mount, because its folder is replaced.
+fn is_concealed_already(layout: &Layout, path: &Path, view: &View) -> bool {
+    // In a folder that lasts, the mount points of what is shown inside it would pile up.
+    let needs_own_folder = match layout.view_of_parent(path) {
+        View::Own(_) => layout.inside(path).any(|(_, view)| !conceals(view)),
+        View::Temporary(_) => *view == View::Unlisted,
+        _ => false,
+    };
+    conceals(view) && is_in_replaced_folder(layout, path) && !needs_own_folder
 }
 
 /// Whether the folder that holds `path` is replaced by another, so that the path is not there.
 fn is_in_replaced_folder(layout: &Layout, path: &Path) -> bool {
     matches!(
         layout.view_of_parent(path),
-        View::Hidden | View::Masked | View::Temporary(_)
+        View::Hidden | View::Masked | View::Unlisted | View::Temporary(_) | View::Own(_)
     )
 }
 

@@ -15,6 +15,9 @@ use crate::Sandbox;
 /// The mode bit that tells a placeholder from an empty folder of the user's, also after a crash.
 const STICKY_BIT: u32 = 0o1000;
 
+/// Where husky writes its hooks on each `npm install`.
+pub(super) const HUSKY_OUTPUT: &str = ".husky/_";
+
 /// How many commands rely on each placeholder. Removing a placeholder would lift the guard for all
 /// of them.
 static USE_COUNTS: Mutex<BTreeMap<PathBuf, usize>> = Mutex::new(BTreeMap::new());
@@ -35,7 +38,25 @@ impl Placeholders {
         }
 
         let mut held = Vec::new();
-        for path in SETTINGS_FOLDERS.map(|name| sandbox.workspace.join(name)) {
+        // Husky's folder is a mount point for `Caches::replace_folders`.
+        let has_husky = sandbox
+            .workspace
+            .join(".husky")
+            .symlink_metadata()
+            .is_ok_and(|it| it.is_dir());
+        for name in SETTINGS_FOLDERS
+            .into_iter()
+            .chain(has_husky.then_some(HUSKY_OUTPUT))
+        {
+            let path = sandbox.workspace.join(name);
+            if sandbox
+                .grant
+                .writable
+                .iter()
+                .any(|it| it.starts_with(&path))
+            {
+                continue;
+            }
             let is_placeholder = match path.symlink_metadata() {
                 Ok(metadata) => {
                     metadata.is_dir() && metadata.permissions().mode() & STICKY_BIT != 0

@@ -23,7 +23,7 @@ pub(super) fn pin_store(layout: &Layout, env: &mut Env, home: &Path, sandbox: &S
     let store = store_in_use(sandbox).unwrap_or_else(|| usual_store(env, home));
     if matches!(
         layout.view_of(&store),
-        View::Writable | View::WritableFrom(_)
+        View::Writable | View::WritableFrom(_) | View::Own(_)
     ) {
         for name in ["npm_config_store_dir", "pnpm_config_store_dir"] {
             let value = env.entry(name.to_owned());
@@ -41,7 +41,10 @@ pub(super) fn store_in_use(sandbox: &Sandbox) -> Option<PathBuf> {
     let versioned = Path::new(line.split_once(':')?.1.trim_matches([' ', '"', '\'', ',']));
 
     // A command could have written the record, so it must name what looks like a store.
-    let is_store = versioned.is_absolute() && versioned.join("files").is_dir();
+    let version = versioned.file_name()?.to_str()?.strip_prefix('v')?;
+    let is_store = versioned.is_absolute()
+        && version.parse::<u32>().is_ok()
+        && versioned.join("files").is_dir();
     let store = real_path(versioned.parent().filter(|_| is_store)?)?;
     (!store.starts_with(checkout) && !checkout.starts_with(&store)).then_some(store)
 }

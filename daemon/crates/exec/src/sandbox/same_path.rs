@@ -9,8 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use super::layout::{Layout, View};
-use super::repository::git_folders;
 use crate::WorktreeView;
+use crate::repository::git_folders;
 use crate::view::moved;
 
 /// Shows what a command sees at `from` at `to` as well, with all that is mounted under it.

@@ -12,8 +12,8 @@ use std::path::Path;
 use agentd_protocol::Env;
 
 use super::layout::{Layout, View};
-use super::repository::git_folders;
 use crate::WorktreeView;
+use crate::repository::git_folders;
 
 /// These must exist beforehand, or what a command puts in them would stay in its worktree.
 const USUAL_SUBFOLDERS: [&str; 4] = ["heads", "notes", "remotes", "tags"];

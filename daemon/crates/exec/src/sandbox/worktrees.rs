@@ -95,8 +95,11 @@ impl Sandboxes {
             },
             has_host_network: true,
             lease: Lease {
+                session: None,
+                caches: None,
                 layers,
-                ..Lease::default()
+                guard: None,
+                _placeholders: None,
             },
         }))
     }

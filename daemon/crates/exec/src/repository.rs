@@ -4,17 +4,15 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::layout::real_path;
-
 /// A file that only names a folder is shorter than this, in bytes.
 const POINTER_FILE_LIMIT: u64 = 8192;
 
 /// Returns the checkout's `.git` folder. For a linked worktree or a submodule, returns the folder
 /// that its `.git` file names, and for a worktree also the folder that all worktrees share.
-pub(super) fn git_folders(workspace: &Path) -> Vec<PathBuf> {
+pub(crate) fn git_folders(workspace: &Path) -> Vec<PathBuf> {
     let dot_git = workspace.join(".git");
     let git_folder = if dot_git.is_dir() {
-        real_path(&dot_git)
+        dot_git.canonicalize().ok()
     } else {
         read_pointer_file(&dot_git, b"gitdir: ")
     };
@@ -42,5 +40,5 @@ fn read_pointer_file(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     }
     let text = std::fs::read(file).ok()?;
     let path = OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii_end());
-    real_path(file.parent()?.join(path))
+    file.parent()?.join(path).canonicalize().ok()
 }
