@@ -90,5 +90,7 @@ wire_enum! {
         Repository = "repository",
         /// The submodule is taken at its HEAD, without its uncommitted work.
         Submodule = "submodule",
+        /// A rule denies reading the file. A tracked file is taken as it is at HEAD.
+        Denied = "denied",
     }
 }

@@ -29,6 +29,8 @@ method! {
         owner: Option<String>,
         metadata: BTreeMap<String, Value>,
         idempotency_key: Option<String>,
+        /// The client's environment, whose secrets are hidden in the task's texts.
+        env: Option<crate::Env>,
     } -> NewTask;
 
     /// Adds tasks that may depend on each other by name, with the plan that they carry out. Either
@@ -39,6 +41,8 @@ method! {
     } optional {
         plan: Option<PlanDraft>,
         idempotency_key: Option<String>,
+        /// The client's environment, whose secrets are hidden in the tasks' texts.
+        env: Option<crate::Env>,
     } -> NewTasks;
 
     /// Lists tasks without their prompts and outputs, oldest first.
@@ -84,6 +88,8 @@ method! {
         reason: Option<String>,
         /// The task's result, for the tasks that depend on it.
         output: Option<Value>,
+        /// The client's environment, whose secrets are hidden in the task's texts.
+        env: Option<crate::Env>,
     } -> Task;
 
     /// Makes a failed, blocked, cancelled or skipped task pending, and resumes its run if it has

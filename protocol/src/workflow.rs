@@ -79,6 +79,8 @@ method! {
     "workflow/report" => pub struct WorkflowReport {} optional {
         run_id: Option<RunId>,
         cwd: Option<PathBuf>,
+        /// The client's environment, whose secrets are hidden in the report.
+        env: Option<crate::Env>,
     } -> Report;
 }
 

@@ -9,6 +9,7 @@ use std::io::{self, IsTerminal};
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Mutex;
 
+use agentd_policy::Secrets;
 use agentd_protocol::Paths;
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
@@ -25,12 +26,12 @@ const MAX_FILE_BYTES: usize = 2 << 20;
 /// Starts logging, and has panics logged too. `level` applies to agentd's own crates.
 pub(crate) fn start(paths: &Paths, level: Level) {
     let has_reader = io::stderr().is_terminal() || std::env::var_os("JOURNAL_STREAM").is_some();
-    let stderr = io::stderr.with_filter(move |_| has_reader);
+    let stderr = (|| Redacting(io::stderr())).with_filter(move |_| has_reader);
 
     tracing_subscriber::fmt()
         // `filter` alone decides what is logged.
         .with_max_level(Level::TRACE)
-        .with_writer(Mutex::new(log_file(paths)).and(stderr))
+        .with_writer(Mutex::new(Redacting(log_file(paths))).and(stderr))
         .with_ansi(false)
         .log_internal_errors(false)
         .finish()
@@ -40,6 +41,22 @@ pub(crate) fn start(paths: &Paths, level: Level) {
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("{panic}\n{}", std::backtrace::Backtrace::capture())
     }));
+}
+
+/// Redacts each line, which the subscriber writes in one piece.
+struct Redacting<W>(W);
+
+impl<W: io::Write> io::Write for Redacting<W> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(line);
+        self.0
+            .write_all(Secrets::known().redact(&text).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 fn log_file(paths: &Paths) -> FileRotate<AppendCount> {

@@ -10,12 +10,12 @@ use agentd_core::{ApiError, Detail, Prefix};
 use agentd_llm::Model;
 use agentd_protocol::Paths;
 use agentd_protocol::session::PermissionMode;
-use agentd_text::ends;
 use parking_lot::RwLock;
 
 use super::{ContextProvider, Expansion, Passage};
 use crate::extensions::instructions::{Instructions, Reader};
-use crate::tools::{Exposure, Registry, Scope};
+use crate::tools::excerpt::Keep;
+use crate::tools::{self, Exposure, ReadOutput, Registry, Scope};
 
 /// A longer word after a prompt's leading slash is not taken for a command.
 const MAX_COMMAND_NAME_BYTES: usize = 256;
@@ -66,10 +66,13 @@ impl Assembler {
             ("instructions".to_owned(), instructions.text),
         ];
         let mut tools = if model.small {
-            self.tools.declared(scope, Exposure::Essential)
+            // A small model has no `call_tool`, and must still reach the rest of what is cut.
+            let mut tools = self.tools.declared(scope, Exposure::Essential);
+            tools.push(ReadOutput::declaration());
+            tools
         } else {
             let summary = self.tools.summary(scope).await;
-            let summary = ends(&summary, section_bytes).into_owned();
+            let summary = scope.excerpt(&summary, Keep::Ends, section_bytes);
             sections.push(("more tools".to_owned(), summary));
             self.tools.declared(scope, Exposure::Core)
         };
@@ -83,6 +86,9 @@ impl Assembler {
             }
         }
         sections.retain(|(_, text)| !text.is_empty());
+        for (_, text) in &sections {
+            scope.overhear(text).await;
+        }
         Detail {
             prefix: Some(Prefix { sections, tools }),
             skills,
@@ -126,7 +132,7 @@ impl Assembler {
     /// folder, and the deeper files that the session has come across so far.
     async fn instructions(&self, scope: &Scope, max_bytes: usize) -> InstructionSection {
         let config = scope.config.clone();
-        let mut reader = Reader::new(config, scope.policy.clone(), Vec::new(), max_bytes);
+        let mut reader = Reader::new(config, scope.policy.clone(), Vec::new());
         let paths = self.paths.clone();
         let cwd = scope.cwd.clone();
         let seen = scope
@@ -138,10 +144,12 @@ impl Assembler {
             for path in &seen {
                 files.extend(reader.again(path));
             }
-            Instructions::render(files)
+            files
         };
 
-        let Ok(Some((text, files))) = tokio::task::spawn_blocking(read).await else {
+        let files = tokio::task::spawn_blocking(read).await.unwrap_or_default();
+        let files = tools::instructions::fit(files, max_bytes, scope);
+        let Some((text, files)) = Instructions::render(files) else {
             return InstructionSection::default();
         };
         let text = format!(

@@ -61,7 +61,8 @@ pub(super) async fn run(
         tried: Vec::new(),
         has_setups: false,
     };
-    let mut stage = Stage::in_worktree(&config.project.root, None, env).await?;
+    let mut stage =
+        Stage::in_worktree(&proposer.trials.config, &config.project.root, None, env).await?;
     loop {
         stage.allow = survey.hosts.rules();
         let trial = proposer.trials.open(stage.clone()).await?;

@@ -2,7 +2,6 @@
 
 use agentd_config::{Config, ProjectConfig};
 use agentd_core::ApiError;
-use agentd_policy::Secrets;
 use agentd_protocol::memory::{
     Memories, Memory, MemoryAdd, MemoryEdit, MemoryForget, MemoryList, MemoryScope,
 };
@@ -40,7 +39,7 @@ async fn add((store, config): Handles, params: MemoryAdd) -> Result<Memory, ApiE
     let carry_out = async |receipt: Receipt| {
         let scope = requested_scope(&params)?;
         let memory = memory::draft(&params.text, params.kind, scope, params.agent.clone())?;
-        let secrets = Secrets::collect(&project.settings, &params.env.clone().unwrap_or_default());
+        let secrets = crate::secrets::learn(&project, params.env.as_ref()).await;
         let mut statements = view.admit(&memory, &secrets).await?;
 
         // The receipt holds only the id, so that a memory that is forgotten leaves no copy.
@@ -78,7 +77,7 @@ async fn edit((store, config): Handles, params: MemoryEdit) -> Result<Memory, Ap
     }
     memory.updated_at = Time::now();
 
-    let secrets = Secrets::collect(&project.settings, &params.env.unwrap_or_default());
+    let secrets = crate::secrets::learn(&project, params.env.as_ref()).await;
     let statements = view.admit(&memory, &secrets).await?;
     store.write(statements).await?;
     Ok(memory)

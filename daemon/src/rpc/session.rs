@@ -73,7 +73,7 @@ pub(crate) fn register(router: &mut Router, parts: &SessionParts) {
     });
     router.method(views, evidence);
     router.method(sessions, list);
-    router.raw_method(sessions, events);
+    router.raw_method(&(sessions.clone(), parts.transfer.clone()), events);
     router.subscription(sessions, |sessions, params: SessionSubscribe| async move {
         // An unknown session is an error, and not an empty stream.
         sessions.summary(&params.session_id).await?;
@@ -120,8 +120,11 @@ pub(super) async fn listed_folder(cwd: Option<PathBuf>) -> Result<Option<PathBuf
 }
 
 /// Returns stored events as the JSON text that they are stored in, without parsing them.
-async fn events(sessions: Sessions, params: SessionEvents) -> Result<Box<RawValue>, ApiError> {
-    sessions.summary(&params.session_id).await?;
+async fn events(
+    (sessions, transfer): (Sessions, crate::session::Transfer),
+    params: SessionEvents,
+) -> Result<Box<RawValue>, ApiError> {
+    let summary = sessions.summary(&params.session_id).await?;
     let limit = page::limit(params.limit.or(Some(page::MAX_LIMIT)))?;
     let stream = StreamId::from(&params.session_id);
     let events = sessions
@@ -130,7 +133,16 @@ async fn events(sessions: Sessions, params: SessionEvents) -> Result<Box<RawValu
         .await?;
 
     let texts: Vec<&str> = events.iter().map(|(_, json)| json.get()).collect();
-    let result = format!(r#"{{"events":[{}]}}"#, texts.join(","));
+    let mut result = format!(r#"{{"events":[{}]}}"#, texts.join(","));
+    if params.redacted {
+        let mut json: serde_json::Value =
+            serde_json::from_str(&result).map_err(ApiError::failed)?;
+        transfer
+            .secrets_of(&summary.cwd)
+            .await
+            .redact_json(&mut json);
+        result = json.to_string();
+    }
     RawValue::from_string(result).map_err(ApiError::failed)
 }
 

@@ -43,7 +43,9 @@ async fn create(editor: TaskEditor, params: TaskCreate) -> Result<NewTask, ApiEr
         .verify(params.verify)
         .owner(params.owner)
         .metadata(params.metadata);
-    let import = TaskImport::new(params.cwd, [draft]).idempotency_key(params.idempotency_key);
+    let import = TaskImport::new(params.cwd, [draft])
+        .idempotency_key(params.idempotency_key)
+        .env(params.env);
     match editor.add(import, None).await?.task_ids.pop() {
         Some(id) => Ok(NewTask::new(id)),
         None => Err(ApiError::conflict(

@@ -29,9 +29,12 @@ pub(crate) fn register(router: &mut Router, starter: &WorkflowStarter, views: &W
     );
     router.method(
         views,
-        |views, WorkflowReport { run_id, cwd, .. }| async move {
+        |views,
+         WorkflowReport {
+             run_id, cwd, env, ..
+         }| async move {
             views
-                .report(RunQuery { run_id, cwd })
+                .report(RunQuery { run_id, cwd }, env)
                 .await
                 .map(Report::new)
         },

@@ -77,6 +77,7 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
     /// Checks an environment from a client, and makes it the owner's.
     pub(crate) fn give(&self, owner: &K, env: Env) -> Result<(), ApiError> {
         check(&env)?;
+        agentd_policy::Secrets::remember_env(&env);
         self.set(owner, Arc::new(env));
         Ok(())
     }

@@ -15,6 +15,7 @@ use agentd_protocol::session::PermissionMode;
 
 use super::session_envs::SessionEnvs;
 use super::{Session, Sessions, hosts, outage, tree};
+use crate::extensions::hooks::declared::HookFiles;
 use crate::tools::Scope;
 
 /// Builds scopes. Cheap to clone.
@@ -33,13 +34,14 @@ impl Scopes {
         let journal = &session.journal;
         let cwd = journal.read(|state| state.cwd.clone());
         let (parent, mode) = journal.read(|state| (state.parent.clone(), state.mode_now()));
-        let limits = tree::inherited_limits(&self.sessions, parent, mode).await;
+        let mut limits = tree::inherited_limits(&self.sessions, parent, mode).await;
         let config = self.config.project(&cwd).await;
+        limits.mode = config.settings.permissions.effective(limits.mode);
 
         let mut allow = journal.read(|state| allow_rules(state, turn));
         allow.extend(limits.allow);
         allow.extend(hosts::rules(&self.sessions, session).await);
-        let deny = journal.read(|state| state.profile.deny.clone());
+        let deny = journal.read(State::deny_rules);
         let mut readable = vec![self.exec.output_folder(&session.id)];
         journal.read(|state| readable.extend(state.conversation.skill_folders.iter().cloned()));
         let stance = Stance {
@@ -51,7 +53,7 @@ impl Scopes {
             sandbox: self.exec.confinement(),
         };
         let view = self.view(session, &config, limits.mode).await;
-        let env = self.envs.for_commands(session, &view).await;
+        let env = self.envs.for_commands(session, &view, &config).await;
         let policy = Policy::new(&config, &self.paths, stance)
             .with_env(env.clone())
             .with_view(view);
@@ -64,10 +66,13 @@ impl Scopes {
             let calls = state.turn.as_ref().map_or(0, |turn| turn.calls.len());
             pressure::result_budget(window, calls, config.settings.context.result_bytes)
         });
-        Scope {
+        let scope = Scope {
             journal: journal.clone(),
             session_id: session.id.clone(),
             turn_id: turn.clone(),
+            owners: tree::owners(&self.sessions, session, turn).await,
+            watched: None,
+            own_hooks: journal.read(HookFiles::of).load(&config).await,
             env,
             exec: self.exec.clone(),
             servers: self.envs.servers.of(&session.id).await,
@@ -77,7 +82,9 @@ impl Scopes {
             budget,
             cwd,
             config,
-        }
+        };
+        scope.learn_secrets().await;
+        scope
     }
 
     /// How the file tree looks to the session's commands.

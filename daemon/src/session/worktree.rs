@@ -19,7 +19,7 @@ use agentd_workspace::{UntrackedFiles, submodules, worktree};
 
 use super::setup::{self, Before};
 use super::steps::StepResult;
-use super::{Session, Sessions, abandoned, outage};
+use super::{Session, Sessions, abandoned, kept_work, outage};
 use crate::surroundings::Surroundings;
 use crate::tools::Scope;
 
@@ -77,7 +77,14 @@ impl Worktrees {
             ));
         }
 
-        let merge = || worktree::apply(worktree, &summary.title);
+        let merge = || async {
+            // Only a folder shows the work that was kept for its submodules.
+            if worktree::can_be_made_again(worktree).await? {
+                let config = self.config.project(&worktree.origin).await;
+                worktree::ensure(worktree, None, self.sharing(&config)).await?;
+            }
+            worktree::apply(worktree, &summary.title).await
+        };
         let applied = match on_fault {
             OnFault::Fail => merge().await?,
             OnFault::Wait => {
@@ -130,7 +137,8 @@ impl Worktrees {
         if let Some(earlier) = start_from {
             worktree::take_over(&worktree, earlier).await?;
         }
-        let untracked = worktree::start_branch(&worktree).await?;
+        let policy = agentd_policy::Policy::of_project(&config, self.config.paths());
+        let untracked = worktree::start_branch(&worktree, policy).await?;
         worktree::ensure(&worktree, None, self.sharing(&config)).await?;
         if let Some(earlier) = start_from {
             submodules::take_over(&worktree, earlier).await?;
@@ -248,12 +256,17 @@ impl Worktrees {
             return Ok(());
         };
         let config = self.config.project(&worktree.origin).await;
-        let untracked = worktree::start_branch(&worktree).await?;
+        let policy = agentd_policy::Policy::of_project(&config, self.config.paths());
+        let untracked = worktree::start_branch(&worktree, policy).await?;
         let is_new = worktree::ensure(&worktree, None, self.sharing(&config)).await?;
         let created = tokio::fs::create_dir_all(&scope.cwd).await;
         created.map_err(ApiError::failed)?;
 
         let mut entries = vec![Entry::in_turn(&scope.turn_id, WorktreeReady::new())];
+        let was_in_use = |state: &State| state.turn.as_ref().is_some_and(|it| it.has_worktree);
+        if is_new && scope.journal.read(was_in_use) {
+            entries.extend(kept_work::made_again(scope));
+        }
         let warnings = untracked.warnings().into_iter().map(Warning::new);
         entries.extend(warnings.map(|warning| Entry::in_turn(&scope.turn_id, warning)));
         if is_new || scope.journal.read(|state| state.last_turn.is_none()) {
@@ -306,6 +319,16 @@ pub(crate) async fn ignored_work(
     session: &Summary,
     worktree: &Worktree,
 ) -> Result<Vec<PathBuf>, ApiError> {
+    let written = written_files(store, session, worktree).await?;
+    Ok(only_copies(worktree, written).await?)
+}
+
+/// The files in its worktree that the file tools of a session and its subagents wrote.
+pub(crate) async fn written_files(
+    store: &Store,
+    session: &Summary,
+    worktree: &Worktree,
+) -> Result<Vec<PathBuf>, ApiError> {
     // A summary lists the session under its folder in the original checkout.
     let subfolder = session.cwd.strip_prefix(&worktree.origin);
     let cwd = worktree.path.join(subfolder.unwrap_or(Path::new("")));
@@ -315,7 +338,7 @@ pub(crate) async fn ignored_work(
             written.push(relative.to_owned());
         }
     }
-    Ok(only_copies(worktree, written).await?)
+    Ok(written)
 }
 
 fn what_follows_setup(state: &State) -> Before {

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use agentd_config::Config;
 use agentd_core::ApiError;
 use agentd_core::tasks::{Graph, short_id};
+use agentd_policy::Policy;
 use agentd_protocol::id::{CommitId, RunId};
 use agentd_protocol::review::{CommitRange, RunRewound};
 use agentd_protocol::run::Run;
@@ -106,11 +108,21 @@ pub(super) fn checked_out(branch: &Branch) -> ApiError {
 }
 
 /// The commit that `from` names, or else a snapshot of the checkout with its uncommitted work.
-pub(crate) async fn base(checkout: &Path, from: Option<&str>) -> Result<Snapshot, ApiError> {
+pub(crate) async fn base(
+    config: &Config,
+    checkout: &Path,
+    from: Option<&str>,
+) -> Result<Snapshot, ApiError> {
+    if let Some(name) = from {
+        return named_base(checkout, name).await;
+    }
+    let policy = Policy::of_project(&*config.project(checkout).await, config.paths());
     let repository = Repository(checkout.to_owned());
-    let Some(name) = from else {
-        return Ok(repository.snapshot_checkout().await?);
-    };
+    Ok(repository.snapshot_checkout(Some(policy.into())).await?)
+}
+
+pub(super) async fn named_base(checkout: &Path, name: &str) -> Result<Snapshot, ApiError> {
+    let repository = Repository(checkout.to_owned());
     match repository.commit_of(name).await {
         Ok(Some(commit)) => Ok(Snapshot {
             commit,

@@ -23,7 +23,7 @@ use crate::surroundings::Surroundings;
 #[derive(Clone)]
 pub(crate) struct Graphs {
     pub(crate) store: Store,
-    config: Config,
+    pub(super) config: Config,
     /// Each graph gets a copy of this scheduler.
     scheduler: Arc<Scheduler>,
     /// By the project's key.
@@ -68,6 +68,15 @@ impl Graphs {
     /// The settings of the project that a client's folder belongs to.
     pub(super) async fn project(&self, cwd: &Path) -> Result<Arc<ProjectConfig>, ApiError> {
         Ok(self.config.project(&session::folder(cwd).await?).await)
+    }
+
+    /// All known secrets, with those that a project and a client have now.
+    pub(super) async fn secrets(
+        &self,
+        cwd: &Path,
+        env: Option<&agentd_protocol::Env>,
+    ) -> agentd_policy::Secrets {
+        crate::secrets::learn(&*self.config.project(cwd).await, env).await
     }
 
     /// A project with an open run is found even while its folder is away.

@@ -8,14 +8,16 @@ mod approval_order;
 mod ask_user;
 mod attempt;
 pub(crate) mod bash;
+pub(crate) mod call_hooks;
 pub(crate) mod check_output;
 mod clear;
 pub(crate) mod code;
 mod decision;
+pub(crate) mod excerpt;
 pub(crate) mod files;
 mod find_tools;
 mod gate;
-mod instructions;
+pub(crate) mod instructions;
 pub(crate) mod jobs;
 pub(crate) mod mcp;
 pub(crate) mod memory;
@@ -27,13 +29,16 @@ mod registry;
 mod schema;
 mod scope;
 mod search;
+mod secrets;
 mod todo_write;
 mod tool;
+mod undoable;
 mod vouched;
 pub(crate) mod web;
 
 pub(crate) use self::ask_user::AskUser;
 pub(crate) use self::attempt::{GiveUp, MarkResolved, STEP_AGENT, TASK_AGENT};
+pub(crate) use self::clear::MAX_PREVIEW_BYTES;
 pub(crate) use self::find_tools::{CallTool, FindTools};
 pub(crate) use self::pipeline::Pipeline;
 pub(crate) use self::read_output::ReadOutput;
@@ -45,3 +50,4 @@ pub(crate) use self::tool::{
     Call, Effect, Exposure, Intent, Matches, NoArguments, Output, Source, Spec, Tool, ToolError,
     parse,
 };
+pub(crate) use self::undoable::as_part_of_turn;

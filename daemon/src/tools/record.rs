@@ -3,20 +3,17 @@
 
 use std::sync::LazyLock;
 
-use agentd_core::{Detail, Entry, OpenCall, UNKNOWN_OUTCOME, blob_name};
-use agentd_policy::Access;
+use agentd_core::{Detail, Entry, OpenCall, UNKNOWN_OUTCOME};
+use agentd_policy::{Access, DiffFilter};
 use agentd_protocol::tool::{ToolFinished, ToolStatus};
 use agentd_protocol::turn::{Check, Verdict};
 use agentd_store::{Batch, Statement, StoreError, StreamId};
-use agentd_text::{ends, head, headline, tail};
+use agentd_text::{headline, tail};
 use regex::Regex;
 
+use super::excerpt::{Excerpts, Keep};
 use super::{Output, Scope, ToolError, check_output, instructions};
 
-/// How many bytes of the diff of one changed file are recorded.
-const MAX_DIFF_BYTES: usize = 256 << 10;
-/// How many bytes of a long result are stored for `read_output`.
-const MAX_STORED_BYTES: usize = 16 << 20;
 /// How many bytes from the end of its output the record of a check holds.
 const MAX_CHECK_OUTPUT_BYTES: usize = 2000;
 /// How many bytes of the reason for a denial clients are sent apart from the result.
@@ -46,6 +43,15 @@ pub(super) async fn finish(
     scope: &Scope,
 ) -> Result<(), StoreError> {
     tracing::debug!(status = %ending.status, exit_code = ending.output.exit_code, "finished");
+    scope.learn_secrets_after(&ending.touched).await;
+    scope.overhear(&ending.output.text).await;
+    for text in ending
+        .notes
+        .iter()
+        .chain(ending.output.changes.iter().map(|it| &it.diff))
+    {
+        scope.overhear(text).await;
+    }
     let new_instructions = instructions::load_for(&ending.touched, scope).await;
     let mut batch = result_batch(open, ending, scope);
 
@@ -63,7 +69,8 @@ fn result_batch(open: &OpenCall, ending: Ending, scope: &Scope) -> Batch {
     let status = ending.status;
     let output = ending.output;
     let secrets = scope.secrets();
-    let whole_text = secrets.redact(&output.text).into_owned();
+    let whole_text = DiffFilter::apply(&scope.policy, &output.text);
+    let whole_text = secrets.redact(&whole_text).into_owned();
 
     let mut entries = Vec::new();
     for event in output.events {
@@ -79,7 +86,7 @@ fn result_batch(open: &OpenCall, ending: Ending, scope: &Scope) -> Batch {
         seen: output.seen,
         // A check's `cd` must move neither the next check nor the model's shell.
         shell_cwd: output.shell_cwd.filter(|_| open.check_name().is_none()),
-        stdout: output.stdout,
+        stdout: output.stdout.map(|text| secrets.redact(&text).into_owned()),
         ..Detail::default()
     };
     let budget = scope.budget;
@@ -88,7 +95,13 @@ fn result_batch(open: &OpenCall, ending: Ending, scope: &Scope) -> Batch {
     let mut notes = String::new();
     for note in ending.notes {
         notes += "\n\n";
-        notes += &ends(&secrets.redact(&note), budget / 4);
+        let note = secrets.redact(&note);
+        notes += &scope.excerpt_of(
+            "A hook's or your own note on a call",
+            &note,
+            Keep::Ends,
+            budget / 4,
+        );
     }
     text += &notes;
     let summary = scope
@@ -98,7 +111,7 @@ fn result_batch(open: &OpenCall, ending: Ending, scope: &Scope) -> Batch {
 
     let mut changes = output.changes;
     for change in &mut changes {
-        change.diff = ends(&secrets.redact(&change.diff), MAX_DIFF_BYTES).into_owned();
+        change.diff = agentd_workspace::diff::excerpt(&secrets.redact(&change.diff));
     }
     let reason = ending
         .reason
@@ -131,15 +144,11 @@ pub(crate) fn fit(
         return text;
     }
 
-    let stored = ends(&text, MAX_STORED_BYTES).into_owned();
-    let name = blob_name(stored.as_bytes());
-    let first_unseen = head(&stored, budget / 2).len();
-    let arguments = format!(r#"{{"id":"{name}","offset":{first_unseen}}}"#);
-    statements.extend(Statement::save_blob(stream, stored.into_bytes()));
-    detail.whole_output = Some(name);
-
-    let excerpt = ends(&text, budget);
-    format!("{excerpt}\n[For the rest, call read_output with {arguments}.]")
+    let mut excerpts = Excerpts::default();
+    let excerpt = excerpts.cut(&text, Keep::Ends, budget).into_owned();
+    detail.whole_output = excerpts.last_name();
+    statements.extend(excerpts.into_statements(stream));
+    excerpt
 }
 
 /// Returns the record of a check, if this call was a check and ran to its end.

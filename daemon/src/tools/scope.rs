@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use agentd_config::ProjectConfig;
+use agentd_config::hooks::Hook;
 use agentd_core::{Detail, Entry, Setback, State, outage};
 use agentd_exec::Exec;
 use agentd_mcp::Place;
 use agentd_mcp::brought::{self, Brought};
-use agentd_policy::{Policy, Secrets};
+use agentd_policy::Policy;
 use agentd_protocol::hook::HookFinished;
 use agentd_protocol::id::{SessionId, TurnId};
 use agentd_protocol::outage::Outage;
@@ -16,9 +17,12 @@ use agentd_protocol::session::Warning;
 use agentd_protocol::turn::TurnPaused;
 use agentd_protocol::{Env, EventKind, Time};
 use agentd_store::{Commit, Journal, Store};
-use agentd_workspace::ProjectCopy;
+use agentd_workspace::{Owner, ProjectCopy};
 
-use crate::extensions::hooks::{HookInput, HookOutcome, HookScope, Hooks};
+use super::undoable::Watched;
+use crate::extensions::hooks::{
+    HookInput, HookOutcome, HookScope, Hooks, SessionFacts, transcript,
+};
 use crate::memory::{MemoryView, Reader};
 use crate::surroundings::Surroundings;
 
@@ -30,6 +34,11 @@ pub(crate) struct Scope {
     pub(crate) journal: Arc<Journal<State>>,
     pub(crate) session_id: SessionId,
     pub(crate) turn_id: TurnId,
+    /// The turns whose checkpoints get this turn's changes: itself, and those of the sessions above
+    /// it that work in the same folder.
+    pub(crate) owners: Vec<Owner>,
+    /// Set in the scope of a call whose changes are being recorded, and of the jobs that it starts.
+    pub(crate) watched: Option<Watched>,
     /// The session's folder on the host, as a canonical path.
     pub(crate) cwd: PathBuf,
     /// The client's environment, the providers' keys included.
@@ -37,6 +46,8 @@ pub(crate) struct Scope {
     /// The MCP servers that the client defined for this session alone.
     pub(crate) servers: Arc<Brought>,
     pub(crate) config: Arc<ProjectConfig>,
+    /// The hooks in the files of the session's kind of agent and of its skills.
+    pub(crate) own_hooks: Arc<[Hook]>,
     /// The rules, and what the paths in a call mean on the host.
     pub(crate) policy: Arc<Policy>,
     pub(crate) surroundings: Surroundings,
@@ -54,6 +65,15 @@ impl Scope {
         self.journal.append(Entry::in_turn(&self.turn_id, kind))
     }
 
+    /// Warns the user, unless the session has given this warning already. A scope that only serves
+    /// to show a request has no turn under way, and gives no warning.
+    pub(crate) fn warn_once(&self, message: String) {
+        let is_due = |state: &State| state.turn.is_some() && !state.warnings.contains(&message);
+        if self.journal.read(is_due) {
+            self.append(Warning::new(message));
+        }
+    }
+
     /// Returns the event with which this turn waits for its surroundings.
     pub(crate) fn pause_for(&self, found: Outage) -> TurnPaused {
         let pause = |state: &State| outage::pause(state, found, None, Time::now());
@@ -62,7 +82,24 @@ impl Scope {
 
     /// Runs the hooks that match `input`, and records each run in the session's log.
     pub(crate) async fn hook(&self, hooks: &Hooks, input: HookInput<'_>) -> HookOutcome {
-        let hook_scope = HookScope {
+        self.hook_with_env_file(hooks, input, None).await
+    }
+
+    /// Does the same as [`Self::hook`], and names a file in which the hooks may export variables.
+    pub(crate) async fn hook_with_env_file(
+        &self,
+        hooks: &Hooks,
+        input: HookInput<'_>,
+        env_file: Option<PathBuf>,
+    ) -> HookOutcome {
+        let agent = |state: &State| state.agent.clone().filter(|_| state.parent.is_some());
+        let mut hook_scope = HookScope {
+            session: SessionFacts {
+                hooks: self.own_hooks.clone(),
+                agent: self.journal.read(agent),
+                transcript: None,
+                env_file,
+            },
             config: &self.config,
             session_id: &self.session_id,
             cwd: &self.cwd,
@@ -71,6 +108,12 @@ impl Scope {
             secrets: brought::secrets(&self.servers),
             mode: self.journal.read(|state| state.mode),
         };
+        if hooks.any_matches(&hook_scope, &input) {
+            let messages = self.journal.read(|state| state.conversation.messages());
+            let written = transcript::write(&self.exec, &self.session_id, messages).await;
+            // A hook must also run on a full disk, to tell of it.
+            hook_scope.session.transcript = written.ok();
+        }
         let scope = self.clone();
         let record = move |run: HookFinished| drop(scope.append(run));
         hooks.run(&hook_scope, input, record).await
@@ -87,12 +130,6 @@ impl Scope {
         };
         let warning = Entry::in_turn(&self.turn_id, Warning::new(reason));
         self.journal.append(warning.with(detail));
-    }
-
-    /// Returns the secrets that must be redacted from what this session stores and sends.
-    pub(crate) fn secrets(&self) -> Secrets {
-        let of_servers = brought::secrets(&self.servers);
-        Secrets::collect_with(&self.config.settings, &self.env, of_servers)
     }
 
     /// Returns the memories that this session can read and write.

@@ -48,8 +48,13 @@ impl Trials {
             return Ok(Trial::new([]));
         };
         let env = Arc::new(params.env.unwrap_or_else(own_env));
-        let mut stage =
-            Stage::in_worktree(&config.project.root, params.from.as_deref(), env).await?;
+        let mut stage = Stage::in_worktree(
+            &self.config,
+            &config.project.root,
+            params.from.as_deref(),
+            env,
+        )
+        .await?;
         stage.mode = params.permission_mode.unwrap_or(stage.mode);
         stage.allow = params.allow;
         self.try_plan(stage, &plan).await

@@ -62,11 +62,12 @@ impl Stage {
 
     /// A worktree of the commit that a run would start from, in `auto` mode.
     pub(crate) async fn in_worktree(
+        config: &agentd_config::Config,
         checkout: &Path,
         from: Option<&str>,
         env: Arc<Env>,
     ) -> Result<Self, ApiError> {
-        let base = with_git_env(env.clone(), checkout, run_base(checkout, from)).await?;
+        let base = with_git_env(env.clone(), checkout, run_base(config, checkout, from)).await?;
         Ok(Self {
             commit: Some(base.commit.into()),
             ..Self::in_folder(checkout.to_owned(), env)

@@ -63,6 +63,7 @@ pub(super) fn hindrance(scope: &Scope) -> Option<&'static str> {
     let (mode, may_run_commands) = scope
         .journal
         .read(|state| (state.mode_now(), state.profile.permits("bash")));
+    let mode = scope.config.settings.permissions.effective(mode);
     if !may_run_commands {
         Some("this agent may not run commands")
     } else if !matches!(mode, Plan | Auto | BypassPermissions) {
@@ -83,7 +84,7 @@ async fn try_check(
     cancel: CancellationToken,
 ) -> Result<Output, ToolError> {
     let root = &scope.config.project.root;
-    let stage = Stage::in_worktree(root, None, scope.env.clone()).await?;
+    let stage = Stage::in_worktree(&trials.config, root, None, scope.env.clone()).await?;
     let rights = WorkRights::new(PermissionMode::Auto)
         .deny(scope.journal.read(|state| state.profile.deny.clone()))
         .local_only(scope.local_only)

@@ -88,6 +88,17 @@ fn a_provider_computes_each_files_vector_once() {
 }
 
 #[test]
+fn a_provider_is_sent_no_secret() {
+    let texts = Arc::default();
+    let server = provider(Arc::clone(&texts));
+    let rig = with_provider(&server, "openai-chat").env("VECTOR_KEY", "right-key-123");
+    rig.write(".env", "TOKEN=Zq81xT4vLp09Rk27\n");
+    finds_by_meaning_once_computed(&rig);
+    search(&rig, "why is Zq81xT4vLp09Rk27 refused");
+    assert_has(texts.lock().last().unwrap(), "why is [REDACTED");
+}
+
+#[test]
 fn a_providers_embeddings_are_counted_in_the_spending() {
     for api in ["openai-chat", "ollama"] {
         let server = provider(Arc::default());

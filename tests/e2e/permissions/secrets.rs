@@ -6,6 +6,7 @@ const SECRET: &str = "ghp_4711abcdef0815";
 
 fn rig() -> Rig {
     with_permissions("")
+        .settings("commands.keep_keys = ['GITHUB_TOKEN']")
         .env("GITHUB_TOKEN", SECRET)
         .file("config.ini", format!("token={SECRET}\nport=1\n"))
 }

@@ -27,6 +27,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     metadata.retain(|_, value| !value.is_null());
 
     let params = TaskCreate::new(&ctl.cwd, args.title.join(" "))
+        .env(crate::ctl::env())
         .name(args.name)
         .prompt(fields.prompt().await?.unwrap_or_default())
         .depends_on(fields.dependencies().unwrap_or_default())

@@ -33,7 +33,9 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let fields = args.fields;
-    let no_change = TaskUpdate::new(args.task).cwd(ctl.cwd.clone());
+    let no_change = TaskUpdate::new(args.task)
+        .cwd(ctl.cwd.clone())
+        .env(crate::ctl::env());
     let params = no_change
         .clone()
         .status(args.status)

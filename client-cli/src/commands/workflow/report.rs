@@ -17,7 +17,8 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let params = WorkflowReport::new()
         .run_id(args.run.id())
-        .cwd(ctl.cwd.clone());
+        .cwd(ctl.cwd.clone())
+        .env(crate::ctl::env());
     ctl.print(&params, |report| output::data(&report.markdown))
         .await
 }

@@ -16,7 +16,8 @@ pub struct CommandSettings {
     pub timeout: NonZeroU64,
     /// The most seconds that the model may ask for.
     pub max_timeout: NonZeroU64,
-    /// Variables that commands get although they hold a provider's key.
+    /// Secret variables that sandboxed commands get, such as `NPM_TOKEN` or `AWS_*`. A provider's key
+    /// must be named in full, and is otherwise kept from every command.
     pub keep_keys: Vec<String>,
 }
 

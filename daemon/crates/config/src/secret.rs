@@ -1,41 +1,19 @@
 //! Tells which values in the settings and the environment are secrets, and hides them.
 
+mod names;
+mod texts;
+mod values;
+
 use serde_json::Value;
+
+pub use self::names::{is_descriptive_name, is_secret_name};
+pub use self::texts::in_text;
+pub use self::values::{
+    Evidence, Secret, in_variable, is_path, is_switch, looks_like_token, looks_random,
+};
 
 /// What is shown in place of a secret.
 pub const HIDDEN: &str = "(hidden)";
-
-/// A name whose last word ends like this holds a secret, as `GITHUB_TOKEN` and `dbpassword` do.
-const SECRET_ENDINGS: [&str; 8] = [
-    "token",
-    "secret",
-    "password",
-    "passwd",
-    "passphrase",
-    "apikey",
-    "secretkey",
-    "accesskey",
-];
-/// A name whose last word is one of these holds a secret.
-const SECRET_WORDS: [&str; 4] = ["authorization", "cookie", "pat", "pass"];
-/// A name whose last word is `key` holds a secret, unless it also has one of these words.
-const HARMLESS_KEY_WORDS: [&str; 5] = ["public", "cache", "sort", "primary", "gpg"];
-
-/// Whether a variable, key or flag of this name holds a secret. Only the last word counts, so
-/// `api_key_env` and `token_limit` do not.
-pub fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).collect();
-    let Some(last) = words.last() else {
-        return false;
-    };
-    let is_harmless_key = words.iter().any(|word| HARMLESS_KEY_WORDS.contains(word));
-
-    SECRET_ENDINGS.iter().any(|ending| last.ends_with(ending))
-        || SECRET_WORDS.contains(last)
-        || (*last == "key" && !is_harmless_key)
-        || name.contains("secret_key")
-}
 
 /// Returns the password in a URL such as `postgres://me:password@host/db`.
 pub fn url_password(text: &str) -> Option<&str> {
@@ -87,7 +65,8 @@ fn hide_under(name: &str, value: &mut Value, secrets: &mut Vec<String>) {
             // A flag names the argument after it, as in `--password abc`.
             let mut previous_flag = String::new();
             for argument in arguments {
-                let flag = argument.as_str().filter(|word| word.starts_with('-'));
+                let is_flag = |word: &&str| word.starts_with('-') && !word.contains('=');
+                let flag = argument.as_str().filter(is_flag);
                 let flag = flag.unwrap_or_default().to_owned();
                 hide_under(&previous_flag, argument, secrets);
                 previous_flag = flag;
@@ -125,6 +104,8 @@ fn secrets_in(name: &str, text: &str) -> Vec<String> {
     if let Some(password) = url_password(text) {
         candidates.push(password);
     }
+    let in_urls = in_text(text);
+    candidates.extend(in_urls.iter().map(|secret| secret.value.as_str()));
 
     // A reference to a variable or a command is no secret.
     let is_reference = |text: &str| text.trim_start_matches('"').starts_with(['$', '`']);

@@ -4,11 +4,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use agentd_config::keys::ServerName;
 use agentd_config::mcp::ServerSettings;
 use agentd_config::{ProjectConfig, secret};
 use agentd_protocol::Env;
 use agentd_protocol::config::{Problem, Severity};
-use agentd_protocol::mcp::McpStatus;
+use agentd_protocol::mcp::{McpScope, McpStatus};
 use serde_json::Value;
 
 use super::brought::{self, Brought};
@@ -28,6 +29,8 @@ pub struct Definition {
     pub name: String,
     pub settings: ServerSettings,
     pub provenance: Provenance,
+    /// The keys that were stored for it, by the variables that stand for them.
+    pub(super) keys: Env,
     /// The line of the definition in its file, if that is known.
     pub(super) line: Option<u32>,
     /// Why the server may not be started, as a status and a reason.
@@ -103,6 +106,9 @@ impl Definitions {
         for (name, settings) in in_settings.iter().filter(|(_, settings)| !settings.enabled) {
             all.servers.remove(name);
             all.add(name, Ok(settings.clone()), &user_provenance, None);
+        }
+        for definition in all.servers.values_mut() {
+            definition.find_keys(config);
         }
         all
     }
@@ -182,6 +188,7 @@ impl Definitions {
             name: name.into(),
             settings: read.unwrap_or_default(),
             provenance: provenance.clone(),
+            keys: Env::new(),
             line,
             blocker,
         };
@@ -190,6 +197,28 @@ impl Definitions {
 }
 
 impl Definition {
+    fn find_keys(&mut self, config: &ProjectConfig) {
+        let scopes: &[McpScope] = match &self.provenance {
+            Provenance {
+                plugin: Some(_), ..
+            }
+            | Provenance {
+                is_brought: true, ..
+            } => &[],
+            Provenance { file: Some(_), .. } => &[McpScope::Project],
+            _ => &[McpScope::User, McpScope::Local],
+        };
+        for &scope in scopes {
+            let server = ServerName {
+                scope,
+                project: &config.project,
+                name: &self.name,
+            };
+            self.keys
+                .extend(config.settings.stored_keys.of_server(&server));
+        }
+    }
+
     /// Iterates over the command and its arguments, or the URL, as written.
     pub(super) fn target_words(&self) -> impl Iterator<Item = &str> {
         let ServerSettings {
@@ -202,12 +231,15 @@ impl Definition {
     pub(super) fn target(&self) -> String {
         let mut words: Value = self.target_words().collect();
         secret::hide(&mut words);
-        words
+        let target = words
             .as_array()
             .into_iter()
             .flatten()
             .filter_map(Value::as_str)
             .collect::<Vec<_>>()
-            .join(" ")
+            .join(" ");
+        self.keys.keys().fold(target, |target, variable| {
+            target.replace(&format!("${{{variable}}}"), secret::HIDDEN)
+        })
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use agentd_config::keys::ServerName;
 use agentd_config::mcp::ServerSettings;
 use agentd_core::ApiError;
 use agentd_protocol::Env;
@@ -13,7 +14,7 @@ use agentd_protocol::config::{Problem, Severity};
 use agentd_protocol::mcp::{McpImported, McpImports, McpScope, OtherAgent};
 use serde_json::{Map, Value, json};
 
-use super::{Mcp, Place, edit, json};
+use super::{Mcp, Place, edit, json, keys};
 
 /// A server that another agent defines.
 struct FoundServer {
@@ -37,6 +38,8 @@ impl Mcp {
         let mut taken = place.config.settings.mcp.servers.clone();
         let files = agent_files(&self.paths.home, &place.env);
         let root = place.config.project.main_root.clone();
+        let project = place.config.project.clone();
+        let paths = self.paths.clone();
 
         let import = move || {
             let mut servers = Vec::new();
@@ -51,12 +54,18 @@ impl Mcp {
                 });
                 for FoundServer { name, scope, entry } in found {
                     let settings = accept(&name, entry, &mut taken);
-                    if !dry_run && let Ok(settings) = &settings {
+                    if !dry_run && let Ok((settings, keys)) = &settings {
                         let target = match scope {
                             McpScope::Local => &local_file,
                             _ => &user_file,
                         };
                         edit::add_toml(target, &name, settings)?;
+                        let server = ServerName {
+                            scope,
+                            project: &project,
+                            name: &name,
+                        };
+                        server.store(&paths, keys)?;
                     }
                     servers.push(McpImported::new(name, agent, scope).skipped(settings.err()));
                 }
@@ -110,7 +119,7 @@ fn read(agent: OtherAgent, file: &Path, root: &Path) -> anyhow::Result<Vec<Found
     };
     Ok(match agent {
         OtherAgent::Codex => servers_in(
-            &toml::from_str::<Value>(&text)?["mcp_servers"],
+            &agentd_config::parse_toml::<Value>(&text)?["mcp_servers"],
             McpScope::User,
             from_codex,
         ),
@@ -131,18 +140,24 @@ fn read(agent: OtherAgent, file: &Path, root: &Path) -> anyhow::Result<Vec<Found
     })
 }
 
-/// Validates a server, and adds it to `taken`. The error says why the server is skipped.
+/// Validates a server, and adds it to `taken`. Returns it without its keys, and those keys. The
+/// error says why the server is skipped.
 fn accept(
     name: &str,
     entry: Result<Value, String>,
     taken: &mut BTreeMap<String, ServerSettings>,
-) -> Result<ServerSettings, String> {
-    let (settings, _) = json::server(entry?)?;
-    edit::check(name, &settings)?;
+) -> Result<(ServerSettings, Env), String> {
+    let mut entry = entry?;
+    let (as_given, _) = json::server(entry.clone())?;
+    edit::check(name, &as_given)?;
+    let keys = keys::extract(name, &mut entry);
+    let (settings, _) = json::server(entry)?;
     match taken.get(name) {
-        Some(existing) if *existing == settings => Err("it is there already".into()),
+        Some(existing) if *existing == settings || *existing == as_given => {
+            Err("it is there already".into())
+        }
         Some(_) => Err("another server has this name".into()),
-        None => Ok(taken.entry(name.into()).or_insert(settings).clone()),
+        None => Ok((taken.entry(name.into()).or_insert(settings).clone(), keys)),
     }
 }
 

@@ -80,12 +80,15 @@ impl Launch {
         let defaults = &place.config.settings.mcp;
         let mut env = Env::clone(&place.env);
         env.extend(definition.provenance.variables.clone());
+        // A program gets a stored key only where its definition puts it.
+        let mut variables = env.clone();
+        variables.extend(definition.keys.clone());
         // A client's values are final: it has filled in its own variables.
         let resolve = |text: &str| {
             if definition.provenance.is_brought {
                 Ok(text.to_owned())
             } else {
-                expand(text, &env)
+                expand(text, &variables)
             }
         };
 

@@ -15,6 +15,7 @@ mod edit;
 mod failure;
 mod import;
 mod json;
+mod keys;
 mod launch;
 mod names;
 mod oauth;

@@ -1,101 +1,161 @@
-//! Keeps the values of known secrets out of what tools and hooks print.
+//! The secrets that this daemon knows, and their redaction.
+//!
+//! There is one set for the whole daemon, because a key of one project is no less secret in the
+//! session of another. It is only in memory, and a value stays in it after its source has changed.
+
+mod matcher;
+mod variables;
 
 use std::borrow::Cow;
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, LazyLock};
 
-use agentd_config::secret::{self, is_secret_name, url_password};
+use agentd_config::secret::{self, Evidence, Secret};
 use agentd_config::{Settings, http, keys};
 use agentd_protocol::Env;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use self::matcher::Matcher;
+pub use self::variables::CommandEnv;
+pub(crate) use self::variables::is_kept;
 
 /// The text that replaces a secret. It is written in two pieces because the agent may not write
 /// the placeholder, and could otherwise not edit this very file.
 pub const PLACEHOLDER: &str = concat!("[REDACTED", " by agentd]");
 
-/// The shortest value that is redacted, in bytes. Shorter ones turn up in ordinary text by chance.
-const MIN_SECRET_BYTES: usize = 8;
-/// Up to this length in bytes, a value of only lower-case letters is taken for a plain word such as
-/// `postgres`, and is not redacted unless it is a provider's key.
-const MAX_PLAIN_WORD_BYTES: usize = 11;
+/// Past this many, the oldest secret is forgotten until its source is read again.
+const MAX_KNOWN: usize = 10_000;
 
-/// The values to redact. The longest come first, so that a secret which contains another is
-/// replaced whole.
+static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+
+#[derive(Default)]
+struct Known {
+    oldest_first: VecDeque<Secret>,
+    all: HashSet<Secret>,
+    secrets: Secrets,
+}
+
+/// A set of values to redact. It is cheap to clone.
 #[derive(Clone, Default)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets(Option<Arc<Matcher>>);
 
 impl Secrets {
-    /// Collects the providers' keys, the variables that are named like secrets, and the secrets in
-    /// the settings.
+    /// All that the daemon knows now.
+    pub fn known() -> Self {
+        KNOWN.lock().secrets.clone()
+    }
+
+    /// Adds to what the daemon knows, and returns all of that.
+    pub fn remember(secrets: impl IntoIterator<Item = Secret>) -> Self {
+        let secrets = Vec::from_iter(secrets);
+        let mut known = KNOWN.lock();
+        let mut has_grown = false;
+        for secret in secrets {
+            if known.all.insert(secret.clone()) {
+                known.oldest_first.push_back(secret);
+                has_grown = true;
+            }
+        }
+        while known.oldest_first.len() > MAX_KNOWN
+            && let Some(oldest) = known.oldest_first.pop_front()
+        {
+            known.all.remove(&oldest);
+        }
+        if has_grown {
+            known.secrets = Self::of(&known.oldest_first);
+        }
+        known.secrets.clone()
+    }
+
+    pub fn is_known(secret: &Secret) -> bool {
+        KNOWN.lock().all.contains(secret)
+    }
+
+    /// Remembers the secrets among a client's variables.
+    pub fn remember_env(env: &Env) -> Self {
+        Self::remember(in_env(env))
+    }
+
+    /// Remembers the providers' keys and the secrets in the settings and the variables, and returns
+    /// all that the daemon knows.
     pub fn collect(settings: &Settings, env: &Env) -> Self {
         Self::collect_with(settings, env, Vec::new())
     }
 
-    /// Collects what [`Self::collect`] does, in addition to `values`.
+    /// Does what [`Self::collect`] does, and remembers the passwords among `values` too.
     pub fn collect_with(settings: &Settings, env: &Env, mut values: Vec<String>) -> Self {
-        // These are secrets by the look of their names, so plain words among them are left out.
         let mut settings_json = serde_json::to_value(settings).unwrap_or_default();
         values.extend(secret::hide(&mut settings_json));
-        for (name, value) in env {
-            if is_secret_name(name) && !names_a_file(value) {
-                values.push(value.trim().to_owned());
-            }
-            if let Some(password) = url_password(value) {
-                values.push(password.to_owned());
-            }
-        }
-        values.retain(|value| !is_plain_word(value));
+        values.extend(settings.stored_keys.of_all_servers().cloned());
+        let passwords = values.iter().filter_map(|it| Secret::password("", it));
 
-        // These are secrets for certain.
+        // These are secrets however they look.
+        let mut keys = keys::printed().into_iter().collect::<Vec<_>>();
         for name in &settings.key_variables() {
-            if let Some(key) = env.get(name) {
-                values.push(key.trim().to_owned());
-            }
+            keys.extend(env.get(name).cloned());
         }
-        values.extend(settings.stored_keys.values().cloned());
-        values.extend(keys::printed());
-        values.extend(http::token());
+        keys.extend(settings.stored_keys.values().cloned());
+        keys.extend(http::token());
+        let keys = keys.iter().map(|key| key.trim());
+        let keys = keys.filter_map(|key| Secret::anywhere(key, Evidence::Strong));
 
-        // A piece of the placeholder would be redacted again inside each placeholder.
-        values.retain(|value| value.len() >= MIN_SECRET_BYTES && !PLACEHOLDER.contains(value));
-        values.sort_by(|one, other| other.len().cmp(&one.len()).then_with(|| one.cmp(other)));
-        values.dedup();
-        Self(values)
+        Self::remember(passwords.chain(keys).chain(in_env(env)))
     }
 
-    /// Replaces each secret in `text` with [`PLACEHOLDER`].
+    /// A set of just these secrets.
+    pub fn of<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Self {
+        Self(Matcher::new(secrets).map(Arc::new))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Replaces each secret in `text` with [`PLACEHOLDER`]. The text keeps its lines.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut text = Cow::Borrowed(text);
-        for secret in &self.0 {
-            if text.contains(secret) {
-                text = Cow::Owned(text.replace(secret, PLACEHOLDER));
-            }
-        }
-        text
-    }
-
-    /// The length in bytes of the longest end of `text` that is the start of a secret. A stream
-    /// holds that much back, because its next piece may complete the secret.
-    pub fn unfinished(&self, text: &str) -> usize {
-        let overlap = |secret: &String| {
-            let mut prefix_lengths = secret.char_indices().rev().map(|(length, _)| length);
-            prefix_lengths.find(|length| text.ends_with(&secret[..*length]))
+        let spans = self.0.as_ref().map(|matcher| matcher.spans(text));
+        let Some(spans) = spans.filter(|spans| !spans.is_empty()) else {
+            return text.into();
         };
-        self.0.iter().filter_map(overlap).max().unwrap_or(0)
+        let mut redacted = String::with_capacity(text.len());
+        let mut copied = 0;
+        for span in spans {
+            redacted += &text[copied..span.start];
+            redacted += PLACEHOLDER;
+            copied = span.end;
+        }
+        (redacted + &text[copied..]).into()
+    }
+
+    /// Redacts a text in place, and returns whether it held a secret.
+    pub fn redact_in(&self, text: &mut String) -> bool {
+        let Cow::Owned(redacted) = self.redact(text) else {
+            return false;
+        };
+        *text = redacted;
+        true
+    }
+
+    /// Redacts each string in a value, and returns whether any held a secret.
+    pub fn redact_json(&self, value: &mut Value) -> bool {
+        let redact = |found: bool, inner: &mut Value| self.redact_json(inner) | found;
+        match value {
+            Value::String(text) => self.redact_in(text),
+            Value::Array(items) => items.iter_mut().fold(false, redact),
+            Value::Object(fields) => fields.values_mut().fold(false, redact),
+            _ => false,
+        }
+    }
+
+    /// How many bytes at the end of `text` a stream must hold back before it redacts the rest,
+    /// because its next piece may complete a secret.
+    pub fn unfinished(&self, text: &str) -> usize {
+        self.0.as_ref().map_or(0, |it| it.unfinished(text))
     }
 }
 
-/// Returns the environment without the variables that hold the providers' keys.
-pub fn without_keys(settings: &Settings, env: &Env) -> Env {
-    let keys = settings.key_variables();
+fn in_env(env: &Env) -> impl Iterator<Item = Secret> {
     env.iter()
-        .filter(|(name, _)| !keys.contains(*name))
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
-}
-
-/// Whether a variable holds the path of a key file, and so not the key itself.
-fn names_a_file(value: &str) -> bool {
-    value.starts_with('/') && std::path::Path::new(value).exists()
-}
-
-fn is_plain_word(value: &str) -> bool {
-    value.len() <= MAX_PLAIN_WORD_BYTES && value.bytes().all(|byte| byte.is_ascii_lowercase())
+        .flat_map(|(name, value)| secret::in_variable(name, &format!("{name}="), value))
 }

@@ -273,6 +273,9 @@ impl<S: Fold> Journal<S> {
             return Ok(write);
         }
         for entry in &mut entries {
+            if let Some(redact) = self.store.redactor.get() {
+                redact(entry);
+            }
             folded.seq += 1;
             entry.seq = folded.seq;
             let (statement, json) = events::insert(stream, entry)?;

@@ -20,6 +20,9 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0007_approved_hosts.sql"),
 ];
 
+/// The format that this release writes.
+pub const FORMAT: u32 = MIGRATIONS.len() as u32;
+
 const READERS: u32 = 2;
 
 impl Store {
@@ -45,6 +48,7 @@ impl Store {
             feeds: Default::default(),
             receipt_locks: Default::default(),
             observer: Default::default(),
+            redactor: Default::default(),
         })
     }
 }

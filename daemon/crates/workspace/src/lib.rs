@@ -5,6 +5,7 @@
 //! - [`edit`], [`write`](fn@write) and [`diff`] change a file and describe the change.
 //! - [`Checkpoints`] records what each turn did, for undo and redo.
 //! - [`Repository`], [`Branch`] and [`worktree`] keep an agent's work apart from the checkout.
+//! - [`saved_work`] copies that work into a backup, and brings it back.
 //! - [`conflicts`] shows a merge's conflicts in a worktree, and finds those that are undecided.
 //! - [`grading`] puts back the tests and checks that an agent has changed.
 //! - [`ignored`] and [`setup`] give a worktree the dependencies that no commit holds.
@@ -29,8 +30,10 @@ pub mod page;
 mod project_copy;
 pub mod read;
 mod repository;
+pub mod saved_work;
 pub mod search;
 mod secret_files;
+pub mod secret_values;
 pub mod setup;
 mod staging;
 mod stat;
@@ -48,7 +51,11 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub use self::branch::{Advance, Branch};
-pub use self::checkpoints::{Checkpoints, FILE_NAME as CHECKPOINTS_FILE, Kind, Record, Restore};
+pub use self::checkpoints::export as export_checkpoints;
+pub use self::checkpoints::{
+    Author, Checkpoints, DiffForm, Exposure, FILE_NAME as CHECKPOINTS_FILE, Kind,
+    MAX_UNSAVED_PATHS, Owner, Record, Restore, Unlogged, Watch,
+};
 pub use self::commits::Landed;
 pub use self::environment::{Redirection, environment};
 use self::locks::PathLocks;

@@ -55,6 +55,8 @@ pub struct Results {
     count: usize,
     /// Set if a limit was reached or the search was cancelled, so there may be more results.
     pub incomplete: bool,
+    /// Set if a long line is shown only in part.
+    pub has_cut_lines: bool,
     /// How many files could not be searched.
     pub unreadable: usize,
 }
@@ -135,7 +137,12 @@ impl Search<'_> {
 }
 
 /// Compiles a glob as .gitignore reads it: without a slash, it matches a name at any depth.
-pub fn glob(pattern: &str) -> Result<GlobMatcher, globset::Error> {
+pub fn glob(pattern: &str) -> anyhow::Result<GlobMatcher> {
+    let limit = agentd_core::MAX_GLOB_BYTES;
+    anyhow::ensure!(
+        pattern.len() <= limit,
+        "the glob has more than {limit} bytes"
+    );
     let pattern = if pattern.contains('/') {
         pattern.to_owned()
     } else {
@@ -179,7 +186,9 @@ struct FileSink<'a> {
 }
 
 impl FileSink<'_> {
-    fn add_line(&mut self, separator: char, number: Option<u64>, text: &str) {
+    fn add_line(&mut self, separator: char, number: Option<u64>, line: &[u8], focus: usize) {
+        self.results.has_cut_lines |= without_line_ending(line).len() > MAX_LINE_BYTES;
+        let text = excerpt(line, focus);
         let path = self.path.display();
         let number = number.unwrap_or(0);
         let line = format!("{path}{separator}{number}{separator}{text}\n");
@@ -200,12 +209,12 @@ impl Sink for FileSink<'_> {
             Ok(Some(range)) => range.start(),
             _ => 0,
         };
-        self.add_line(':', line.line_number(), &excerpt(line.bytes(), match_start));
+        self.add_line(':', line.line_number(), line.bytes(), match_start);
         Ok(!self.results.incomplete)
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {
-        self.add_line('-', line.line_number(), &excerpt(line.bytes(), 0));
+        self.add_line('-', line.line_number(), line.bytes(), 0);
         Ok(!self.results.incomplete)
     }
 }
@@ -216,6 +225,18 @@ fn excerpt(line: &[u8], focus: usize) -> String {
     let line = without_line_ending(line);
     if line.len() <= MAX_LINE_BYTES {
         return String::from_utf8_lossy(line).into_owned();
+    }
+
+    // A cut through a secret would leave a part of it that is no longer recognised.
+    let text = String::from_utf8_lossy(line);
+    let redacted = agentd_policy::Secrets::known().redact(&text);
+    let line = if redacted == text {
+        line
+    } else {
+        redacted.as_bytes()
+    };
+    if line.len() <= MAX_LINE_BYTES {
+        return redacted.into_owned();
     }
 
     let start = focus

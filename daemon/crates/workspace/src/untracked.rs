@@ -4,8 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use agentd_core::tasks::briefing::file_list;
+use agentd_policy::Policy;
 use agentd_protocol::agent::{LeftOut, LeftOutReason, Untracked};
 use anyhow::Result;
 use tokio::task::spawn_blocking;
@@ -28,6 +30,8 @@ pub struct UntrackedFiles {
     taken: Vec<PathBuf>,
     secret: Vec<PathBuf>,
     large: Vec<PathBuf>,
+    /// Files that a rule denies reading, untracked or with uncommitted changes.
+    pub(crate) denied: Vec<PathBuf>,
     /// Untracked repositories. A commit holds only a pointer to each.
     repositories: Vec<PathBuf>,
     /// Submodules with uncommitted work.
@@ -36,6 +40,11 @@ pub struct UntrackedFiles {
 
 impl UntrackedFiles {
     pub(crate) async fn of(checkout: &Repository) -> Result<Self> {
+        Self::under(checkout, None).await
+    }
+
+    /// As [`Self::of`], and also leaves out what `policy` denies reading.
+    pub(crate) async fn under(checkout: &Repository, policy: Option<Arc<Policy>>) -> Result<Self> {
         let status = [
             // This setting also reaches the status that git takes of each submodule.
             "-c",
@@ -56,6 +65,7 @@ impl UntrackedFiles {
         let copied = Notes::of(checkout).await.unwrap_or_default().copied;
         let mut selection = Self::default();
         let mut files = Vec::new();
+        let mut changed = Vec::new();
         for line in checkout.fields(status).await? {
             let line = line.as_os_str().as_bytes();
             if let Some(path) = line.strip_prefix(b"? ") {
@@ -66,16 +76,28 @@ impl UntrackedFiles {
                 }
             } else {
                 selection.submodules.extend(submodule_with_work(line));
+                changed.extend(changed_file(line));
             }
         }
 
         let root = checkout.0.clone();
-        Ok(spawn_blocking(move || selection.with_files(&root, files)).await?)
+        let sort = move || {
+            let is_denied =
+                |path: &PathBuf| policy.as_ref().is_some_and(|it| it.denies_reading(path));
+            selection.denied = changed.into_iter().filter(is_denied).collect();
+            // A secret file keeps that reason, which says how to take the file along.
+            let is_only_denied = |path: &mut PathBuf| is_denied(path) && !holds_secret(&root, path);
+            selection
+                .denied
+                .extend(files.extract_if(.., is_only_denied));
+            selection.with_files(&root, files)
+        };
+        Ok(spawn_blocking(sort).await?)
     }
 
     /// The files whose content must not be staged.
     pub(crate) fn left_out(&self) -> Vec<PathBuf> {
-        [&self.secret[..], &self.large[..]].concat()
+        [&self.secret[..], &self.large[..], &self.denied[..]].concat()
     }
 
     /// What the user is told, with one sentence for each kind of path.
@@ -91,6 +113,10 @@ impl UntrackedFiles {
                 &self.large,
                 "large untracked files are left out (`git add` takes one along, and \
                  worktrees.copy brings one without committing it)",
+            ),
+            (
+                &self.denied,
+                "uncommitted work in files that a rule denies reading is left out",
             ),
             (
                 &self.repositories,
@@ -113,6 +139,7 @@ impl UntrackedFiles {
         let kinds = [
             (&self.secret, LeftOutReason::Secret),
             (&self.large, LeftOutReason::Large),
+            (&self.denied, LeftOutReason::Denied),
             (&self.repositories, LeftOutReason::Repository),
             (&self.submodules, LeftOutReason::Submodule),
         ];
@@ -169,6 +196,17 @@ fn submodule_with_work(line: &[u8]) -> Option<PathBuf> {
         }
         _ => None,
     }
+}
+
+/// Returns the path in a line of `git status` about a tracked file that has changed, or is in conflict.
+fn changed_file(line: &[u8]) -> Option<PathBuf> {
+    let fields_before = match line.first()? {
+        b'1' => 8,
+        b'u' => 10,
+        _ => return None,
+    };
+    let mut fields = line.splitn(fields_before + 1, |byte| *byte == b' ');
+    fields.nth(fields_before).map(to_path)
 }
 
 fn to_path(bytes: &[u8]) -> PathBuf {

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use ignore::{DirEntry, WalkBuilder};
 
 /// The names of entries that belong to version control or to a tool.
-const FOREIGN_NAMES: &[&str] = &[".git", ".hg", ".jj", ".svn", "__pycache__", "node_modules"];
+pub(crate) const FOREIGN_NAMES: &[&str] =
+    &[".git", ".hg", ".jj", ".svn", "__pycache__", "node_modules"];
 /// Build tools and Python's virtual environments mark their folders with these files.
-const FOREIGN_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
+pub(crate) const FOREIGN_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
 
 /// Prepares a walk of `start` that follows no link and never enters `excluded`. `start` itself is
 /// always visited.

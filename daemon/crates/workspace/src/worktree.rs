@@ -8,6 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use agentd_exec::WorktreeView;
+use agentd_protocol::Time;
 use agentd_protocol::agent::{Applied, Worktree};
 use agentd_protocol::id::SessionId;
 use anyhow::{Context, Result, bail};
@@ -18,7 +19,7 @@ use crate::branch::WORKTREE_LIST_LOCK;
 use crate::ignored::{Sharing, share};
 use crate::links::snapshot_with_portable_links;
 use crate::notes::Notes;
-use crate::submodules::{self, work};
+use crate::submodules::{self, kept, work};
 use crate::{Branch, Repository, UntrackedFiles, check_out};
 
 /// One of these is held while a worktree is created or removed, so that no other caller takes that
@@ -50,12 +51,18 @@ pub fn is_for_check(worktree: &Worktree) -> bool {
 
 /// Starts a worktree's branch at a snapshot of its origin, unless the worktree or the branch exists.
 /// Returns what that snapshot takes along and leaves out.
-pub async fn start_branch(worktree: &Worktree) -> Result<UntrackedFiles> {
+pub async fn start_branch(
+    worktree: &Worktree,
+    policy: agentd_policy::Policy,
+) -> Result<UntrackedFiles> {
     let branch = branch(worktree);
     if is_for_check(worktree) || is_complete(worktree).await? || branch.tip().await?.is_some() {
         return Ok(UntrackedFiles::default());
     }
-    let snapshot = branch.repository.snapshot_checkout().await?;
+    let snapshot = branch
+        .repository
+        .snapshot_checkout(Some(policy.into()))
+        .await?;
     branch.ensure(&snapshot.commit, &snapshot.commit).await?;
     Ok(snapshot.untracked)
 }
@@ -85,11 +92,14 @@ pub async fn ensure(
             .context("the worktree of a check is not made again")?
             .to_owned()
     } else {
-        let start = match branch.tip().await?.or(start.map(str::to_owned)) {
-            Some(start) => start,
-            None => branch.repository.snapshot_uncommitted_work().await?,
-        };
-        branch.ensure(&start, &start).await?
+        match (branch.last_saved().await?, start) {
+            (Some(saved), _) => saved,
+            (None, Some(start)) => branch.ensure(start, start).await?,
+            (None, None) => {
+                let start = branch.repository.snapshot_uncommitted_work().await?;
+                branch.ensure(&start, &start).await?
+            }
+        }
     };
     register(worktree, &tip).await?;
     check_out::first(
@@ -100,6 +110,7 @@ pub async fn ensure(
     )
     .await?;
     share(worktree, sharing).await?;
+    Box::pin(kept::bring_in(worktree)).await?;
 
     tokio::fs::write(marker_file(worktree), "").await?;
     Ok(true)
@@ -110,7 +121,7 @@ pub async fn take_over(new: &Worktree, from: &Worktree) -> Result<()> {
     let tip = if is_complete(from).await? {
         Some(repository(from).snapshot("Work before the fork").await?)
     } else {
-        branch(from).tip().await?
+        branch(from).last_saved().await?
     };
     if let (Some(base), Some(tip)) = (branch(from).base().await?, tip) {
         branch(new).ensure(&base, &tip).await?;
@@ -118,11 +129,50 @@ pub async fn take_over(new: &Worktree, from: &Worktree) -> Result<()> {
     Ok(())
 }
 
+/// Puts the worktree's files on its branch, so that its folder is not their only copy. Unlike
+/// [`save`], this changes nothing that an agent can see there: no file, nor HEAD, nor the index.
+pub async fn keep(worktree: &Worktree, message: &str) -> Result<()> {
+    if is_for_check(worktree) || is_lost(worktree).await {
+        return Ok(());
+    }
+    if !is_complete(worktree).await? {
+        bail!("{} is no git worktree any more", worktree.path.display());
+    }
+    let branch = branch(worktree);
+    let commit = repository(worktree).snapshot(message).await?;
+    let is_kept = match branch.last_saved().await? {
+        Some(saved) => saved == commit || is_same_work(&branch.repository, &saved, &commit).await?,
+        None => false,
+    };
+    if !is_kept {
+        branch.set_tip(&commit).await?;
+    }
+    kept::keep(worktree).await
+}
+
+/// Whether the worktree's folder is gone, although the worktree may still be needed.
+pub async fn is_lost(worktree: &Worktree) -> bool {
+    matches!(tokio::fs::try_exists(&worktree.path).await, Ok(false))
+}
+
+/// Whether the worktree's folder is gone, while its branch is still there to make it again from.
+pub async fn can_be_made_again(worktree: &Worktree) -> Result<bool> {
+    Ok(is_lost(worktree).await && branch(worktree).last_saved().await?.is_some())
+}
+
+/// Whether two commits have the same files and the same parents.
+pub(crate) async fn is_same_work(repository: &Repository, one: &str, other: &str) -> Result<bool> {
+    let format = ["rev-list", "--no-walk", "--no-commit-header"];
+    let arguments = [&format[..], &["--format=%T %P", one, other, "--"]].concat();
+    let listing = repository.git(arguments).await?;
+    Ok(listing.split_once('\n').is_some_and(|(a, b)| a == b))
+}
+
 /// Commits everything in the worktree to its branch, and returns the branch's commit. Returns
 /// `None` if neither the worktree nor the branch exists.
 pub async fn save(worktree: &Worktree, message: &str) -> Result<Option<String>> {
     if !is_complete(worktree).await? {
-        return branch(worktree).tip().await;
+        return branch(worktree).last_saved().await;
     }
     let repository = repository(worktree);
     let tip = match branch(worktree).base().await? {
@@ -170,14 +220,25 @@ pub async fn move_to(worktree: &Worktree, base: &str, commit: &str) -> Result<()
 pub async fn unapplied(worktree: &Worktree, message: &str) -> Result<Vec<PathBuf>> {
     let tip = save(worktree, message).await?;
     let branch = branch(worktree);
-    let mut paths = match (branch.base().await?, tip) {
-        (Some(base), Some(tip)) => branch.repository.changed(&base, &tip).await?,
-        _ => Vec::new(),
-    };
+    let mut paths = Vec::new();
+    if let Some(tip) = tip {
+        let base = branch.base_for(&tip).await?;
+        paths = branch.repository.changed(&base, &tip).await?;
+    }
     for work in work::find(worktree).await? {
         paths.extend(work.paths());
     }
     Ok(paths)
+}
+
+/// Returns the diff of the changes that are saved and not applied yet, for a person to read.
+pub async fn unapplied_diff(worktree: &Worktree) -> Result<String> {
+    let branch = branch(worktree);
+    let (Some(base), Some(tip)) = (branch.base().await?, branch.tip().await?) else {
+        return Ok(String::new());
+    };
+    let patch = branch.repository.patch(&base, &tip).await?;
+    Ok(crate::diff::without_binary_data(&patch))
 }
 
 /// Lists the repositories that were created inside the worktree, as of its commit `tip`. No merge
@@ -196,7 +257,8 @@ pub async fn apply(worktree: &Worktree, message: &str) -> Result<Applied> {
     let Some(tip) = save(worktree, message).await? else {
         return Ok(Applied::new([], []));
     };
-    if let Some(folder) = nested(worktree, &tip).await?.first() {
+    let base = branch(worktree).base_for(&tip).await?;
+    if let Some(folder) = origin(worktree).nested(&base, &tip).await?.first() {
         bail!(
             "{} is a git repository of its own, so its files cannot be merged; move it out, or \
              remove its .git and run `git rm --cached` on it",
@@ -231,6 +293,7 @@ pub async fn remove_if_applied(worktree: &Worktree, message: &str) -> Result<boo
 /// stays.
 pub async fn remove(worktree: &Worktree) -> Result<()> {
     let _guard = lock(worktree).await;
+    kept::forget(worktree).await?;
     remove_files(worktree).await?;
     if is_for_check(worktree) {
         return Ok(());
@@ -300,6 +363,14 @@ async fn register(worktree: &Worktree, commit: &str) -> Result<()> {
 /// This is not left to git, which cannot remove a worktree that it did not finish. And `git
 /// worktree prune` would also forget the user's worktrees on a disk that is unplugged.
 async fn remove_files(worktree: &Worktree) -> Result<()> {
+    // Git cannot tell what a folder holds that was complete and has lost its `.git` since.
+    if !is_for_check(worktree)
+        && tokio::fs::try_exists(marker_file(worktree)).await?
+        && !is_complete(worktree).await?
+        && work::has_content(&worktree.path).await?
+    {
+        set_aside(worktree).await?;
+    }
     _ = tokio::fs::remove_file(marker_file(worktree)).await;
     remove_folder(&worktree.path).await?;
     remove_folder(&WorktreeView::folder_of(&worktree.path)).await?;
@@ -307,6 +378,16 @@ async fn remove_files(worktree: &Worktree) -> Result<()> {
     let git_folder = git_folder(worktree).await?;
     let _guard = WORKTREE_LIST_LOCK.lock().await;
     remove_folder(&git_folder).await
+}
+
+/// Gives the folder of a worktree that git cannot read another name, and returns its new path.
+pub(crate) async fn set_aside(worktree: &Worktree) -> Result<PathBuf> {
+    let now = Time::now().unix_millis();
+    let aside = worktree.path.with_extension(format!("damaged-{now}"));
+    tokio::fs::rename(&worktree.path, &aside)
+        .await
+        .with_context(|| format!("cannot move {} aside", worktree.path.display()))?;
+    Ok(aside)
 }
 
 async fn remove_folder(folder: &Path) -> Result<()> {

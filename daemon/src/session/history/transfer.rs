@@ -1,7 +1,7 @@
 //! Exports and imports a session as JSON Lines. A file has a header, then each event with its
 //! detail after the blobs that the event needs, and then an end line.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
@@ -73,13 +73,14 @@ impl Transfer {
     /// the header, and the last page is the end line.
     pub(crate) async fn export(&self, id: &SessionId, mut after: u64) -> Result<Export, ApiError> {
         let summary = self.sessions.summary(id).await?;
+        let secrets = self.secrets_of(&summary.cwd).await;
         let stream = id.into();
         let mut lines = Vec::new();
         if after == 0 {
             let header = Line::AgentdSession {
                 version: VERSION,
                 session_id: id.clone(),
-                title: summary.title,
+                title: secrets.redact(&summary.title).into_owned(),
             };
             lines.push(header.to_json()?);
         }
@@ -89,24 +90,42 @@ impl Transfer {
             return Ok(Export::new(lines));
         }
 
-        let mut exported_blobs = HashSet::new();
+        // A blob is named by its content, so one that loses a secret gets another name.
+        let mut exported_names: HashMap<String, String> = HashMap::new();
         for entry in entries {
-            for name in entry.detail.blobs() {
-                if exported_blobs.insert(name.to_string()) {
-                    lines.push(self.blob_line(&stream, name).await?.to_json()?);
-                }
-            }
             after = entry.seq;
+            let mut names: Vec<String> = entry.detail.blobs().map(str::to_owned).collect();
             let line = Line::Event {
                 event: entry.event().seq(entry.seq).into(),
                 detail: entry.detail.into(),
             };
-            lines.push(line.to_json()?);
+            let mut line = crate::secrets::redacted(line, &secrets)?.to_json()?;
+            for name in crate::tools::excerpt::stored_names(&line) {
+                // Any text can look like an excerpt, so the name may stand for nothing.
+                if self.sessions.store().blob(&stream, name).await?.is_some() {
+                    names.push(name.to_owned());
+                }
+            }
+            for name in names {
+                if !exported_names.contains_key(&name) {
+                    let mut text = self.blob_text(&stream, &name).await?;
+                    secrets.redact_in(&mut text);
+                    exported_names.insert(name.clone(), blob_name(text.as_bytes()));
+                    lines.push(Line::Blob { text }.to_json()?);
+                }
+                line = line.replace(&name, &exported_names[&name]);
+            }
+            lines.push(line);
             if lines.iter().map(String::len).sum::<usize>() > PAGE_BYTES {
                 break;
             }
         }
         Ok(Export::new(lines).next_cursor(after.to_string()))
+    }
+
+    /// All known secrets, with those that the project of a session's folder has now.
+    pub(crate) async fn secrets_of(&self, cwd: &Path) -> agentd_policy::Secrets {
+        crate::secrets::learn(&*self.config.project(cwd).await, None).await
     }
 
     /// Creates a session from an exported file. The events are staged in the store, and the new
@@ -160,12 +179,11 @@ impl Transfer {
         Ok(result)
     }
 
-    async fn blob_line(&self, stream: &StreamId, name: &str) -> Result<Line, StoreError> {
+    async fn blob_text(&self, stream: &StreamId, name: &str) -> Result<String, StoreError> {
         let Some(blob) = self.sessions.store().blob(stream, name).await? else {
             return Err(StoreError::Damaged(format!("blob {name} is missing")));
         };
-        let text = String::from_utf8_lossy(&blob).into_owned();
-        Ok(Line::Blob { text })
+        Ok(String::from_utf8_lossy(&blob).into_owned())
     }
 }
 

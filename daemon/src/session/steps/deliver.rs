@@ -9,13 +9,13 @@ use agentd_protocol::id::MessageId;
 use agentd_protocol::message::{Notice, NoticeKind, UserMessage};
 use agentd_protocol::phase::{Phase, PhaseChanged};
 use agentd_protocol::turn::{FailureCode, PromptQueued};
-use agentd_text::ends;
 
-use super::{StepResult, warn_once};
+use super::StepResult;
 use crate::context::Assembler;
-use crate::extensions::hooks::{HookInput, Hooks};
+use crate::extensions::hooks::{HookEvent, HookInput, Hooks};
 use crate::session::{HealthChecks, ProjectContext};
 use crate::tools::Scope;
+use crate::tools::excerpt::Keep;
 
 /// Performs [`agentd_core::Step::Deliver`].
 pub(in crate::session) struct Deliverer {
@@ -39,9 +39,16 @@ impl Deliverer {
             entries = self.start_session(scope, presence).await;
         }
         self.mcp.retire_barred(&scope.config);
+        let mode = journal.read(|state| state.mode);
+        if let Err(error) = scope.config.settings.permissions.permit(Some(mode)) {
+            scope.warn_once(format!(
+                "This session works in default mode, because {}.",
+                error.message
+            ));
+        }
         for problem in &scope.config.problems {
             if problem.severity != Severity::Note {
-                warn_once(scope, problem.to_string());
+                scope.warn_once(problem.to_string());
             }
         }
 
@@ -62,6 +69,13 @@ impl Deliverer {
                 Work::Call(_) | Work::Compact { .. } => {}
             }
         }
+        for entry in &entries {
+            if let agentd_protocol::EventKind::Notice(notice) = &entry.kind {
+                scope.overhear(&notice.text).await;
+            } else if let Some(text) = &entry.detail.sent {
+                scope.overhear(text).await;
+            }
+        }
         journal.append(entries);
         Ok(None)
     }
@@ -78,7 +92,7 @@ impl Deliverer {
         let input = HookInput::UserPromptSubmit {
             prompt: &prompt.text,
         };
-        let outcome = scope.hook(&self.hooks, input).await;
+        let mut outcome = scope.hook(&self.hooks, input).await;
         if let Some(why) = outcome.blocked.or(outcome.stop) {
             return Err(End::Failed(FailureCode::Hook, why));
         }
@@ -88,6 +102,15 @@ impl Deliverer {
             expanded.map_err(|error| End::Failed(FailureCode::Command, error.message))?;
         let mut following_events = Vec::new();
         if let Some(expansion) = expanded {
+            let input = HookInput::UserPromptExpansion {
+                prompt: &prompt.text,
+            };
+            let on_expansion = scope.hook(&self.hooks, input).await;
+            if let Some(why) = on_expansion.blocked.or(on_expansion.stop) {
+                return Err(End::Failed(FailureCode::Hook, why));
+            }
+            outcome.context.extend(on_expansion.context);
+
             // The expansion takes the place of the typed text, and the attachments stay.
             let attachments = sent
                 .as_deref()
@@ -132,7 +155,7 @@ impl Deliverer {
         };
         for finding in self.health.run_at_start(project).await {
             if finding.health != Health::Ok {
-                warn_once(scope, finding.message);
+                scope.warn_once(finding.message);
             }
         }
 
@@ -140,12 +163,43 @@ impl Deliverer {
             Presence::New => "startup",
             _ => "resume",
         };
-        let input = HookInput::SessionStart { source };
-        let outcome = scope.hook(&self.hooks, input).await;
-        let texts = outcome.context.iter();
+        let mut texts = self.run_start_hooks(scope, source).await;
+        if presence == Presence::New && scope.journal.read(|state| state.parent.is_some()) {
+            let outcome = scope.hook(&self.hooks, HookInput::SubagentStart).await;
+            texts.extend(outcome.context);
+        }
         texts
+            .iter()
             .map(|text| notice(scope, NoticeKind::Hook, text))
             .collect()
+    }
+
+    /// Runs the SessionStart hooks, keeps the variables that they export, and returns their context.
+    async fn run_start_hooks(&self, scope: &Scope, source: &str) -> Vec<String> {
+        let input = HookInput::SessionStart { source };
+        if !self.hooks.any(&scope.config, HookEvent::SessionStart) {
+            return scope.hook(&self.hooks, input).await.context;
+        }
+
+        let exports = &self.hooks.exports;
+        let id = &scope.session_id;
+        let file = exports.begin(id).await;
+        let given = file.as_ref().ok().cloned();
+        let outcome = scope.hook_with_env_file(&self.hooks, input, given).await;
+        let collected = match file {
+            Ok(_) => {
+                exports
+                    .collect(id, &scope.exec, &scope.cwd, &scope.env)
+                    .await
+            }
+            Err(error) => Err(error),
+        };
+        if let Err(error) = collected {
+            scope.warn_once(format!(
+                "The hooks' CLAUDE_ENV_FILE has no effect: {error:#}"
+            ));
+        }
+        outcome.context
     }
 }
 
@@ -160,8 +214,12 @@ fn update_phase(scope: &Scope, due: &[Queued]) {
     scope.append(PhaseChanged::new(next));
 }
 
-/// A notice for the model, cut to the size of a tool's result.
+/// A notice for the model, cut to the size of a tool's result or less.
 fn notice(scope: &Scope, kind: NoticeKind, text: &str) -> Entry {
-    let notice = Notice::new(MessageId::generate(), kind, ends(text, scope.budget));
+    let text = match kind {
+        NoticeKind::Hook => scope.hook_excerpt(text),
+        _ => scope.excerpt(text, Keep::Ends, scope.budget),
+    };
+    let notice = Notice::new(MessageId::generate(), kind, text);
     Entry::in_turn(&scope.turn_id, notice)
 }

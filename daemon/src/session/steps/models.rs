@@ -109,7 +109,18 @@ impl Models {
         let lineage = journal.read(|state| state.lineage.clone());
         let cache_key = lineage.as_ref().unwrap_or(&scope.session_id).to_string();
 
-        let messages = conversation.messages();
+        let mut messages = conversation.messages();
+        // A call that the user made is in the log as it ran, and the model is told of it.
+        let secrets = scope.secrets();
+        for message in &mut messages {
+            if let Message::User { text, images } = &**message
+                && agentd_core::fixed_texts::is_direct_call(text)
+                && let std::borrow::Cow::Owned(text) = secrets.redact(text)
+            {
+                let images = images.clone();
+                *message = Arc::new(Message::User { text, images });
+            }
+        }
         for message in &messages {
             for image in message.images() {
                 self.store.load_image(journal.stream(), image).await?;

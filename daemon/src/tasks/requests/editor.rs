@@ -27,6 +27,10 @@ impl TaskEditor {
     ) -> Result<NewTasks, ApiError> {
         let cwd = session::folder(&params.cwd).await?;
         let project = &self.graphs.project(&cwd).await?.project;
+        self.graphs.secrets(&cwd, params.env.as_ref()).await;
+        let texts = serde_json::to_string(&params.tasks).map_err(ApiError::failed)?;
+        let sources = agentd_workspace::secret_values::SecretSources::new(project);
+        sources.overhear(&texts, |_| model.is_some()).await;
         let scope = format!("{} {}", TaskImport::NAME, project.key);
 
         let origin = Origin {
@@ -56,6 +60,9 @@ impl TaskEditor {
             .graphs
             .find_task(&params.task_id, params.cwd.as_deref())
             .await?;
+        if let Some(cwd) = &params.cwd {
+            self.graphs.secrets(cwd, params.env.as_ref()).await;
+        }
         let cancels = params.status == Some(TaskStatus::Cancelled);
         graph
             .commit(|graph| edit::update(graph, index, params, model))

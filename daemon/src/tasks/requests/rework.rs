@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use agentd_config::Config;
 use agentd_core::ApiError;
 use agentd_core::tasks::rework::{self, Rebuild};
 use agentd_core::tasks::{Graph, Stage, label, short_id};
@@ -204,7 +205,7 @@ impl Rework {
 
         let rebuilding = async {
             let seen = graph.read(|graph| graph.runs[id].tip.clone());
-            let commits = prepare_rebuild(graph, &run, base).await?;
+            let commits = prepare_rebuild(&self.control.graphs.config, graph, &run, base).await?;
             let deciding = |graph: &Graph| {
                 if graph.runs[id].tip != seen {
                     return Err(ApiError::conflict("the run has moved on; try again"));
@@ -246,7 +247,12 @@ fn task_landed_by(graph: &Graph, session: &SessionId) -> Option<usize> {
 }
 
 /// Finds the commits for a rebuild, and keeps the branch's present ones from being lost.
-async fn prepare_rebuild(graph: &LoadedGraph, run: &Run, base: Base) -> Result<Rebuild, ApiError> {
+async fn prepare_rebuild(
+    config: &Config,
+    graph: &LoadedGraph,
+    run: &Run,
+    base: Base,
+) -> Result<Rebuild, ApiError> {
     let branch = branch::of(run)?;
     let repository = &branch.repository;
     let id = short_id(&run.run_id);
@@ -281,7 +287,7 @@ async fn prepare_rebuild(graph: &LoadedGraph, run: &Run, base: Base) -> Result<R
     let (base, commit) = match base {
         Base::Same => (former_base, start),
         Base::Head => {
-            let base = new_base(&branch, &former_base).await?;
+            let base = new_base(config, &branch, &former_base).await?;
             let commit = carry_earlier_runs(&branch, &former_base, &start, &base).await?;
             (base, commit)
         }
@@ -292,7 +298,11 @@ async fn prepare_rebuild(graph: &LoadedGraph, run: &Run, base: Base) -> Result<R
 
 /// `HEAD`. A run that began with uncommitted work may need it, and takes it along as it is now,
 /// unless that holds the run's own applied changes.
-async fn new_base(branch: &Branch, former_base: &CommitId) -> Result<CommitId, ApiError> {
+async fn new_base(
+    config: &Config,
+    branch: &Branch,
+    former_base: &CommitId,
+) -> Result<CommitId, ApiError> {
     let repository = &branch.repository;
     let had_uncommitted_work = repository
         .below_uncommitted_work(former_base)
@@ -300,7 +310,10 @@ async fn new_base(branch: &Branch, former_base: &CommitId) -> Result<CommitId, A
         .is_some();
     let is_unapplied = branch.base().await?.as_deref() == Some(former_base);
     let from = (!had_uncommitted_work || !is_unapplied).then_some("HEAD");
-    Ok(branch::base(&repository.0, from).await?.commit.into())
+    Ok(branch::base(config, &repository.0, from)
+        .await?
+        .commit
+        .into())
 }
 
 /// The branch's new first commit: `base`, with the work of earlier runs that `start` has.

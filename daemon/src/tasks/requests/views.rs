@@ -70,8 +70,17 @@ impl WorkflowViews {
     }
 
     /// The run's report, in Markdown.
-    pub(crate) async fn report(&self, query: RunQuery) -> Result<String, ApiError> {
-        workflow_report::write(&self.graphs, &self.state(query).await?).await
+    pub(crate) async fn report(
+        &self,
+        query: RunQuery,
+        env: Option<agentd_protocol::Env>,
+    ) -> Result<String, ApiError> {
+        let state = self.state(query).await?;
+        let secrets = self.graphs.secrets(&state.run.spec.cwd, env.as_ref()).await;
+        // Markdown's escapes would make a secret unrecognisable.
+        let state = crate::secrets::redacted(state, &secrets)?;
+        let report = workflow_report::write(&self.graphs, &state).await?;
+        Ok(agentd_policy::Secrets::known().redact(&report).into_owned())
     }
 
     /// As [`Graphs::find_run`], but a folder alone means its project's latest workflow.

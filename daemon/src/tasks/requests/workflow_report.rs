@@ -1,9 +1,11 @@
 //! A workflow's run in Markdown: each step with its attempts, approvals, checks, output and diff.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use agentd_core::ApiError;
 use agentd_core::tasks::briefing::file_list;
+use agentd_policy::{DiffFilter, Policy, Secrets};
 use agentd_protocol::approval::{ApprovalKind, Decision};
 use agentd_protocol::attempt::Attempt;
 use agentd_protocol::message::Usage;
@@ -12,6 +14,7 @@ use agentd_protocol::workflow::{StepState, WorkflowState};
 use agentd_protocol::{EventKind, Time};
 use agentd_store::Store;
 use agentd_text::{ends, headline};
+use agentd_workspace::secret_values::SecretSources;
 use jiff::SignedDuration;
 use serde_json::Value;
 
@@ -26,6 +29,9 @@ const MAX_DIFF_BYTES: usize = 128 << 10;
 const MAX_REPORT_BYTES: usize = 8 << 20;
 
 pub(super) async fn write(graphs: &Graphs, state: &WorkflowState) -> Result<String, ApiError> {
+    let config = graphs.config.project(&state.run.spec.cwd).await;
+    let policy = Arc::new(Policy::of_project(&config, graphs.config.paths()));
+    let sources = SecretSources::new(&config.project);
     let mut text = overview(state) + &table(&state.steps);
     for step in state.steps.iter().filter(|step| !step.attempts.is_empty()) {
         let task = &step.task;
@@ -45,7 +51,7 @@ pub(super) async fn write(graphs: &Graphs, state: &WorkflowState) -> Result<Stri
         }
         text += &attempts(&graphs.store, step).await?;
         if has_room {
-            text += &results(graphs, task).await?;
+            text += &results(graphs, task, &policy, &sources).await?;
         }
     }
     Ok(text)
@@ -190,7 +196,12 @@ fn approval(title: &str, decision: Decision, at: Time, message: Option<&str>) ->
 }
 
 /// A step's output and diff.
-async fn results(graphs: &Graphs, task: &Task) -> Result<String, ApiError> {
+async fn results(
+    graphs: &Graphs,
+    task: &Task,
+    policy: &Arc<Policy>,
+    sources: &SecretSources,
+) -> Result<String, ApiError> {
     let mut text = String::new();
     // The task in a run's state is a summary, without its output.
     let (graph, index) = graphs.find_task(&task.task_id, None).await?;
@@ -198,12 +209,27 @@ async fn results(graphs: &Graphs, task: &Task) -> Result<String, ApiError> {
         && !as_text(&output).is_empty()
     {
         text += &format!("\nOutput:\n\n{}", value_block(&output));
+        if format!("{output:#}").len() > MAX_OUTPUT_BYTES {
+            text += &format!(
+                "\n`agentctl task show {}` prints all of it.\n",
+                task.task_id
+            );
+        }
     }
     if task.commit.is_some() {
         text += &match task_patch(&graph, index, Detail::Lines).await {
             Ok(patch) => {
-                let diff = ends(&patch.diff, MAX_DIFF_BYTES);
-                format!("\nDiff:\n\n{}", code_block("diff", &diff))
+                let diff = DiffFilter::apply(policy, &patch.diff);
+                let diff = sources.overhear(&diff, |_| false).await.redact(&diff);
+                let shown = code_block("diff", &ends(&diff, MAX_DIFF_BYTES));
+                let mut text = format!("\nDiff:\n\n{shown}");
+                if diff.len() > MAX_DIFF_BYTES {
+                    text += &format!(
+                        "\n`agentctl task diff {}` prints all of it.\n",
+                        task.task_id
+                    );
+                }
+                text
             }
             Err(error) => format!("\nThe diff cannot be shown: {}\n", escaped(&error.message)),
         };
@@ -257,7 +283,7 @@ fn aside(remark: Option<&str>) -> String {
 fn escaped(text: &str) -> String {
     let words: Vec<&str> = text.split_whitespace().collect();
     let mut line = String::new();
-    for c in headline(&words.join(" "), 400).chars() {
+    for c in headline(&Secrets::known().redact(&words.join(" ")), 400).chars() {
         if "\\`*_[]<>|#&~".contains(c) {
             line.push('\\');
         }
@@ -267,7 +293,9 @@ fn escaped(text: &str) -> String {
 }
 
 fn value_block(value: &Value) -> String {
-    match value {
+    let mut value = value.clone();
+    Secrets::known().redact_json(&mut value);
+    match &value {
         Value::String(text) => code_block("text", &ends(text, MAX_OUTPUT_BYTES)),
         json => code_block("json", &ends(&format!("{json:#}"), MAX_OUTPUT_BYTES)),
     }

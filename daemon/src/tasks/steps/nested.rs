@@ -128,7 +128,7 @@ async fn start(
     let (base, from_branch) = match step.fill(workflow.from.as_deref())?.trim() {
         "" => (attempt.state.base.clone(), from_branch_of(attempt)),
         from => (
-            Some(branch::base(checkout, Some(from)).await?.commit.into()),
+            Some(branch::named_base(checkout, from).await?.commit.into()),
             branch::named_by(checkout, Some(from)).await,
         ),
     };

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read, Seek};
 use std::sync::LazyLock;
 
-use agentd_workspace::page::{Window, page};
+use agentd_policy::{Access, DiffFilter};
+use agentd_workspace::page::{MAX_LINE_BYTES, Window, page};
 use agentd_workspace::text::Text;
 use agentd_workspace::{MAX_FILE_BYTES, hash, read};
 use async_trait::async_trait;
@@ -64,13 +65,21 @@ impl Tool for ReadFile {
         // Some models fill in every argument, with 0 or 1 for those that they do not need.
         let limit = arguments.limit.filter(|&limit| limit > 0);
         let column = arguments.column.filter(|&column| column > 1);
+        let (default_lines, max_line_bytes) = if call.needs_whole_result() {
+            (u64::MAX, usize::MAX)
+        } else {
+            (DEFAULT_LINES, MAX_LINE_BYTES)
+        };
         let window = Window {
+            max_line_bytes,
             line: arguments.offset.unwrap_or(1),
-            lines: limit.unwrap_or(DEFAULT_LINES),
+            lines: limit.unwrap_or(default_lines),
             column,
             max_bytes: max_content_bytes(&call.scope),
         };
 
+        let file = Access::Read(arguments.path.as_str().into());
+        call.scope.learn_secrets_after(&[file]).await;
         blocking(&call.scope, move |scope| {
             let target = Target::new(scope, &arguments.path)?;
             read_target(scope, &target, window).map_err(|error| target.explain(&error))
@@ -81,13 +90,13 @@ impl Tool for ReadFile {
 
 fn read_target(scope: &Scope, target: &Target, window: Window) -> io::Result<Output> {
     match read::open(&target.path) {
-        Ok(file) => read_file(file, target, window),
+        Ok(file) => read_file(file, scope, target, window),
         Err(error) if error.kind() == ErrorKind::IsADirectory => list_folder(scope, target, window),
         Err(error) => Err(error),
     }
 }
 
-fn read_file(mut file: File, target: &Target, window: Window) -> io::Result<Output> {
+fn read_file(mut file: File, scope: &Scope, target: &Target, window: Window) -> io::Result<Output> {
     let name = &target.name;
     let mut loaded = Vec::new();
     // The extra byte shows whether there is more.
@@ -106,7 +115,12 @@ fn read_file(mut file: File, target: &Target, window: Window) -> io::Result<Outp
         (None, None) => Output::failure(format!(
             "{name} holds binary data. Inspect it with a command."
         )),
-        (None, Some(text)) if is_whole => Output::text(page(text.content.as_bytes(), window)?),
+        (None, Some(text)) if is_whole => {
+            // A page may end inside a secret.
+            let content = scope.secrets().redact(&text.content);
+            let content = DiffFilter::apply(&scope.policy, &content);
+            Output::text(page(content.as_bytes(), window)?)
+        }
         (None, Some(_)) => {
             file.rewind()?;
             let decoded = BufReader::new(DecodeReaderBytes::new(file));
@@ -134,10 +148,10 @@ fn hash_large_file(file: &mut File) -> io::Result<Option<String>> {
 
 /// Lists the entries of a folder that the policy lets the model read.
 fn list_folder(scope: &Scope, target: &Target, window: Window) -> io::Result<Output> {
-    let entries = fs::read_dir(&target.path)?.flatten();
+    let mut entries = fs::read_dir(&target.path)?.flatten();
     let may_show = target.filter(scope);
     let mut lines = Vec::new();
-    for entry in entries.take(MAX_FOLDER_ENTRIES) {
+    for entry in entries.by_ref().take(MAX_FOLDER_ENTRIES) {
         let path = entry.path();
         if may_show(&path) {
             let slash = if path.is_dir() { "/" } else { "" };
@@ -150,6 +164,9 @@ fn list_folder(scope: &Scope, target: &Target, window: Window) -> io::Result<Out
     if lines.is_empty() {
         return Ok(Output::text(format!("{name} is an empty folder.")));
     }
-    let listing = page(lines.concat().as_bytes(), window)?;
+    let mut listing = page(lines.concat().as_bytes(), window)?;
+    if entries.next().is_some() {
+        listing += &format!("\n[Only {MAX_FOLDER_ENTRIES} entries are listed. `ls` gives all.]");
+    }
     Ok(Output::text(format!("{name} is a folder:\n{listing}")))
 }

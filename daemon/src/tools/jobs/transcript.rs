@@ -1,4 +1,4 @@
-//! Records a command's output with its secrets redacted.
+//! Records a command's output with its secrets redacted, and without the diffs of denied files.
 //!
 //! Memory holds the start and the end of the output. A log file holds the start up to a larger
 //! limit, and gets the end from memory when the command is over.
@@ -6,13 +6,15 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use agentd_core::MAX_STEP_OUTPUT_BYTES;
 use agentd_exec::{Capture, Exec, Shell, TextPipe};
-use agentd_policy::Secrets;
+use agentd_policy::{DiffFilter, Secrets};
 use agentd_protocol::id::{JobId, SessionId};
 use agentd_store::LiveText;
 use agentd_text::head;
+use agentd_workspace::secret_values::{Freshness, SecretSources};
 use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
@@ -28,12 +30,16 @@ const MAX_FILES: usize = 64;
 /// The pause after each read once the log file is full, so that a command that floods its output
 /// does not also keep the daemon busy.
 const FLOOD_PAUSE: Duration = Duration::from_millis(1);
+/// While output arrives, the secret files are looked at this often. The command may be writing one.
+const LEARNING_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The recorded output of one command.
 pub(crate) struct Transcript {
     /// The part of the output that is in memory.
     capture: watch::Sender<Capture>,
-    secrets: Secrets,
+    secret_sources: SecretSources,
+    learned_at: Option<Instant>,
+    diffs: Option<DiffFilter>,
     /// The latest bytes of the output, held back while they may be the start of a secret.
     held_back: String,
     /// Sends the output to the clients that are watching the call.
@@ -89,7 +95,9 @@ impl Transcript {
     fn in_memory(exec: &Exec, scope: &Scope) -> Self {
         Self {
             capture: watch::Sender::new(Capture::new(MAX_MEMORY_BYTES)),
-            secrets: scope.secrets(),
+            secret_sources: scope.secret_sources(),
+            learned_at: None,
+            diffs: DiffFilter::new(&scope.policy),
             held_back: String::new(),
             live: None,
             exec: exec.clone(),
@@ -105,7 +113,12 @@ impl Transcript {
     /// [`take_stdout`](Self::take_stdout).
     pub(crate) fn with_stdout(mut self, pipe: Option<TextPipe>, scope: &Scope) -> Self {
         if let Some(pipe) = pipe {
-            let transcript = Box::new(Self::in_memory(&self.exec, scope));
+            // An output that has lost its middle is then too large for a step, and is not used.
+            let capture = Capture::new(MAX_STEP_OUTPUT_BYTES);
+            let transcript = Box::new(Self {
+                capture: watch::Sender::new(capture),
+                ..Self::in_memory(&self.exec, scope)
+            });
             self.stdout = Some(SeparateStdout { pipe, transcript });
         }
         self
@@ -163,18 +176,34 @@ impl Transcript {
     /// Redacts a piece of output and stores it. A secret may be split between two pieces, so an
     /// end that may be the start of a secret waits for the next piece.
     pub(super) async fn record(&mut self, text: &str) {
-        self.held_back.push_str(text);
-        let mut redacted = self.secrets.redact(&self.held_back).to_string();
-        let safe_bytes = redacted.len() - self.secrets.unfinished(&redacted);
-        self.held_back = redacted.split_off(safe_bytes);
-        self.store(&redacted).await;
+        if text.is_empty() {
+            return;
+        }
+        if self
+            .learned_at
+            .is_none_or(|at| at.elapsed() > LEARNING_INTERVAL)
+        {
+            self.secret_sources.learn(Freshness::Now).await;
+            self.learned_at = Some(Instant::now());
+        }
+        match &mut self.diffs {
+            Some(diffs) => self.held_back += &diffs.push(text),
+            None => self.held_back += text,
+        }
+
+        let secrets = Secrets::known();
+        let settled_bytes = self.held_back.len() - secrets.unfinished(&self.held_back);
+        let unfinished = self.held_back.split_off(settled_bytes);
+        let settled = std::mem::replace(&mut self.held_back, unfinished);
+        self.store(&secrets.redact(&settled)).await;
     }
 
     /// Completes the log file. If the output was too long to keep in memory, returns a note that
     /// tells the model where the file is.
     pub(crate) async fn close(&mut self) -> Option<String> {
-        let held_back = std::mem::take(&mut self.held_back);
-        self.store(&held_back).await;
+        let mut rest = std::mem::take(&mut self.held_back);
+        rest.extend(self.diffs.as_mut().map(DiffFilter::finish));
+        self.store(&Secrets::known().redact(&rest)).await;
 
         let total = self.capture.borrow().total();
         let completed = match self.file.take()? {

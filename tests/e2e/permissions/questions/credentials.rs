@@ -318,10 +318,16 @@ fn gh_ssh_and_publishing_find_their_logins() {
 }
 
 #[test]
-fn gh_with_a_token_stays_in_the_sandbox() {
+fn gh_stays_in_the_sandbox_with_a_token_that_it_is_given() {
     let rig = rig().env("GH_TOKEN", "a-scratch-token");
-    let checked = rig.ctl(["permission", "check", "Bash", "gh pr list", "--json"]);
-    assert_eq!(checked.ok().json()["access"], json!(["network"]));
+    let access = || {
+        let checked = rig.ctl(["permission", "check", "Bash", "gh pr list", "--json"]);
+        checked.ok().json()["access"].take()
+    };
+    assert_has(access(), "unconfined");
+    rig.ctl(["config", "set", "commands.keep_keys", "['GH_TOKEN']"])
+        .ok();
+    assert_eq!(access(), json!(["network"]));
 }
 
 #[test]

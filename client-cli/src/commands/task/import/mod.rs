@@ -122,7 +122,8 @@ async fn add_backlog(ctl: &Ctl, args: &Args, backlog: Backlog) -> Result<()> {
 }
 
 async fn add(ctl: &Ctl, params: TaskImport) -> Result<()> {
-    ctl.print(&params.idempotency_key(key()), print_count).await
+    let params = params.idempotency_key(key()).env(crate::ctl::env());
+    ctl.print(&params, print_count).await
 }
 
 fn print_count(added: &NewTasks) {

@@ -1,7 +1,8 @@
 //! Providers' API keys that are not in the environment: those in the keys file, and those that a
-//! command prints.
+//! command prints. The keys file also holds the keys of MCP servers.
 
 mod command;
+mod servers;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,6 +17,7 @@ use agentd_protocol::{Env, Paths};
 use anyhow::Context;
 
 pub use self::command::{KeyCommand, printed};
+pub use self::servers::ServerName;
 use crate::locate::dotted;
 use crate::models::BUILT_IN;
 use crate::{Config, Settings, Stamps, edit_toml, own_env, read_text};
@@ -49,8 +51,10 @@ impl StoredKeys {
         self.0.get(provider).map(String::as_str)
     }
 
+    /// The providers' keys.
     pub fn values(&self) -> impl Iterator<Item = &String> {
-        self.0.values()
+        let keys = self.0.iter();
+        keys.filter_map(|(name, key)| (!name.starts_with(servers::PREFIX)).then_some(key))
     }
 }
 
@@ -107,23 +111,29 @@ impl Config {
 
 /// The keys file is among agentd's data, which the sandbox hides. It is not beside the settings,
 /// because people publish those.
-fn keys_file(paths: &Paths) -> PathBuf {
+pub fn keys_file(paths: &Paths) -> PathBuf {
     paths.data.join("keys.toml")
 }
 
 /// Sets a provider's key in the keys file, or without `key` removes it.
 fn write_key(file: &Path, provider: &str, key: Option<String>) -> anyhow::Result<()> {
+    edit_keys(file, |keys| {
+        if let Some(key) = key {
+            keys[provider] = toml_edit::value(key);
+        } else {
+            keys.remove(provider);
+        }
+    })
+}
+
+fn edit_keys(file: &Path, edit: impl FnOnce(&mut toml_edit::DocumentMut)) -> anyhow::Result<()> {
     // An edit keeps a file's mode, and a file that was copied here may be open to other users.
     if file.exists() {
         fs::set_permissions(file, Permissions::from_mode(0o600))
             .context("cannot protect the keys file")?;
     }
     edit_toml(file, |keys| {
-        if let Some(key) = key {
-            keys[provider] = toml_edit::value(key);
-        } else {
-            keys.remove(provider);
-        }
+        edit(keys);
         Ok(())
     })
 }

@@ -10,7 +10,7 @@ pub struct Wildcard {
 }
 
 impl Wildcard {
-    pub(super) fn new(pattern: &str) -> Self {
+    pub fn new(pattern: &str) -> Self {
         let mut pieces = Vec::<String>::new();
         for piece in pattern.split('*') {
             match pieces.last_mut() {

@@ -22,3 +22,8 @@ pub(super) fn direct_call(name: &str, arguments: &Value, output: &str) -> String
         "This ran without you: {name} {arguments}\n{output}"
     ))
 }
+
+/// Whether a message is one that `direct_call` has made.
+pub fn is_direct_call(text: &str) -> bool {
+    text.starts_with("<notice>\nThis ran without you: ")
+}

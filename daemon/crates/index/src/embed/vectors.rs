@@ -174,8 +174,13 @@ fn summary(file: &File, text: &str) -> String {
     for definition in file.content.main_definitions() {
         pieces.push(&definition.name);
     }
+    // A secret that has been split into words is no longer recognised.
+    let mut text = agentd_policy::Secrets::known().redact(text);
+    for secret in agentd_config::secret::in_text(&text) {
+        text = text.replace(&secret.value, "").into();
+    }
     if file.content.definitions.is_empty() {
-        pieces.push(text);
+        pieces.push(&text);
     }
 
     let mut seen = FxHashSet::default();

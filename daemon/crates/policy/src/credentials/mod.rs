@@ -200,6 +200,10 @@ fn for_folder(path: &Path, git: &GitLine, policy: &Policy) -> Option<CredentialN
     })
 }
 
+fn reaches_sandbox(variable: &str, policy: &Policy) -> bool {
+    policy.env.contains_key(variable) && crate::secrets::is_kept(&policy.settings, variable)
+}
+
 /// Whether a command other than git logs in as the user.
 fn login(words: &[Word], policy: &Policy) -> Option<Certainty> {
     let (program, rest) = words.split_first()?;
@@ -220,7 +224,7 @@ fn login(words: &[Word], policy: &Policy) -> Option<Certainty> {
             };
             login(launched, policy)
         }
-        ("gh", _) if GH_TOKENS.iter().any(|name| policy.env.contains_key(*name)) => {
+        ("gh", _) if GH_TOKENS.iter().any(|name| reaches_sandbox(name, policy)) => {
             let runs_git = |word: &&str| list_contains("checkout clone create fork sync", word);
             operands()
                 .take(2)

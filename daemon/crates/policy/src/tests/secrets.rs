@@ -1,33 +1,50 @@
-//! Which values are redacted.
+//! Which values are redacted, and which variables a command gets.
 
 use agentd_config::Settings;
+use agentd_config::secret::in_variable;
+use agentd_exec::Grant;
+use agentd_protocol::Env;
 
-use crate::{PLACEHOLDER, Secrets};
+use crate::{CommandEnv, PLACEHOLDER, Secrets};
+
+const KEY: &str = "Zq81xT4vLp09Rk27mW5cYb63";
 
 fn secrets(variables: &[(&str, &str)]) -> Secrets {
-    let env = variables
+    let found = variables
         .iter()
-        .map(|(name, value)| (name.to_string(), value.to_string()))
-        .collect();
-    Secrets::collect(&Settings::default(), &env)
+        .flat_map(|(name, value)| in_variable(name, &format!("{name}="), value));
+    Secrets::of(&found.collect::<Vec<_>>())
 }
 
 #[test]
 fn values_are_redacted_by_their_variables_name() {
     for (name, value, expected) in [
-        ("OPENAI_API_KEY", "plainword", "#"),
         ("GITHUB_TOKEN", "ghp_0123456789", "#"),
         ("AWS_SECRET_ACCESS_KEY", "/abc/DEF+0123", "#"),
         ("PGPASSWORD", "hunter2!x", "#"),
+        ("DATABASE_URL", "pg://me:s3cr3t-pw@db/a", "pg://me:#@db/a"),
+        ("DATABASE_URL", "pg://me:pw42@db/a", "pg://me:#@db/a"),
         (
-            "DATABASE_URL",
-            "postgres://me:s3cr3t-pw@db/app",
-            "postgres://me:#@db/app",
+            "FEED",
+            "https://h/a?b=1&token=k3y-k3y",
+            "https://h/a?b=1&token=#",
         ),
+        (
+            "CHAT_WEBHOOK",
+            "https://h/in/made-up-path-4711",
+            "https://h/in/#",
+        ),
+        (
+            "DB",
+            "Server=db;Password=s3cr3t-pw;",
+            "Server=db;Password=#;",
+        ),
+        ("DB", "pg://me:pa/ss?w0rd@db/a", "pg://me:#@db/a"),
         ("POSTGRES_PASSWORD", "postgres", "postgres"),
         ("SHORT_TOKEN", "a1", "a1"),
         ("MAX_TOKENS", "100000000", "100000000"),
         ("STRIPE_PUBLIC_KEY", "pk_0123456789", "pk_0123456789"),
+        ("TLS_KEY", "./certs/dev.key", "./certs/dev.key"),
         ("PWD", "/home/me/project", "/home/me/project"),
     ] {
         assert_eq!(
@@ -39,14 +56,81 @@ fn values_are_redacted_by_their_variables_name() {
 }
 
 #[test]
-fn a_secret_inside_another_leaves_nothing_of_either() {
-    let secrets = secrets(&[("A_TOKEN", "12345678"), ("B_TOKEN", "12345678-é-9")]);
-    assert_eq!(
-        secrets.redact("12345678-é-9 12345678"),
-        format!("{PLACEHOLDER} {PLACEHOLDER}")
-    );
-    assert_eq!(
-        ["a 123", "a 12345678-é", "a"].map(|text| secrets.unfinished(text)),
-        [3, 11, 0]
-    );
+fn a_providers_key_is_redacted_however_it_looks() {
+    let env = Env::from([("OPENAI_API_KEY".into(), "plainword".into())]);
+    let secrets = Secrets::collect(&Settings::default(), &env);
+    assert_eq!(secrets.redact("plainword"), PLACEHOLDER);
+}
+
+#[test]
+fn a_secret_is_found_escaped_or_cut_and_a_common_one_only_in_its_place() {
+    let secrets = secrets(&[
+        ("A_KEY", KEY),
+        ("B_PASS", "p@ss\"w/rd1"),
+        ("C_PASS", "tiger"),
+    ]);
+    for (text, expected) in [
+        (format!("{}… …{}", &KEY[..15], &KEY[9..]), "#… …#"),
+        (r#"p%40ss%22w%2Frd1 "p@ss\"w/rd1""#.into(), "# \"#\""),
+        ("C_PASS=tiger tiger".into(), "C_PASS=# tiger"),
+    ] {
+        assert_eq!(secrets.redact(&text), expected.replace('#', PLACEHOLDER));
+    }
+}
+
+#[test]
+fn a_stream_leaves_nothing_of_a_secret_wherever_it_is_split() {
+    let secrets = secrets(&[
+        ("A_TOKEN", "12345678"),
+        ("B_TOKEN", "12345678-é-9"),
+        ("C_TOKEN", KEY),
+        ("D_PASS", "tiger"),
+    ]);
+    let text = format!("12345678-é-9 12345678 {KEY}1 D_PASS=tiger\n");
+    for (split, _) in text.char_indices() {
+        let settled = split - secrets.unfinished(&text[..split]);
+        let shown = secrets.redact(&text[..settled]) + secrets.redact(&text[settled..]);
+        assert_eq!(
+            shown,
+            "# # #1 D_PASS=#\n".replace('#', PLACEHOLDER),
+            "{split}"
+        );
+    }
+}
+
+#[test]
+fn a_sandboxed_command_gets_no_secret_variable() {
+    let mut settings = Settings::default();
+    settings.commands.keep_keys = vec!["AWS_*".into(), "OPEN*".into()];
+    let network = Grant {
+        network: true,
+        ..Grant::default()
+    };
+    let unconfined = Grant {
+        unconfined: true,
+        ..Grant::default()
+    };
+    let login = "http://me:s3cr3t-pw@h";
+    let stripped = Some("http://me:@h");
+    let local = "pg://postgres:postgres@localhost";
+    for (name, value, grant, expected) in [
+        ("MYSQL_PWD", "x", &Grant::default(), None),
+        ("MYSQL_PWD", "x", &unconfined, Some("x")),
+        ("AWS_SECRET_ACCESS_KEY", KEY, &network, Some(KEY)),
+        ("OPENAI_API_KEY", KEY, &unconfined, None),
+        ("USE_AUTH", "true", &network, Some("true")),
+        ("DATABASE_URL", login, &network, None),
+        ("DATABASE_URL", local, &network, Some(local)),
+        ("PIP_INDEX_URL", login, &network, stripped),
+        ("https_proxy", login, &Grant::default(), stripped),
+        ("https_proxy", login, &network, Some(login)),
+    ] {
+        let client = Env::from([(name.into(), value.into())]);
+        let command = CommandEnv::new(&settings, &client, grant);
+        assert_eq!(
+            command.env.get(name).map(String::as_str),
+            expected,
+            "{name}"
+        );
+    }
 }

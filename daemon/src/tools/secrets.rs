@@ -1,0 +1,106 @@
+//! How a session learns the secrets around it, before it stores a text that may hold some.
+
+use std::path::{Path, PathBuf};
+
+use agentd_config::secret::Secret;
+use agentd_core::Message;
+use agentd_mcp::brought;
+use agentd_policy::{Access, Secrets, absolute};
+use agentd_workspace::secret_values::{Freshness, SecretSources};
+
+use super::Scope;
+
+/// The most words of a command or a prompt that are tried as the names of secret files.
+const MAX_WORDS: usize = 1000;
+
+impl Scope {
+    /// Returns the secrets that must be redacted from what this session stores and sends.
+    pub(crate) fn secrets(&self) -> Secrets {
+        Secrets::known()
+    }
+
+    /// Learns the secrets of the session's settings, environment and project.
+    pub(crate) async fn learn_secrets(&self) {
+        crate::secrets::learn_settings(&self.config, &self.env, brought::secrets(&self.servers));
+        self.secret_sources().learn(Freshness::Recent).await;
+    }
+
+    /// Learns what the project's secret files hold now, and the secret files that a call touched.
+    pub(super) async fn learn_secrets_after(&self, touched: &[Access]) {
+        let mut paths = Vec::new();
+        for access in touched {
+            match access {
+                Access::Read(path) | Access::Write(path) => paths.push(self.cwd.join(path)),
+                Access::Command(command) => {
+                    paths.extend(self.paths_in(&command.text, &command.cwd))
+                }
+                _ => {}
+            }
+        }
+        self.learn_secret_files(paths).await;
+    }
+
+    /// Learns the secrets in a prompt, and in the secret files that it names or has attached.
+    pub(crate) async fn learn_secrets_of_prompt(&self, text: &str, attached: Vec<PathBuf>) {
+        let mut paths = self.paths_in(text, &self.cwd);
+        paths.extend(attached.iter().map(|path| self.cwd.join(path)));
+        self.learn_secret_files(paths).await;
+        self.overhear(text).await;
+    }
+
+    /// Learns the secrets in a text's URLs and private keys, and returns all that are known.
+    pub(crate) async fn overhear(&self, text: &str) -> Secrets {
+        let is_models_own = |secret: &Secret| self.model_has_written(&secret.value);
+        self.secret_sources().overhear(text, is_models_own).await
+    }
+
+    pub(super) fn secret_sources(&self) -> SecretSources {
+        let mut sources = SecretSources::new(&self.config.project);
+        if let Some(worktree) = &self.policy.view().worktree {
+            sources = sources.made_from(&worktree.checkout);
+        }
+        match self.env.get("HOME") {
+            Some(home) => sources.with_home(Path::new(home)),
+            None => sources,
+        }
+    }
+
+    async fn learn_secret_files(&self, seen: Vec<PathBuf>) {
+        let view = self.policy.view();
+        let on_host = seen.iter().map(|path| view.on_host(path).into_owned());
+        let sources = self.secret_sources().with_files(on_host);
+        sources.learn(Freshness::Now).await;
+    }
+
+    /// Each word of a text that could be a path, as one.
+    fn paths_in(&self, text: &str, cwd: &Path) -> Vec<PathBuf> {
+        let home = Path::new(self.env.get("HOME").map_or("/", String::as_str));
+        let words = text.split(|c: char| c.is_whitespace() || "\"'`;|&<>()=@,".contains(c));
+        // The search of the project finds what lies in the folder itself.
+        let paths = words.filter(|word| word.contains('/')).take(MAX_WORDS);
+        paths.map(|word| absolute(word, cwd, home)).collect()
+    }
+
+    /// A value that the model has made up, as for a test, is no secret from it.
+    fn model_has_written(&self, value: &str) -> bool {
+        let messages = self.journal.read(|state| state.conversation.messages());
+        messages.iter().any(|message| match &**message {
+            Message::Assistant(reply) => {
+                let mut calls = reply.calls.iter();
+                calls.any(|call| holds(&call.arguments, value))
+            }
+            _ => false,
+        })
+    }
+}
+
+fn holds(json: &serde_json::Value, text: &str) -> bool {
+    use serde_json::Value;
+
+    match json {
+        Value::String(string) => string.contains(text),
+        Value::Array(items) => items.iter().any(|item| holds(item, text)),
+        Value::Object(fields) => fields.values().any(|field| holds(field, text)),
+        _ => false,
+    }
+}

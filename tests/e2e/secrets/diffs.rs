@@ -1,0 +1,62 @@
+//! Deny rules hold for what git has stored, and for snapshots of uncommitted work.
+
+use super::*;
+
+fn with_denied_files() -> Rig {
+    let rig = rig()
+        .settings("permissions.deny = ['Read(plans/**)', 'Read(*.private)']")
+        .file("a.txt", "first\n")
+        .file("plans/my plän.txt", "HIDDEN old\nHIDDEN too\n")
+        .file("src/b.private", "HIDDEN old\n")
+        .file("z.txt", "last\n")
+        .git();
+    rig.sh("for f in plans/* src/*; do echo HIDDEN new >> \"$f\"; done; echo changed >> z.txt");
+    rig
+}
+
+#[test]
+fn gits_diffs_leave_out_denied_files() {
+    let rig = with_denied_files();
+    let session = rig.session_in("auto");
+    for command in [
+        "git diff",
+        "git show --color=always --no-prefix",
+        "git log -p --graph",
+        "git diff --word-diff",
+        "git log -p --oneline | cat; echo last",
+    ] {
+        let turn = play(&rig, &session, [bash(command)]);
+        assert_has(turn.output(0), "The diff of plans/my plän.txt is left out");
+        assert_has(turn.output(0), "last");
+    }
+    let saved = play(
+        &rig,
+        &session,
+        [bash("git show > all.patch"), read("all.patch")],
+    );
+    assert_has(saved.output(1), "+last");
+    assert_lacks(sent(&rig), "HIDDEN");
+    assert_lacks(json!(session.seen()), "HIDDEN");
+}
+
+#[test]
+fn a_review_and_its_snapshot_leave_out_denied_files() {
+    let rig = with_denied_files();
+    rig.sh("git commit -qam second; echo HIDDEN staged >> src/b.private; git add -A");
+    rig.write("c.private", "HIDDEN untracked\n");
+    rig.model.play(script(|_| say(r#"{"findings": []}"#)));
+    let ran = rig.ctl(["workflow", "run", "review", "base=HEAD~"]).ok();
+    assert_has(
+        ran.stderr,
+        "denies reading is left out: src/b.private, c.private",
+    );
+    assert_has(sent(&rig), "+changed");
+    assert_lacks(sent(&rig), "HIDDEN");
+    assert_lacks(rig.ctl(["workflow", "report"]).ok().stdout, "HIDDEN");
+
+    rig.ctl(["run", "--worktree", "Look around"]).ok();
+    let stored = rig.sh("git log -p --all");
+    assert_lacks(&stored, "HIDDEN staged");
+    assert_lacks(&stored, "HIDDEN untracked");
+    assert_has(rig.sh("git diff --cached"), "HIDDEN staged");
+}

@@ -1,0 +1,100 @@
+//! Every other way in, and the ways out: exports and reports.
+
+use super::*;
+
+#[test]
+fn prompts_piped_text_instructions_and_tasks_lose_their_secrets() {
+    let rig = rig()
+        .file("AGENTS.md", format!("Deploy with {}.\n", key(1)))
+        .file(
+            "notes.txt",
+            format!("See https://h.example/a?token={}\n", key(2)),
+        );
+    rig.start();
+    let ctl = |program: Program| program.env("DEPLOY_TOKEN", key(1)).env("MYSQL_PWD", key(3));
+    let log = format!(
+        "401 for {}\nPOST https://hooks.example/T0/{}\n",
+        key(3),
+        key(4)
+    );
+    ctl(rig.agentctl(["run", "Fix this, see @notes.txt"]))
+        .pipe(log)
+        .ok();
+    assert_eq!(sent(&rig).matches(PLACEHOLDER).count(), 4);
+
+    let title = format!("Rotate {}", key(5));
+    let add = rig
+        .agentctl(["task", "add", &title])
+        .env("OLD_TOKEN", key(5));
+    add.run().ok();
+    assert_has(rig.ctl(["task", "list"]).ok().stdout, "Rotate [REDACTED");
+    assert_kept(&rig, 1..=5);
+}
+
+#[test]
+fn a_call_of_the_users_runs_exactly_and_no_model_or_export_has_its_secret() {
+    let rig = rig().env("DEPLOY_TOKEN", key(1));
+    let session = rig.session_in("auto");
+    let command = format!("echo {} > used", key(1));
+    let arguments = json!({"name": "bash", "arguments": {"command": command}});
+    session.finish(&string(&session.call("session/call", arguments)["turnId"]));
+    assert_eq!(rig.read("used").trim(), key(1));
+
+    // This value becomes a known secret only after the log has it.
+    rig.write("long", format!("{}\n{}", key(2), "filler\n".repeat(20_000)));
+    play(&rig, &session, [bash("cat long")]);
+    assert_lacks(sent(&rig), &key(1));
+    rig.write(".env", format!("TOKEN={}\n", key(2)));
+    for format in ["markdown", "jsonl"] {
+        let export = rig
+            .ctl(["session", "export", "--format", format])
+            .ok()
+            .stdout;
+        assert_lacks(&export, &key(1));
+        assert_lacks(&export, &key(2));
+        rig.write("export", export);
+    }
+    rig.ctl(["session", "import", "export"]).ok();
+}
+
+#[test]
+fn a_value_that_the_model_made_up_is_not_hidden_from_it() {
+    let rig = rig();
+    let url = format!("postgres://app:{}@localhost/test\n", key(1));
+    let write = call("write_file", json!({"path": "db.txt", "content": url}));
+    let turn = play(&rig, &rig.session_in("auto"), [write, bash("cat db.txt")]);
+    assert_eq!(turn.output(1), url);
+}
+
+#[test]
+fn a_workflows_agents_and_its_report_get_placeholders() {
+    let rig = rig().file(".gitignore", ".env\n").git();
+    rig.write(".env", format!("API_KEY={}\n", key(1)));
+    let template = r#"
+        inputs = { ticket = {}, token = {} }
+        [[steps]]
+        id = "configure"
+        run = 'echo "token=$GIVEN" > app.conf'
+        env = { GIVEN = "{{ inputs.token }}" }
+        [[steps]]
+        id = "work"
+        agent = "{{ inputs.ticket }} {{ inputs.token }}"
+    "#;
+    rig.write(rig.data.join("workflows/w.toml"), template);
+    let ticket = format!("ticket=It fails with {}", key(1));
+    let token = format!("token={}", key(2));
+    let run = rig.agentctl(["workflow", "run", "w", &ticket, &token]);
+    run.env("DEPLOY_TOKEN", key(2)).run().ok();
+    assert_has(sent(&rig), "It fails with [REDACTED");
+    assert_lacks(sent(&rig), &key(2));
+
+    rig.restart();
+    let report = rig
+        .agentctl(["workflow", "report"])
+        .env("DEPLOY_TOKEN", key(2));
+    let report = report.run().ok().stdout;
+    assert_has(&report, "+token=[REDACTED");
+    assert_lacks(&report, &key(2));
+    assert_has(rig.ctl(["task", "diff"]).ok().stdout, &key(2));
+    assert_kept(&rig, [1]);
+}
