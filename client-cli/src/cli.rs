@@ -126,6 +126,7 @@ commands! {
         Daemon => daemon,
         Service => service,
         Backup => backup,
+        Restore => restore,
         Doctor => doctor,
         Stats => stats,
     }

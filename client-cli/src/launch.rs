@@ -3,6 +3,7 @@
 //! Two locks are involved. A daemon holds its lock file for as long as it lives. A client locks
 //! the data folder while it starts or stops a daemon, so that two clients never do so at once.
 
+use std::ffi::OsStr;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::fd::{BorrowedFd, RawFd};
@@ -145,8 +146,11 @@ pub(crate) async fn start(paths: &Paths) -> Result<(Client, Info)> {
     let mut spawned: Option<Child> = None;
 
     while Instant::now() < deadline {
-        if let Some(found) = find(paths).await? {
-            return Ok(found);
+        if let Some((client, info)) = find(paths).await? {
+            for warning in &info.warnings {
+                warn!("{warning}");
+            }
+            return Ok((client, info));
         }
 
         if let Some(child) = &mut spawned {
@@ -196,6 +200,20 @@ pub(crate) async fn check_settings() -> Result<()> {
     )))
 }
 
+/// Runs `agentd` for a job other than serving, and returns what it printed.
+pub(crate) async fn run_program(arguments: &[&OsStr]) -> Result<Vec<u8>> {
+    let mut command = Command::new(program());
+    let child = spawn_with_output(command.args(arguments), Stdio::piped())?;
+    let output = child.wait_with_output().await?;
+    let message = without_prefixes(&output.stderr);
+    match output.status.code() {
+        Some(0) => Ok(output.stdout),
+        Some(2) => Err(usage(message)),
+        Some(_) => Err(anyhow!(message)),
+        None => bail!("agentd ended with {}; try again", output.status),
+    }
+}
+
 /// Stops the daemon, and waits until it has released its files.
 pub(crate) async fn stop(paths: &Paths, client: &Client, params: DaemonStop) -> Result<()> {
     let _lock = lock_data_folder(paths).await?;
@@ -238,7 +256,7 @@ pub(crate) fn is_agentd_home_set() -> bool {
 
 /// Waits until no other client is starting or stopping the daemon. Returns `None` if the folder
 /// cannot be locked, because the daemon then gives the better explanation when it fails to start.
-async fn lock_data_folder(paths: &Paths) -> Result<Option<File>> {
+pub(crate) async fn lock_data_folder(paths: &Paths) -> Result<Option<File>> {
     let folder = paths.data.clone();
     let lock = move || -> io::Result<File> {
         DirBuilder::new()
@@ -253,7 +271,7 @@ async fn lock_data_folder(paths: &Paths) -> Result<Option<File>> {
 }
 
 /// Returns whether a daemon holds the lock file. That daemon may be starting or stopping.
-fn daemon_exists(paths: &Paths) -> bool {
+pub(crate) fn daemon_exists(paths: &Paths) -> bool {
     let Ok(file) = File::open(paths.lock_file()) else {
         return false;
     };
@@ -282,9 +300,13 @@ fn spawn_daemon(paths: &Paths) -> Result<Child> {
 
 /// Spawns an `agentd` command, keeping only its standard error.
 fn spawn(command: &mut Command) -> Result<Child> {
+    spawn_with_output(command, Stdio::null())
+}
+
+fn spawn_with_output(command: &mut Command, stdout: Stdio) -> Result<Child> {
     command
         .stdin(Stdio::null())
-        .stdout(Stdio::null())
+        .stdout(stdout)
         .stderr(Stdio::piped());
     command.spawn().map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
@@ -317,7 +339,11 @@ async fn read_error_message(child: &mut Child) -> String {
         let mut stderr = stderr.take(MAX_STDERR_BYTES);
         let _ = timeout(STDERR_TIMEOUT, stderr.read_to_end(&mut bytes)).await;
     }
-    String::from_utf8_lossy(&bytes)
+    without_prefixes(&bytes)
+}
+
+fn without_prefixes(stderr: &[u8]) -> String {
+    String::from_utf8_lossy(stderr)
         .trim()
         .trim_start_matches("agentd: ")
         .trim_start_matches("error: ")

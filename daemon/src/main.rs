@@ -1,6 +1,7 @@
 //! The `agentd` program: reads its arguments and settings, and starts the daemon.
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use agentd_config::Config;
@@ -20,22 +21,42 @@ struct Arguments {
     /// Only read the settings, and exit with 2 if they would keep the daemon from starting
     #[arg(long)]
     check: bool,
+    /// Restore this backup and exit, as `agentctl restore` has it done; with --check, only check it
+    #[arg(long, value_name = "FOLDER")]
+    restore: Option<PathBuf>,
+    /// Do one job on a template for the daemon, which starts this process itself
+    #[arg(long, hide = true)]
+    template: bool,
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    if arguments.template {
+        return match agentd::serve_template() {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => fail(&error, ExitCode::FAILURE),
+        };
+    }
     let (paths, config) = match load_settings() {
         Ok(loaded) => loaded,
         Err(error) => return fail(&error, ExitCode::from(WRONG_SETTINGS)),
     };
-    if arguments.check {
-        return ExitCode::SUCCESS;
-    }
-
-    match agentd::serve(paths, config, arguments.log) {
+    let result = match (&arguments.restore, arguments.check) {
+        (None, false) => agentd::serve(paths, config, arguments.log),
+        (None, true) => Ok(()),
+        (Some(backup), false) => restore(&paths, backup),
+        (Some(backup), true) => agentd::check_backup(backup),
+    };
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => fail(&error, ExitCode::FAILURE),
     }
+}
+
+/// Restores a backup, and prints the report as JSON.
+fn restore(paths: &Paths, backup: &Path) -> anyhow::Result<()> {
+    let report = agentd::restore(paths, &std::path::absolute(backup)?)?;
+    Ok(serde_json::to_writer(std::io::stdout(), &report)?)
 }
 
 fn load_settings() -> anyhow::Result<(Paths, Config)> {

@@ -45,6 +45,8 @@ wire! {
         active_sessions: u32,
         /// Absent while HTTP is off.
         http: Option<HttpInfo>,
+        /// What the daemon found amiss when it started, such as a database that was gone.
+        warnings: Vec<String>,
     }
 
     /// Where HTTP is served, or else why it is not.

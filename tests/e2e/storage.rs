@@ -60,6 +60,22 @@ fn a_damaged_database_is_refused_and_left_as_it_is() {
 }
 
 #[test]
+fn a_database_that_was_emptied_is_refused_and_one_that_is_gone_is_reported() {
+    let (rig, _) = used_home();
+    rig.sh("rm -f $AGENTD_HOME/agentd.db-*");
+    rig.write(database(&rig), "");
+    assert_refused_and_untouched(&rig, "emptied");
+
+    rig.sh("rm $AGENTD_HOME/agentd.db");
+    assert_has(
+        rig.ctl(["session", "list"]).ok().stderr,
+        "agentd.db was gone",
+    );
+    assert_has(rig.ctl(["doctor"]).stdout, "agentd.db was gone");
+    assert_eq!(Rig::new([]).ctl(["daemon", "start"]).ok().stderr, "");
+}
+
+#[test]
 fn a_database_from_a_newer_release_is_refused_and_left_as_it_is() {
     let (rig, _) = used_home();
     sql(&rig, "PRAGMA user_version = 9999");

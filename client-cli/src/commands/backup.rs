@@ -1,19 +1,17 @@
-//! `agentctl backup`: has the daemon copy its databases and the settings into a folder.
+//! `agentctl backup`: has the daemon copy its databases, the settings and the work into a folder.
 
 use std::path::PathBuf;
 
 use agentd_protocol::backup::{Backup, BackupCreate};
 use anyhow::Result;
 
-use crate::ctl::Ctl;
+use crate::ctl::{Ctl, env};
 use crate::output::human;
 
-/// Copy the databases and your settings, without stopping the daemon
+/// Copy the databases, your settings and all unapplied work, without stopping the daemon
 ///
-/// Keys, environments, plugins and worktrees are left out. To restore: stop the daemon, move
-/// agentd.db* and checkpoints.db* out of the data folder, and copy in the files of the backup's
-/// data/ and config/ that you lack. Keep your config.toml if you have it: the backup's copy has
-/// (hidden) in place of each secret.
+/// Keys, other secrets, environments and plugins are left out. `agentctl restore` brings a backup
+/// back.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -28,7 +26,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let folder = args.folder.map(std::path::absolute).transpose()?;
-    ctl.print(&BackupCreate::new().path(folder), print_backup)
+    ctl.print(&BackupCreate::new().path(folder).env(env()), print_backup)
         .await
 }
 

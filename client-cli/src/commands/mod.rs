@@ -47,6 +47,7 @@ pub(crate) mod model;
 pub(crate) mod permission;
 pub(crate) mod plan;
 pub(crate) mod plugin;
+pub(crate) mod restore;
 pub(crate) mod route;
 pub(crate) mod run;
 pub(crate) mod schedule;

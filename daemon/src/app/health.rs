@@ -1,20 +1,24 @@
-//! Wires the doctor's checks of the database and of the model.
+//! Wires the doctor's checks of the databases and of the model.
 
 use std::path::PathBuf;
 
 use agentd_llm::{Llm, Model};
 use agentd_protocol::daemon::{Finding, Health};
-use agentd_store::Store;
+use agentd_store::{StoreError, check_database};
+use agentd_workspace::CHECKPOINTS_FILE;
 
 use super::Core;
 use crate::routing;
 use crate::session::ProjectContext;
 
 pub(super) fn wire(core: &mut Core) {
-    let store = core.store.clone();
     let database = core.paths.database();
+    let warning = core.fresh_start_warning.clone();
     core.health
-        .add(move |_| check_database(store.clone(), database.clone()));
+        .add(move |_| check_events(database.clone(), warning.clone()));
+    let checkpoints = core.paths.data.join(CHECKPOINTS_FILE);
+    core.health
+        .add(move |_| check_checkpoints(checkpoints.clone()));
 
     let routing = core.routing.clone();
     let llm = core.llm.clone();
@@ -22,13 +26,34 @@ pub(super) fn wire(core: &mut Core) {
         .add(move |project| check_model(routing.clone(), llm.clone(), project));
 }
 
-async fn check_database(store: Store, file: PathBuf) -> Vec<Finding> {
-    let file = file.display();
-    let finding = match store.check().await {
-        Ok(()) => Finding::new("database", Health::Ok, format!("{file} is sound")),
-        Err(error) => Finding::new("database", Health::Error, format!("{file}: {error}")),
+async fn check_events(file: PathBuf, fresh_start_warning: Option<String>) -> Vec<Finding> {
+    let name = file.display();
+    let (health, message) = match (check_database(&file).await, fresh_start_warning) {
+        (Err(error), _) => (Health::Error, format!("{name}: {error}")),
+        (Ok(_), Some(warning)) => (Health::Warning, warning),
+        (Ok(_), None) => (Health::Ok, format!("{name} is sound")),
     };
-    vec![finding]
+    vec![Finding::new("database", health, message)]
+}
+
+async fn check_checkpoints(file: PathBuf) -> Vec<Finding> {
+    // The first turn that changes a file makes it.
+    if matches!(tokio::fs::try_exists(&file).await, Ok(false)) {
+        return Vec::new();
+    }
+    let name = file.display();
+    let (health, message) = match check_database(&file).await {
+        Ok(_) => (Health::Ok, format!("{name} is sound")),
+        Err(StoreError::Damaged(why)) => {
+            let message = format!(
+                "{name} is damaged ({why}); stop the daemon and move {CHECKPOINTS_FILE}* aside, \
+                 which loses only the undo of earlier turns"
+            );
+            (Health::Error, message)
+        }
+        Err(error) => (Health::Error, format!("{name}: {error}")),
+    };
+    vec![Finding::new("checkpoints", health, message)]
 }
 
 /// Checks that the project has a default model, and that its provider can be reached.

@@ -23,12 +23,14 @@ pub(crate) fn register(
     sessions: &Sessions,
     socket: PathBuf,
     http: Option<HttpInfo>,
+    warning: Option<String>,
     stop: CancellationToken,
 ) {
     let info = Info::new(env!("CARGO_PKG_VERSION"), PROTOCOL, std::process::id())
         .started_at(Time::now())
         .socket(socket)
-        .http(http);
+        .http(http)
+        .warnings(Vec::from_iter(warning));
     router.method(&(sessions.clone(), info), current_info);
     router.method(&(sessions.clone(), stop), request_stop);
     router.subscription(sessions.store(), subscribe);

@@ -56,7 +56,7 @@ pub(super) fn note_if_over(session: &Session, step: &Step) -> bool {
 }
 
 /// Without its folder a session would go on under other settings, rules and hooks.
-fn needs_folder(step: &Step) -> bool {
+pub(super) fn needs_folder(step: &Step) -> bool {
     matches!(
         step,
         Step::PrepareWorktree

@@ -9,6 +9,7 @@
 //! - `steps` fills in the templates of workflow steps.
 
 mod branch;
+mod catch_up;
 mod envs;
 mod executor;
 mod graphs;
@@ -21,6 +22,7 @@ mod steps;
 mod tools;
 
 pub(crate) use self::branch::base as run_base;
+pub(crate) use self::catch_up::catch_up;
 pub(crate) use self::envs::RunEnvs;
 pub(crate) use self::executor::Executor;
 pub(crate) use self::graphs::{Graphs, RunQuery};

@@ -11,7 +11,9 @@ mod context;
 mod link;
 mod outage;
 mod outcome;
+mod parts;
 mod profile;
+mod reading;
 mod session;
 mod trial;
 mod validation;
@@ -132,7 +134,8 @@ impl Worker {
         let surroundings = outage::surroundings(self.config.paths(), &order.setup);
         let mut suspicion = Suspicion::default();
         loop {
-            let result = self.perform(order, link).await;
+            // Unboxed, each caller up to the scheduler would have this large future on its stack.
+            let result = Box::pin(self.perform(order, link)).await;
             if let Err(NotDone::Error(_) | NotDone::Failed(_) | NotDone::GaveUp(_)) = result
                 && let Some(outage) = surroundings.probe().await
             {

@@ -131,13 +131,7 @@ impl Record {
 
     /// Whether a failure blames a full disk, in a home whose disk has been filled.
     pub(super) fn is_for_want_of_room(&self, failure: &Value) -> bool {
-        // Git leaves out the cause when it cannot write a reference.
-        const WORDINGS: [&str; 4] = [
-            "disk is full",
-            "No space left",
-            "Out of diskspace",
-            "couldn't write",
-        ];
+        const WORDINGS: [&str; 2] = ["disk is full", "No space left"];
         let failure = failure.to_string();
         self.counts().of(Seen::FullDisk) + self.counts().of(Seen::FullProjectDisk) > 0
             && WORDINGS.iter().any(|words| failure.contains(words))

@@ -15,6 +15,7 @@ mod outages;
 mod planner;
 mod proof;
 mod queue;
+mod restored;
 mod rework;
 mod running;
 mod submodules;

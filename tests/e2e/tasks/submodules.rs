@@ -234,3 +234,14 @@ fn a_submodule_has_its_ignored_files_and_a_new_one_keeps_the_worktree() {
     let kept = rig.sh("cat \"$AGENTD_HOME\"/worktrees/*/lib/results.csv");
     assert_eq!(kept, "generated\n");
 }
+
+#[test]
+fn work_in_a_submodule_outlasts_the_worktrees_folder() {
+    let rig = with_submodules([bash("echo more >> lib/deep/deep.txt"), say("done")]);
+    let session = rig.session_with(json!({"permissionMode": "auto", "worktree": true}));
+    session.run("work").ok();
+    rig.sh("rm -rf $AGENTD_HOME/worktrees");
+    rig.ctl(["session", "apply"]).ok();
+    assert_eq!(rig.read("lib/deep/deep.txt"), "deep\nmore\n");
+    assert_eq!(rig.sh("git -C lib/deep for-each-ref refs/agentd"), "");
+}

@@ -1,6 +1,7 @@
 //! Worktrees that are the project: at the checkout's path, and with what git ignores there.
 
 mod dependencies;
+mod kept;
 mod only_copies;
 mod paths;
 mod setup;

@@ -1,4 +1,4 @@
-//! Makes a consistent copy of a database that is in use, for backups and before migrations.
+//! Checks and copies a database that is in use, for backups and before migrations.
 
 use std::path::{Path, PathBuf};
 
@@ -6,9 +6,33 @@ use anyhow::Context;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection};
 
+use super::StoreError;
+
 /// The folder for copies of a database, unless the user names another.
 pub fn backups_beside(database: &Path) -> PathBuf {
     database.with_file_name("backups")
+}
+
+/// Looks for damage in a database that may be in use, and returns the number of its format. This
+/// reads every page, so its time grows with the database.
+pub async fn check_database(file: &Path) -> Result<u32, StoreError> {
+    // A connection that has searched remembers the full-text index as it was then, and takes a
+    // change for damage. So each check has a new one.
+    let options = SqliteConnectOptions::new()
+        .filename(file)
+        .disable_statement_logging();
+    let mut connection = options.connect().await?;
+    let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)")
+        .fetch_one(&mut connection)
+        .await?;
+    if verdict != "ok" {
+        return Err(StoreError::Damaged(verdict));
+    }
+    let format = sqlx::query_scalar("PRAGMA user_version")
+        .fetch_one(&mut connection)
+        .await?;
+    connection.close().await?;
+    Ok(format)
 }
 
 /// Writes what is committed in `from` to a new file, and syncs that. Writers are not held up.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use agentd_protocol::agent::Applied;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 
 use crate::apply::{self, Changes, Outcome};
@@ -53,6 +53,34 @@ impl Branch {
     /// Returns the commit after which the branch's changes are still to be applied.
     pub async fn base(&self) -> Result<Option<String>> {
         self.repository.commit_of(&self.base_ref()).await
+    }
+
+    /// Returns the commit at which a worktree was last saved. That is the tip, unless the user had
+    /// the branch checked out then.
+    pub(crate) async fn last_saved(&self) -> Result<Option<String>> {
+        match self.repository.commit_of(&self.aside_ref()).await? {
+            Some(commit) => Ok(Some(commit)),
+            None => self.tip().await,
+        }
+    }
+
+    /// Returns the base. If that ref was lost, it is made again where `tip` left the checkout's
+    /// history, so that no work counts as applied for want of it.
+    pub(crate) async fn base_for(&self, tip: &str) -> Result<String> {
+        if let Some(base) = self.base().await? {
+            return Ok(base);
+        }
+        let found = self.repository.git(["merge-base", "HEAD", tip]).await;
+        let base = found.ok().with_context(|| {
+            format!(
+                "it cannot be told what is new on {}, because {} is gone; `agentctl restore` \
+                 brings it back from a backup",
+                self.name,
+                self.base_ref()
+            )
+        })?;
+        self.set_base(&base).await?;
+        Ok(base)
     }
 
     /// Creates the branch with this `base` and `tip` unless it exists, and returns its commit.
@@ -119,7 +147,13 @@ impl Branch {
     /// daemon cannot be running git on those refs.
     pub async fn clear_locks(&self) -> Result<()> {
         let common_folder = self.repository.common_folder().await?;
-        for name in [self.tip_ref(), self.base_ref(), self.committed_ref()] {
+        let refs = [
+            self.tip_ref(),
+            self.base_ref(),
+            self.committed_ref(),
+            self.aside_ref(),
+        ];
+        for name in refs {
             _ = tokio::fs::remove_file(common_folder.join(format!("{name}.lock"))).await;
         }
         Ok(())
@@ -130,6 +164,7 @@ impl Branch {
         if !self.is_checked_out().await? {
             self.update_ref(&["-d", &self.tip_ref()]).await?;
         }
+        self.delete_aside().await?;
         self.forget_applied().await
     }
 
@@ -159,10 +194,21 @@ impl Branch {
         Ok(())
     }
 
-    /// Moves the branch from wherever it is, unless the user has it checked out.
+    /// Moves the branch from wherever it is. While the user has it checked out, another ref holds
+    /// the commit.
     pub(crate) async fn set_tip(&self, commit: &str) -> Result<()> {
-        if !self.is_checked_out().await? {
-            self.update_ref(&[&self.tip_ref(), commit]).await?;
+        if self.is_checked_out().await? {
+            return self.update_ref(&[&self.aside_ref(), commit]).await;
+        }
+        self.update_ref(&[&self.tip_ref(), commit]).await?;
+        self.delete_aside().await
+    }
+
+    /// The ref is rarely there, and a deletion takes a lock that all refs share.
+    pub(crate) async fn delete_aside(&self) -> Result<()> {
+        let name = self.aside_ref();
+        if self.repository.commit_of(&name).await?.is_some() {
+            self.update_ref(&["-d", &name]).await?;
         }
         Ok(())
     }
@@ -195,6 +241,12 @@ impl Branch {
 
     pub(crate) fn base_ref(&self) -> String {
         format!("refs/agentd/base/{}", self.name)
+    }
+
+    /// The ref that holds a worktree's work where the branch cannot: while the user is on the
+    /// branch, and in a submodule.
+    pub(crate) fn aside_ref(&self) -> String {
+        format!("refs/agentd/work/{}", self.name)
     }
 
     /// The ref that records how much of the branch the user's HEAD has as commits.

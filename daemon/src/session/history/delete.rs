@@ -139,11 +139,26 @@ impl Deleter {
         session: &Summary,
         worktree: &Worktree,
     ) -> Result<bool, ApiError> {
-        // Without the original checkout, there is nothing to apply the work to.
-        if tokio::fs::metadata(&worktree.origin).await.is_err() {
+        // With no folder, all that is left is a branch, which stays in the repository that is away.
+        let is_away = tokio::fs::metadata(&worktree.origin).await.is_err();
+        if is_away && worktree::is_lost(worktree).await {
             return Ok(false);
         }
-        let changed = worktree::unapplied(worktree, &session.title).await?;
+        let cannot_tell = |why: String| {
+            ApiError::conflict(format!(
+                "it cannot be told whether session {} has changes that were never applied, so it \
+                 stays unless you give --force: {why}",
+                session.session_id
+            ))
+        };
+        if is_away {
+            let origin = worktree.origin.display();
+            return Err(cannot_tell(format!(
+                "its project's folder {origin} is away"
+            )));
+        }
+        let changed = worktree::unapplied(worktree, &session.title).await;
+        let changed = changed.map_err(|error| cannot_tell(format!("{error:#}")))?;
         if !changed.is_empty() {
             return Ok(true);
         }

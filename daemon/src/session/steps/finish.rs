@@ -17,7 +17,7 @@ use super::Notifier;
 use crate::session::phases::{remove_copy, turn_changes};
 use crate::session::subagent::Reports;
 use crate::session::undo::{RestoreOptions, Selection};
-use crate::session::{Control, Session, Sessions, Undo, tree};
+use crate::session::{Control, Session, Sessions, Undo, kept_work, tree};
 use crate::tools::Scope;
 
 /// Performs [`agentd_core::Step::Finish`].
@@ -58,6 +58,7 @@ impl Finisher {
             return Ok(());
         }
         let files = self.close_checkpoint(scope, &end).await;
+        kept_work::keep(scope).await;
         let began = journal.read(|state| state.turn_began);
         let tree_usage = tree::usage(self.sessions.store(), session, began).await?;
         let failure = match &end {
@@ -86,7 +87,7 @@ impl Finisher {
     async fn close_checkpoint(&self, scope: &Scope, end: &End) -> Vec<FileCount> {
         let closed = self
             .checkpoints
-            .finish(&scope.config, &scope.session_id, &scope.turn_id)
+            .finish(&scope.session_id, &scope.turn_id)
             .await;
         let checkpoint = match closed {
             Ok(Some(checkpoint)) => checkpoint,
@@ -118,10 +119,15 @@ impl Finisher {
             in_turn: true,
             ..RestoreOptions::default()
         };
-        if let Err(error) = self.undo.restore(&scope.session_id, turn, options).await {
-            let message = format!("The changes were not taken back: {error}");
-            scope.append(Warning::new(message));
-        }
+        let message = match self.undo.restore(&scope.session_id, turn, options).await {
+            Ok(restored) if !restored.incomplete => return,
+            Ok(_) => format!(
+                "Not all changes were taken back: see `agentctl undo --dry-run {}`.",
+                scope.turn_id
+            ),
+            Err(error) => format!("The changes were not taken back: {error}"),
+        };
+        scope.append(Warning::new(message));
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) use self::notify::Notifier;
 use super::phases::{self, Analyzer};
 use super::scope::Scopes;
 use super::subagent::Reports;
-use super::{Session, Worktrees, outage};
+use super::{Session, Worktrees, kept_work, outage};
 use crate::extensions::hooks::Hooks;
 use crate::tools::{Pipeline, Scope};
 
@@ -63,6 +63,11 @@ impl Steps {
         step: Step,
         cancel: &CancellationToken,
     ) -> Result<(), StoreError> {
+        let step = if kept_work::is_lost_before(session, &step).await {
+            Step::PrepareWorktree
+        } else {
+            step
+        };
         tracing::debug!(step = %name_of(&step), "step");
         let mut scope = self.scopes.build(session, turn).await;
         if let Some(outage) = outage::before_step(&scope, &step).await {
@@ -124,7 +129,7 @@ impl Steps {
         if scope.config.inert_hooks().next().is_some() {
             let message = "This project's hooks do not run, because it is not trusted as it is \
                            now: see `agentctl trust`.";
-            warn_once(scope, message.to_owned());
+            scope.warn_once(message.to_owned());
         }
         let call_ids: Vec<_> = calls.iter().map(|open| open.call.id.clone()).collect();
         self.pipeline.advance(calls, scope, cancel).await?;
@@ -155,16 +160,6 @@ fn nudge(scope: &Scope, kind: NoticeKind, text: String) {
         ));
     }
     scope.append(Notice::new(MessageId::generate(), kind, text));
-}
-
-/// Warns the user, unless the session has had this warning before.
-fn warn_once(scope: &Scope, message: String) {
-    let is_repeat = scope
-        .journal
-        .read(|state| state.warnings.contains(&message));
-    if !is_repeat {
-        scope.append(Warning::new(message));
-    }
 }
 
 /// A step's name for the daemon's log. Its `Debug` form would show prompts and tool arguments.

@@ -12,7 +12,7 @@ use agentd_text::headline;
 use super::StepResult;
 use crate::extensions::hooks::{HookEvent, HookInput, Hooks};
 use crate::routing::ChoiceError;
-use crate::session::{Sessions, tree};
+use crate::session::{Sessions, kept_work, tree};
 use crate::tools::Scope;
 
 /// How much of a session's title a notification shows.
@@ -30,6 +30,11 @@ impl Notifier {
     pub(super) async fn pause(&self, scope: &Scope, paused: TurnPaused) -> Result<(), StoreError> {
         let until = paused.until.map(tracing::field::display);
         tracing::debug!(reason = %paused.reason, until, "pausing");
+        // Git would meet the same fault as the turn, if that is on this machine.
+        let outage = paused.outage.as_ref();
+        if outage.is_none_or(|outage| !outage.cause.is_local()) {
+            kept_work::keep(scope).await;
+        }
         scope.append(paused).wait().await?;
         self.announce_pause(scope).await;
         Ok(())
@@ -99,7 +104,7 @@ impl Notifier {
 
     /// Runs the Notification hooks in the background, so that they do not hold up the session.
     fn run_hooks(&self, scope: &Scope, kind: &'static str, message: String) {
-        if !self.hooks.any(&scope.config, HookEvent::Notification) {
+        if !self.hooks.any(&scope.config, HookEvent::Notification) && scope.own_hooks.is_empty() {
             return;
         }
         let hooks = self.hooks.clone();

@@ -15,7 +15,7 @@ use super::{CurrentAttempt, Executor, Stop, assessor_orders};
 use crate::session::ignored_work;
 use crate::surroundings::Suspicion;
 use crate::tasks::loaded::LoadedGraph;
-use crate::tasks::{branch, steps};
+use crate::tasks::{branch, catch_up, steps};
 
 impl Executor {
     pub(super) async fn finish(
@@ -105,8 +105,9 @@ impl Executor {
         exists.then_some(worktree)
     }
 
-    /// Clears the git locks and half-made worktrees that a killed daemon left of a run. That is done
-    /// once, as soon as the run's folder is there. The processes that held them have been ended.
+    /// Records the landings that only a run's branch knows of, and clears the git locks and half-made
+    /// worktrees that a killed daemon left. That is done once, as soon as the run's folder is there.
+    /// The processes that held the locks have been ended.
     pub(in crate::tasks) async fn recover(&self, graph: &LoadedGraph, id: &RunId) {
         let mut unrecovered = graph.unrecovered.lock().await;
         if !unrecovered.contains(id) {
@@ -118,6 +119,9 @@ impl Executor {
         }
         unrecovered.remove(id);
 
+        if let Err(error) = Box::pin(catch_up(&graph.journal, id)).await {
+            tracing::error!(run = %id, "cannot compare a run with its branch: {error}");
+        }
         let cleared = async {
             if let Ok(branch) = branch::of(&run) {
                 branch.clear_locks().await?;

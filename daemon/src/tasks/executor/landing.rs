@@ -26,6 +26,7 @@ use agentd_workspace::{Advance, Repository, in_unicode};
 
 use super::{CurrentAttempt, Stop};
 use crate::tasks::branch;
+use crate::tasks::catch_up::TASK_TRAILER;
 use crate::tasks::loaded::LoadedGraph;
 use crate::workflows::as_text;
 
@@ -188,7 +189,7 @@ pub(super) async fn message(
 
     let body = attempt.answers.first().map(String::as_str);
     let body = ends(body.unwrap_or_default().trim(), MAX_BODY_BYTES).replace('\0', "");
-    let trailer = format!("Agentd-Task: {}", task.task_id);
+    let trailer = format!("{TASK_TRAILER}{}", task.task_id);
     let mut paragraphs = vec![subject, body, trailer];
     paragraphs.retain(|paragraph| !paragraph.is_empty());
     Ok(paragraphs.join("\n\n"))

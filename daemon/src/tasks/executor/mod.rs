@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_config::Config;
-use agentd_core::tasks::{Action, Ending, Stage, next_action};
+use agentd_core::tasks::{Action, Ending, Graph, Stage, next_action};
 use agentd_core::{ApiError, Entry};
 use agentd_exec::with_git_env;
 use agentd_protocol::attempt::{AttemptBased, AttemptQueued};
@@ -117,6 +117,11 @@ impl Executor {
             return Err(Stop::Outage(outage));
         }
         self.recover(&attempt.graph, &attempt.run.run_id).await;
+        // That may have found the task on the branch already.
+        let stage = |graph: &Graph| Some(graph.live.get(attempt.id())?.stage.clone());
+        if attempt.graph.read(stage).as_ref() != Some(&attempt.state.stage) {
+            return Ok(());
+        }
         let env = self.envs.for_git(&attempt.run.run_id, &attempt.root).await;
         let performing = self.perform(attempt, action).boxed();
         let performing = with_git_env(env, &attempt.run.spec.cwd, performing);

@@ -77,7 +77,6 @@ pub fn next_action(graph: &Graph, id: &AttemptId) -> Action {
     let Some(attempt) = graph.live.get(id) else {
         return Action::Wait;
     };
-    let node = &graph.nodes[attempt.task];
     let mut inquiry = Inquiry::new(graph, &graph.runs[&attempt.run]);
     let is_leader = || leader(graph, &attempt.run) == Some(id);
     match (&attempt.stage, stop_request(graph, id)) {
@@ -103,7 +102,7 @@ pub fn next_action(graph: &Graph, id: &AttemptId) -> Action {
                 probe,
             },
             None,
-        ) => before_step(node, id, *needs_approval, *probe),
+        ) => before_step(graph, attempt, *needs_approval, *probe),
         (Stage::Work(goal), None) => work(graph, attempt, goal),
         (Stage::Inspect, None) => Action::Inspect,
         (Stage::Candidate, None) => choose(graph, attempt),
@@ -175,7 +174,9 @@ pub fn stop_request(graph: &Graph, id: &AttemptId) -> Option<Ending> {
 }
 
 /// Guards a workflow step's work, so that no action is repeated or taken without approval.
-fn before_step(node: &Node, id: &AttemptId, needs_approval: bool, probe: Probe) -> Action {
+fn before_step(graph: &Graph, attempt: &LiveAttempt, needs_approval: bool, probe: Probe) -> Action {
+    let node = &graph.nodes[attempt.task];
+    let id = &attempt.id;
     let answer = node.attempt(id).and_then(|attempt| attempt.gate.as_ref());
     if node.task.spec.kind == TaskKind::Gate {
         // The answer is the result of such a step.
@@ -199,9 +200,11 @@ fn before_step(node: &Node, id: &AttemptId, needs_approval: bool, probe: Probe) 
         return Action::Finish(Ending::failed(reason));
     }
 
-    let may_have_acted = earlier
-        .iter()
-        .any(|attempt| !needs_approval || was_approved(attempt));
+    let is_restored = graph
+        .lineage(&attempt.run)
+        .any(|run| graph.runs[run].is_restored);
+    let could_act = |earlier: &Attempt| !needs_approval || was_approved(earlier);
+    let may_have_acted = is_restored || earlier.iter().any(could_act);
     if may_have_acted && probe == Probe::NotRun {
         return Action::Work(AttemptGoal::Probe);
     }
@@ -317,10 +320,13 @@ fn cleanup(graph: &Graph, attempt: &LiveAttempt) -> Cleanup {
     if attempt.has_fresh_worktree() {
         return Cleanup::Remove;
     }
+    // A cancelled run removes its lanes, and the step may have been in the middle of its work.
+    let history = node.attempt(&attempt.id);
+    let is_cut_short = history.is_some_and(|it| it.cause == Some(EndCause::RunCancelled));
     // Each item of a list has a worktree of its own. Other steps share theirs.
     if step.index.is_some() && is_met(node.task.status) {
         Cleanup::Remove
-    } else if blocks(node.task.status) {
+    } else if blocks(node.task.status) || is_cut_short {
         Cleanup::LeaveAndReport
     } else {
         Cleanup::Leave

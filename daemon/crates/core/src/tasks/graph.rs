@@ -138,6 +138,8 @@ pub struct RunState {
     pub source: Option<WorkflowSource>,
     /// The tasks that are the workflow's steps. Empty for any other run.
     pub steps: Vec<usize>,
+    /// The run comes from a backup, so the log may lack attempts that have taken effect.
+    pub(super) is_restored: bool,
 }
 
 impl Graph {

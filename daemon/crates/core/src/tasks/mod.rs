@@ -13,6 +13,7 @@ mod action;
 mod assessing;
 mod attempt;
 pub mod briefing;
+pub mod catch_up;
 pub mod checks;
 mod conclusion;
 pub mod edit;

@@ -26,7 +26,23 @@ const AGENTS_FILES: &str = "made-by-agent.json";
 
 /// Returns the files that would be lost with the worktree, relative to it. `written` are the files
 /// that the agent wrote with a file tool, which are its work wherever they lie.
-pub async fn only_copies(worktree: &Worktree, mut written: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+pub async fn only_copies(worktree: &Worktree, written: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    find(worktree, written, MAX_NAMED).await
+}
+
+/// Like [`only_copies`], however many they are.
+pub(crate) async fn all_only_copies(
+    worktree: &Worktree,
+    written: Vec<PathBuf>,
+) -> Result<Vec<PathBuf>> {
+    find(worktree, written, usize::MAX).await
+}
+
+async fn find(
+    worktree: &Worktree,
+    mut written: Vec<PathBuf>,
+    limit: usize,
+) -> Result<Vec<PathBuf>> {
     if !is_complete(worktree).await? {
         return Ok(Vec::new());
     }
@@ -60,7 +76,7 @@ pub async fn only_copies(worktree: &Worktree, mut written: Vec<PathBuf>) -> Resu
         let candidates = written.into_iter().filter(is_ignored).chain(by_commands);
         let mut files: Vec<_> = candidates
             .filter(|file| is_only_copy(&worktree, file))
-            .take(MAX_NAMED)
+            .take(limit)
             .collect();
         files.sort();
         files.dedup();
@@ -72,7 +88,12 @@ pub async fn only_copies(worktree: &Worktree, mut written: Vec<PathBuf>) -> Resu
 /// Notes the only copies before a check or the set-up runs. They stay the agent's work even if that
 /// command writes to them too.
 pub async fn note_agents_files(worktree: &Worktree) -> Result<()> {
-    let files = only_copies(worktree, Vec::new()).await?;
+    add_agents_files(worktree, Vec::new()).await
+}
+
+/// Like [`note_agents_files`], with files that are the agent's work whenever they were written.
+pub(crate) async fn add_agents_files(worktree: &Worktree, written: Vec<PathBuf>) -> Result<()> {
+    let files = only_copies(worktree, written).await?;
     if !files.is_empty() {
         let folder = WorktreeView::folder_of(&worktree.path);
         tokio::fs::create_dir_all(&folder).await?;

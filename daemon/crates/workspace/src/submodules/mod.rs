@@ -2,9 +2,11 @@
 //!
 //! Each submodule that the user has initialised gets a repository of its own inside the worktree,
 //! copied from the user's. So it needs no network, and nothing that is done in it reaches the
-//! user's submodule. It also means that work in a submodule exists nowhere else: `work` finds it.
+//! user's submodule. It also means that no branch holds work in a submodule: `work` finds that
+//! work, and `kept` copies it under a ref.
 
 mod clone;
+pub(crate) mod kept;
 pub(crate) mod work;
 
 use std::ffi::OsStr;

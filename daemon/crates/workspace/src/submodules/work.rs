@@ -85,6 +85,14 @@ impl Work {
         }
     }
 
+    /// The commits before and after its changes to files. Other work has none.
+    pub(crate) fn commits(&self) -> Option<(&str, &str)> {
+        match &self.kind {
+            Kind::Files { base, tip, .. } => Some((base, tip)),
+            Kind::SideCommit(_) | Kind::LooseFiles => None,
+        }
+    }
+
     /// Gives the origin's submodule what it needs to merge this work, or says why it cannot.
     pub(crate) async fn bring_back(&self, worktree: &Worktree) -> Result<Changes> {
         let copy = Repository(worktree.path.join(&self.folder));
@@ -180,7 +188,12 @@ async fn examine(
     let tip = snapshot_with_portable_links(&copy, worktree, &base, "Work in a submodule").await?;
     let paths = copy.changed(&base, &tip).await?;
 
-    let mut list_commits = vec!["rev-list", MAX_SIDE_COMMITS, "--all"];
+    let mut list_commits = vec![
+        "rev-list",
+        MAX_SIDE_COMMITS,
+        "--exclude=refs/agentd/*",
+        "--all",
+    ];
     // `git submodule update` leaves a commit behind without a word. But where other work is to be
     // seen, a commit that only the log remembers is one that was amended.
     if applied.is_none() && paths.is_empty() {
@@ -199,7 +212,7 @@ async fn examine(
     Ok((!paths.is_empty()).then_some(Kind::Files { base, tip, paths }))
 }
 
-async fn has_content(folder: &Path) -> Result<bool> {
+pub(crate) async fn has_content(folder: &Path) -> Result<bool> {
     if !is_real_folder(folder).await {
         return Ok(false);
     }

@@ -50,6 +50,7 @@ impl Update<'_> {
             merge_queue: MergeQueue::default(),
             source: started.source.clone(),
             steps: Vec::new(),
+            is_restored: false,
         };
         self.graph.runs.insert(id.clone(), state);
         for task in &started.task_ids {
@@ -69,6 +70,7 @@ impl Update<'_> {
         run.spec.max_cost = change.max_cost.or(run.spec.max_cost);
         run.verification = change.verification.or(Some(Verification::Unverified));
         run.flags = change.flags.clone();
+        self.state(id)?.is_restored |= change.restored;
 
         if change.status.has_ended() {
             self.state(id)?.verifying = None;

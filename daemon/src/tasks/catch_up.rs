@@ -1,0 +1,106 @@
+//! Brings a run's log up to its branch, which is ahead when the database is an older one.
+
+use agentd_core::tasks::Graph;
+use agentd_core::tasks::catch_up::{self, FoundCommit, History};
+use agentd_core::{ApiError, Entry};
+use agentd_protocol::id::{RunId, TaskId};
+use agentd_protocol::review::CommitRange;
+use agentd_store::{Batch, Journal};
+use agentd_workspace::Repository;
+
+use super::branch;
+
+/// What comes before the task's id in the last line of a landed commit's message.
+pub(super) const TASK_TRAILER: &str = "Agentd-Task: ";
+
+/// Completes each task whose commit is on the run's branch although the log does not say so, and
+/// returns those tasks. No attempt of the run may be acting meanwhile.
+pub(crate) async fn catch_up(
+    journal: &Journal<Graph>,
+    id: &RunId,
+) -> Result<Vec<TaskId>, ApiError> {
+    let (run, last_seen) = journal.read(|graph| {
+        let state = &graph.runs[id];
+        // A branch that is to be moved back holds only work that is to land again.
+        let tip = state.tip.clone().filter(|_| state.rewinding_from.is_none());
+        (state.run.clone(), tip)
+    });
+    let Some(last_seen) = last_seen else {
+        return Ok(Vec::new());
+    };
+    let branch = branch::of(&run)?;
+    let Some(tip) = branch.tip().await?.filter(|tip| tip != last_seen.as_str()) else {
+        return Ok(Vec::new());
+    };
+    let history = if branch.repository.contains(&tip, &last_seen).await? {
+        History::Continued
+    } else {
+        History::Rewritten
+    };
+    let commits = commits_of_tasks(&branch.repository, &tip, &last_seen).await?;
+    let is_known = |found| journal.read(|graph| catch_up::is_being_merged(graph, id, found));
+    if commits.iter().all(is_known) {
+        return Ok(Vec::new());
+    }
+
+    let mut tasks = Vec::new();
+    for found in commits {
+        let begun = journal.transact(|graph| {
+            let (entries, adopter) = catch_up::begin(graph, id, &found, history).ok_or(())?;
+            Ok::<_, ()>((Batch::from(entries), adopter))
+        });
+        let Ok((_, adopter)) = begun else {
+            continue;
+        };
+        let (commit, ()) = journal.transact(|graph| {
+            let entries: Vec<Entry> = catch_up::finish(graph, &found, &adopter);
+            Ok::<_, ApiError>((entries.into(), ()))
+        })?;
+        commit.wait().await?;
+        if !tasks.contains(&found.task) {
+            tasks.push(found.task);
+        }
+    }
+    Ok(tasks)
+}
+
+/// The commits up to `tip` that name a task and that `known` lacks, oldest first.
+async fn commits_of_tasks(
+    repository: &Repository,
+    tip: &str,
+    known: &str,
+) -> anyhow::Result<Vec<FoundCommit>> {
+    let log = [
+        "log",
+        "--no-show-signature",
+        "--first-parent",
+        "--reverse",
+        "--ignore-missing",
+        "--fixed-strings",
+        "--grep",
+        TASK_TRAILER,
+        "-z",
+        "--format=%H %P%n%B",
+        tip,
+        "--not",
+        known,
+        "--",
+    ];
+    let listing = repository.git(log).await?;
+    Ok(listing.split('\0').filter_map(parse_commit).collect())
+}
+
+/// Reads a line with a commit and its parents, and then a message as a landing writes it.
+fn parse_commit(text: &str) -> Option<FoundCommit> {
+    let (ids, message) = text.split_once('\n')?;
+    let mut ids = ids.split(' ');
+    let to = ids.next()?;
+    let from = ids.next().filter(|parent| !parent.is_empty())?;
+    let (rest, last_line) = message.trim_end().rsplit_once('\n')?;
+    let answer = rest.split_once("\n\n").map_or("", |(_subject, body)| body);
+    Some(FoundCommit {
+        task: last_line.strip_prefix(TASK_TRAILER)?.into(),
+        change: CommitRange::new(from, to),
+        answer: answer.trim().to_owned(),
+    })
+}

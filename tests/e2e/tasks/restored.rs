@@ -1,0 +1,120 @@
+//! A run that comes from a backup, while its branch has gone on.
+
+use super::*;
+
+/// A chain of three tasks that is backed up while the second is at work, and then runs to its end.
+fn backed_up_midway() -> Rig {
+    let rig = project();
+    for (name, after) in [("a", None), ("b", Some("a")), ("c", Some("b"))] {
+        let more =
+            json!({"dependsOn": Vec::from_iter(after), "verify": format!("grep {name} log")});
+        add(&rig, name, &format!("DO: echo {name} >> log"), more);
+    }
+    let gate = Gate::new();
+    let held = gate.clone();
+    rig.model.play(script(move |request| {
+        if request.contains("DO: echo b") && request.step() == 0 {
+            work(request).hold(&held)
+        } else {
+            work(request)
+        }
+    }));
+    let feed = follow(&rig);
+    rig.ctl(["task", "run"]).ok();
+    gate.reached();
+    rig.ctl(["backup", "../copy"]).ok();
+    gate.open();
+    assert_eq!(run_ends(&feed), "completed");
+    rig
+}
+
+fn run_status(rig: &Rig) -> Value {
+    rig.client().call("run/get", json!({"cwd": rig.project}))["status"].clone()
+}
+
+#[test]
+fn tasks_that_have_landed_since_are_not_repeated_and_the_branch_stays() {
+    let rig = backed_up_midway();
+    rig.ctl(["task", "revise", "a", "REVISE: touch more"]).ok();
+    eventually("the revision lands", || run_status(&rig) == "completed");
+    let tip = || rig.sh(&format!("git rev-parse {}", branch(&rig)));
+    let before = tip();
+    rig.model.forget();
+
+    assert_has(rig.ctl(["restore", "../copy"]).ok().stdout, "b, c, a.");
+    eventually("the run ends", || run_status(&rig) == "completed");
+    assert!(rig.model.requests().is_empty());
+    assert_eq!(statuses(&rig), "a=completed b=completed c=completed");
+    assert_eq!(tip(), before);
+    assert_has(rig.ctl(["task", "diff", "c"]).ok().stdout, "+c");
+    rig.ctl(["task", "report"]).ok();
+
+    // The same holds for an older database that is put in place by hand.
+    rig.sh("agentctl daemon stop; cd $AGENTD_HOME; rm agentd.db*; cp ../copy/data/agentd.db .");
+    eventually("the run ends", || run_status(&rig) == "completed");
+    assert_eq!(tip(), before);
+    rig.ctl(["task", "apply", "--commits"]).ok();
+    assert_eq!(rig.sh("cat log more"), "a\nb\nc\n");
+}
+
+#[test]
+fn a_run_whose_branch_is_gone_gets_it_back_and_waits_for_the_user() {
+    let rig = backed_up_midway();
+    rig.sh("agentctl daemon stop; rm -rf $AGENTD_HOME
+            git for-each-ref --format='delete %(refname)' refs/agentd refs/heads/agentd |
+                git update-ref --stdin
+            git worktree prune; git reflog expire --expire=now --all; git gc -q --prune=now");
+    rig.model.forget();
+
+    assert_has(rig.ctl(["restore", "../copy"]).ok().stderr, "task resume");
+    assert_eq!(run_status(&rig), "paused");
+    assert_eq!(merged(&rig, "log"), "a\n");
+    assert!(rig.model.requests().is_empty());
+    rig.ctl(["task", "resume"]).ok();
+    eventually("the run ends", || run_status(&rig) == "completed");
+    assert_eq!(merged(&rig, "log"), "a\nb\nc\n");
+}
+
+#[test]
+fn a_workflow_waits_for_the_user_and_then_asks_done_if_before_it_acts() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let rig = Rig::new(script(move |_| after(&held).say("Thought.")))
+        .file("base", "one\n")
+        .git();
+    let sent = rig.root.join("sent");
+    let rig = rig.env("SENT", &sent);
+    let template = r#"
+        [[steps]]
+        id = "think"
+        agent = "Think."
+        [[steps]]
+        id = "write"
+        needs = ["think"]
+        run = "echo once >> log"
+        [[steps]]
+        id = "send"
+        needs = ["write"]
+        run = "echo once >> $SENT"
+        done_if = "test -e $SENT"
+        sandbox = false
+        approve = false
+    "#;
+    rig.write(rig.data.join("workflows/w.toml"), template);
+    let feed = follow(&rig);
+    rig.ctl(["workflow", "run", "w", "--detach"]).ok();
+    gate.reached();
+    rig.ctl(["backup", "../copy"]).ok();
+    gate.open();
+    assert_eq!(run_ends(&feed), "completed");
+
+    assert_has(
+        rig.ctl(["restore", "../copy"]).ok().stderr,
+        "workflow resume",
+    );
+    assert_eq!(run_status(&rig), "paused");
+    rig.ctl(["workflow", "resume"]).ok();
+    eventually("the run ends", || run_status(&rig) == "completed");
+    assert_eq!(rig.read(sent), "once\n");
+    assert_eq!(merged(&rig, "log"), "once\n");
+}
