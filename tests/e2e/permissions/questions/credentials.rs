@@ -87,7 +87,7 @@ fn a_commit_is_signed_with_gpg() {
 
 #[test]
 fn only_the_signing_part_of_a_line_leaves_the_sandbox() {
-    let rig = signing_every_commit().file("suite", "ls ~/.ssh");
+    let rig = signing_every_commit().file("suite", "ls ~/.ssh || true");
     let line = bash(&format!("git add -A && {COMMIT} && sh suite"));
     let played = play(&rig, &rig.session_in("auto"), "allow", [line]).ok();
     assert_has(&played.only_question()["reason"], "`git commit");
