@@ -52,6 +52,8 @@ wire! {
         /// Whether the bundle's code was retrieved earlier, for the same request and the same
         /// files.
         cached: bool,
+        /// Says which of the user's texts the agent was given only in part.
+        warnings: Vec<String>,
     }
 
     /// A human answered the step's gate.

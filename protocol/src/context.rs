@@ -133,6 +133,9 @@ wire! {
         through_seq: u64,
         tokens_before: u64,
         tokens_after: u64,
+    } optional {
+        /// The model no longer sees any earlier message, as between the parts of a review.
+        everything: bool,
     }
 
     /// The model sees a summary in place of the messages up to an event.

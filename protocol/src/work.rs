@@ -142,6 +142,11 @@ wire! {
     pub struct AgentWork { prompt: String } optional {
         /// What the worker adds to the prompt.
         context: Option<ContextRequest>,
+        /// Texts that follow the prompt.
+        background: Vec<Background>,
+        /// What the agent must read whole. If that does not fit the model's window, the agent gets
+        /// the prompt once for each part, and the worker joins its answers.
+        reading: Option<Reading>,
         /// Run the project's checks before the turn ends.
         validate: bool,
         /// A JSON schema that the answer must fit.
@@ -153,6 +158,17 @@ wire! {
         unmerged: Option<UnmergedWork>,
         /// Commit nothing.
         discard_changes: bool,
+    }
+
+    /// Of a text above `maxBytes` the agent is shown the two ends, and can ask for the rest.
+    #[serde(deny_unknown_fields)]
+    pub struct Background { heading: String, text: String, max_bytes: usize }
+
+    #[serde(deny_unknown_fields)]
+    pub struct Reading {} optional {
+        text: String,
+        /// Adds the diff from this commit to the worktree's.
+        changes_since: Option<CommitId>,
     }
 
     /// An attempt's own changes, which are those from `base` to `commit`.

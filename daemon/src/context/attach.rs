@@ -6,14 +6,14 @@ use std::path::Path;
 
 use agentd_config::read_text_within;
 use agentd_core::{ApiError, Image};
-use agentd_policy::Policy;
+use agentd_policy::{Policy, Secrets};
 use agentd_protocol::code;
 use agentd_protocol::turn::Attachment;
-use agentd_text::head;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::extensions::instructions::mentions;
+use crate::tools::excerpt::{Excerpts, Keep, cut_warning, fits};
 
 /// How many attachments one prompt may have, mentioned files included.
 const MAX_ATTACHMENTS: usize = 32;
@@ -28,6 +28,16 @@ pub(crate) struct Attached {
     /// The attached texts, to be sent after the prompt's own text.
     pub(crate) text: String,
     pub(crate) images: Vec<Image>,
+    pub(crate) excerpts: Excerpts,
+    /// Tell the user what the model is not shown.
+    pub(crate) warnings: Vec<String>,
+}
+
+/// What happens to each attached text.
+#[derive(Clone, Copy)]
+pub(crate) struct Fitting<'a> {
+    pub(crate) secrets: &'a Secrets,
+    pub(crate) max_bytes: usize,
 }
 
 /// A range of lines, counted from 1 and with both ends included. The default is the whole file.
@@ -37,7 +47,7 @@ struct LineRange {
     last: Option<u32>,
 }
 
-/// Reads a prompt's attachments, and cuts each text to `max_bytes`. This blocks.
+/// Reads a prompt's attachments, and redacts and cuts each text. This blocks.
 ///
 /// An attachment that cannot be read is an error. A mention that names no file, or a file that
 /// would need an approval, stays plain text.
@@ -46,7 +56,7 @@ pub(crate) fn attach(
     attachments: Vec<Attachment>,
     cwd: &Path,
     policy: &Policy,
-    max_bytes: usize,
+    fitting: Fitting<'_>,
 ) -> Result<Attached, ApiError> {
     if attachments.len() > MAX_ATTACHMENTS {
         let message = format!("a prompt takes at most {MAX_ATTACHMENTS} attachments");
@@ -68,7 +78,7 @@ pub(crate) fn attach(
                     first: file.start_line,
                     last: file.end_line,
                 };
-                attached.add_file(&cwd.join(&file.path), &file.path, lines, max_bytes)?;
+                attached.add_file(&cwd.join(&file.path), &file.path, lines, fitting)?;
             }
             Attachment::Buffer(buffer) => {
                 require_readable(policy, cwd, &buffer.path)?;
@@ -77,7 +87,7 @@ pub(crate) fn attach(
                     "{} (unsaved, from line {first_line})",
                     buffer.path.display()
                 );
-                attached.add_text(name, &buffer.text, max_bytes);
+                attached.add_text(name, &buffer.text, fitting);
             }
             _ => {
                 return Err(ApiError::invalid(
@@ -92,10 +102,17 @@ pub(crate) fn attach(
         // This is the file that the policy judges.
         let file = policy.view().source(&policy.locate(&path)).into_owned();
         let is_new = !attached.names.iter().any(|name| name == mention);
-        let has_room = attached.names.len() < MAX_ATTACHMENTS;
-        if is_new && has_room && file.is_file() && policy.reads_freely(&path) {
-            attached.add_file(&file, Path::new(mention), LineRange::default(), max_bytes)?;
+        if !is_new || !file.is_file() || !policy.reads_freely(&path) {
+            continue;
         }
+        if attached.names.len() == MAX_ATTACHMENTS {
+            attached.warnings.push(format!(
+                "A prompt takes {MAX_ATTACHMENTS} attachments, so the model gets only the names of \
+                 {mention} and of the files that you mention after it."
+            ));
+            break;
+        }
+        attached.add_file(&file, Path::new(mention), LineRange::default(), fitting)?;
     }
     Ok(attached)
 }
@@ -107,7 +124,7 @@ impl Attached {
         file: &Path,
         path: &Path,
         lines: LineRange,
-        max_bytes: usize,
+        fitting: Fitting<'_>,
     ) -> Result<(), ApiError> {
         let name = path.display().to_string();
         let metadata = file
@@ -129,7 +146,7 @@ impl Attached {
             return Err(cannot_attach(path, "it is neither text nor an image"));
         }
         if lines == LineRange::default() {
-            self.add_text(name, &text, max_bytes);
+            self.add_text(name, &text, fitting);
             return Ok(());
         }
 
@@ -143,18 +160,18 @@ impl Attached {
         }
         let excerpt = text.split_inclusive('\n').take(last).skip(first - 1);
         let excerpt: String = excerpt.collect();
-        self.add_text(format!("{name}:{first}-{last}"), &excerpt, max_bytes);
+        self.add_text(format!("{name}:{first}-{last}"), &excerpt, fitting);
         Ok(())
     }
 
-    fn add_text(&mut self, name: String, text: &str, max_bytes: usize) {
-        let shown = head(text, max_bytes).trim_end();
-        let note = if text.len() > max_bytes {
-            "\n[Cut to fit the window. Read the file for the rest.]"
-        } else {
-            ""
-        };
-        self.text += &format!("\n\n<attachment name={name:?}>\n{shown}{note}\n</attachment>");
+    fn add_text(&mut self, name: String, text: &str, fitting: Fitting<'_>) {
+        let Fitting { secrets, max_bytes } = fitting;
+        let text = secrets.redact(text.trim_end());
+        if !fits(&text, max_bytes) {
+            self.warnings.push(cut_warning(&name, &text, max_bytes));
+        }
+        let shown = self.excerpts.cut(&text, Keep::Start, max_bytes);
+        self.text += &format!("\n\n<attachment name={name:?}>\n{shown}\n</attachment>");
         self.names.push(name);
     }
 

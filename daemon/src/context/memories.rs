@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use super::{ContextProvider, Passage};
 use crate::memory;
 use crate::tools::Scope;
+use crate::tools::excerpt::Keep;
 
 /// The prompt of the background pass that saves a finished session's memories.
 pub(crate) const EXTRACT_MEMORIES: &str = include_str!("prompts/extract.md");
@@ -28,8 +29,20 @@ pub(crate) struct MemoryProvider(pub(crate) Store);
 #[async_trait]
 impl ContextProvider for MemoryProvider {
     async fn section(&self, scope: &Scope, _bytes: usize) -> Option<(String, Passage)> {
-        let list = render(&self.standing(scope).await)?;
-        let text = format!("What you remember from earlier sessions:\n{list}");
+        let (shown, rest) = self.standing(scope).await;
+        let list = render(&shown)?;
+        let mut text = format!("What you remember from earlier sessions:\n{list}");
+        if let Some(list) = render(&rest) {
+            let excerpt = scope.excerpt(&list, Keep::Start, 0);
+            text += &format!("\nAnd these older memories:\n{}", excerpt.trim_start());
+            if excerpt != list {
+                scope.warn_once(format!(
+                    "The model is shown your newest preferences and corrections, and is told how \
+                     to read the other {}. `agentctl memory forget` makes room.",
+                    rest.len()
+                ));
+            }
+        }
         Some(("memory".to_owned(), text.into()))
     }
 
@@ -42,14 +55,15 @@ impl ContextProvider for MemoryProvider {
         self.drop_already_sent(scope, &mut matches).await;
         matches.truncate(MAX_RECALLED);
 
-        let list = render(&fit_within(matches, bytes.min(MAX_RECALLED_BYTES)))?;
+        let list = render(&matches)?;
+        let list = scope.excerpt(&list, Keep::Start, bytes.min(MAX_RECALLED_BYTES));
         Some(format!("Memories that may bear on this. They may be out of date:\n{list}").into())
     }
 }
 
 impl MemoryProvider {
-    /// The memories that belong in the system text.
-    async fn standing(&self, scope: &Scope) -> Vec<Memory> {
+    /// The memories that belong in the system text, and those of their kinds that do not fit.
+    async fn standing(&self, scope: &Scope) -> (Vec<Memory>, Vec<Memory>) {
         let mut all = scope.memories(&self.0).all().await.unwrap_or_default();
         all.retain(|memory| matches!(memory.kind, MemoryKind::User | MemoryKind::Feedback));
         fit_within(all, MAX_STANDING_BYTES)
@@ -63,7 +77,7 @@ impl MemoryProvider {
         // Before the first request there is no prefix yet, and the standing memories are about to
         // go into it.
         let system = if prefix.sections.is_empty() {
-            render(&self.standing(scope).await).unwrap_or_default()
+            render(&self.standing(scope).await.0).unwrap_or_default()
         } else {
             prefix.system()
         };
@@ -81,17 +95,13 @@ impl MemoryProvider {
     }
 }
 
-/// Takes memories in order, and skips each that no longer fits in `bytes`.
-fn fit_within(memories: Vec<Memory>, mut bytes: usize) -> Vec<Memory> {
-    let mut fitting = Vec::new();
-    for memory in memories {
-        let size = memory::line(&memory).len();
-        if size <= bytes {
-            bytes -= size;
-            fitting.push(memory);
-        }
-    }
-    fitting
+/// Takes memories in order, and sets aside each that no longer fits in `bytes`.
+fn fit_within(memories: Vec<Memory>, mut bytes: usize) -> (Vec<Memory>, Vec<Memory>) {
+    memories.into_iter().partition(|memory| {
+        let left = bytes.checked_sub(memory::line(memory).len());
+        bytes = left.unwrap_or(bytes);
+        left.is_some()
+    })
 }
 
 /// One line for each memory, or `None` if there are no memories.

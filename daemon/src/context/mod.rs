@@ -7,7 +7,7 @@ mod prefix;
 mod provider;
 pub(crate) mod summary;
 
-pub(crate) use self::attach::{Attached, attach};
+pub(crate) use self::attach::{Attached, Fitting, attach};
 pub(crate) use self::memories::{EXTRACT_MEMORIES, MemoryProvider};
 pub(crate) use self::prefix::Assembler;
 pub(crate) use self::provider::{ContextProvider, Expansion, Passage};

@@ -7,19 +7,20 @@ use std::sync::Arc;
 use agentd_config::{ProjectConfig, read_text};
 use agentd_policy::Policy;
 use agentd_protocol::Paths;
-use agentd_text::head;
 
 const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 /// How long a chain of imports may be.
 const MAX_IMPORT_DEPTH: usize = 5;
-/// A file that is larger than this is skipped.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+/// The longest path that is read after an `@`.
+const MAX_MENTION_BYTES: usize = 1024;
 
 /// The text of one instruction file.
 pub(crate) struct Instructions {
     /// The file's canonical path.
     pub(crate) path: PathBuf,
     pub(crate) text: String,
+    /// Tells the user what of the file, or of its imports, the text lacks.
+    pub(crate) warning: Option<String>,
 }
 
 impl Instructions {
@@ -30,7 +31,7 @@ impl Instructions {
         }
         let mut sections = Vec::new();
         let mut paths = Vec::new();
-        for Self { path, text } in files {
+        for Self { path, text, .. } in files {
             sections.push(format!("# Instructions from {}\n{text}", path.display()));
             paths.push(path);
         }
@@ -38,13 +39,12 @@ impl Instructions {
     }
 }
 
-/// Returns each instruction file at most once, within a budget for all of them. Its methods block.
+/// Returns each instruction file at most once. Its methods block.
 pub(crate) struct Reader {
     config: Arc<ProjectConfig>,
     policy: Arc<Policy>,
     /// The canonical paths of the files that are not to be returned again.
     seen: Vec<PathBuf>,
-    bytes_left: usize,
 }
 
 /// Whose file is being read. A cloned project must not be able to pull the user's other files into
@@ -57,17 +57,11 @@ enum Author<'a> {
 
 impl Reader {
     /// `seen` are the files that the model already has.
-    pub(crate) fn new(
-        config: Arc<ProjectConfig>,
-        policy: Arc<Policy>,
-        seen: Vec<PathBuf>,
-        max_bytes: usize,
-    ) -> Self {
+    pub(crate) fn new(config: Arc<ProjectConfig>, policy: Arc<Policy>, seen: Vec<PathBuf>) -> Self {
         Self {
             config,
             policy,
             seen,
-            bytes_left: max_bytes,
         }
     }
 
@@ -108,26 +102,46 @@ impl Reader {
         }
         self.seen.push(path.clone());
 
-        let whole = read_text(&path)
-            .unwrap_or_else(|error| format!("[This file could not be read: {error}]"));
-        let mut found = Vec::new();
-        let text = self.cut_to_budget(whole.trim());
-        if !text.is_empty() {
-            let path = path.clone();
-            found.push(Instructions { path, text });
-        }
+        let mut warning = None;
+        let mut text = match read_text(&path) {
+            Ok(text) => text.trim().to_owned(),
+            Err(error) => {
+                let name = path.display();
+                warning = Some(format!("The model is not given {name}: {error}"));
+                format!("[This file could not be read: {error}]")
+            }
+        };
 
-        if depth < MAX_IMPORT_DEPTH {
-            let folder = path.parent().unwrap_or(&path);
-            for import in mentions(&whole) {
-                let target = match (import.strip_prefix("~/"), author) {
-                    (Some(rest), Author::User { home }) => home.join(rest),
-                    _ => folder.join(import),
-                };
-                found.extend(self.read(&target, author, depth + 1));
+        let folder = path.parent().unwrap_or(&path);
+        let mut imported = Vec::new();
+        let mut too_deep = Vec::new();
+        for import in mentions(&text) {
+            let target = match (import.strip_prefix("~/"), author) {
+                (Some(rest), Author::User { home }) => home.join(rest),
+                _ => folder.join(import),
+            };
+            if depth < MAX_IMPORT_DEPTH {
+                imported.extend(self.read(&target, author, depth + 1));
+            } else if let Ok(target) = target.canonicalize()
+                && self.should_read(&target, author)
+            {
+                too_deep.push(target.display().to_string());
             }
         }
-        found
+        if !too_deep.is_empty() {
+            let files = too_deep.join(", ");
+            text += &format!("\n[These imports are not included. Read them yourself: {files}]");
+            warning = Some(format!(
+                "Imports go only {MAX_IMPORT_DEPTH} levels deep, so the model is not given {files}."
+            ));
+        }
+
+        let own = (!text.is_empty()).then_some(Instructions {
+            path,
+            text,
+            warning,
+        });
+        own.into_iter().chain(imported).collect()
     }
 
     fn should_read(&self, path: &Path, author: Author<'_>) -> bool {
@@ -137,20 +151,7 @@ impl Reader {
                 path.starts_with(&self.config.project.root) && self.policy.may_read(path)
             }
         };
-        let is_small_file = path
-            .metadata()
-            .is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE_BYTES);
-        is_permitted && is_small_file && !self.seen.iter().any(|seen| seen == path)
-    }
-
-    /// Returns as much of a text as the budget has room for, and charges that to the budget.
-    fn cut_to_budget(&mut self, whole: &str) -> String {
-        let mut text = head(whole, self.bytes_left).to_owned();
-        self.bytes_left -= text.len();
-        if text.len() < whole.len() {
-            text.push_str("\n[Cut to fit the window. Read the file for the rest.]");
-        }
-        text
+        is_permitted && path.is_file() && !self.seen.iter().any(|seen| seen == path)
     }
 }
 
@@ -179,7 +180,9 @@ fn mention_at(prose: &str, index: usize) -> Option<&str> {
         return None;
     }
 
+    // A line such as `(@(@(@…` would otherwise be read to its end for each sign.
     let rest = &prose[index + "@".len()..];
+    let rest = &rest[..rest.floor_char_boundary(MAX_MENTION_BYTES)];
     let path = match rest.strip_prefix('"') {
         Some(quoted) => quoted.split('"').next()?,
         None => {

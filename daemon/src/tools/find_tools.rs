@@ -11,10 +11,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::excerpt::Keep;
 use super::{Call, Effect, Exposure, Output, Registry, Spec, Tool, ToolError, parse};
 
 /// The most tools that one search returns.
 const MAX_RESULTS: usize = 8;
+/// How many bytes of a tool's description the model is shown at first.
+const MAX_DESCRIPTION_BYTES: usize = 4000;
 
 pub(crate) struct FindTools(pub Registry);
 
@@ -43,7 +46,10 @@ impl Tool for FindTools {
         let mut lines = Vec::new();
         let mut bytes = 0;
         for tool in matches.tools.iter().take(MAX_RESULTS) {
-            let line = serde_json::to_string(&tool.spec().decl)?;
+            let mut decl = tool.spec().decl.clone();
+            let scope = &call.scope;
+            decl.description = scope.excerpt(&decl.description, Keep::Start, MAX_DESCRIPTION_BYTES);
+            let line = serde_json::to_string(&decl)?;
             bytes += line.len();
             // The best match is shown whatever its size.
             if !lines.is_empty() && bytes > call.scope.budget {

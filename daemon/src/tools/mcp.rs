@@ -12,12 +12,13 @@ use std::time::Duration;
 use agentd_core::ToolDecl;
 use agentd_mcp::{Catalogue, Content, Mcp, Server, resource_reader};
 use agentd_policy::Origin;
-use agentd_text::{head, headline};
+use agentd_text::headline;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
 use self::resources::ResourceReader;
 use self::server_tool::ServerTool;
+use super::excerpt::Keep;
 use super::{Effect, Exposure, Matches, Output, Scope, Source, Spec, Tool, ToolError, search};
 
 /// The size limit of the list of servers in the system prompt, in bytes.
@@ -88,7 +89,7 @@ impl Source for McpSource {
                 notes.push(format!(
                     "MCP server {} says of itself: {}",
                     server.name(),
-                    head(instructions, MAX_INSTRUCTIONS_BYTES)
+                    scope.excerpt(instructions, Keep::Start, MAX_INSTRUCTIONS_BYTES)
                 ));
             }
         }

@@ -6,13 +6,11 @@
 
 mod outage;
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use agentd_config::Config;
 use agentd_core::{CallFault, Clearance, OpenCall, Stage, ToolCall};
 use agentd_exec::Streams;
-use agentd_policy::Access;
 use agentd_protocol::approval::ApprovalRequested;
 use agentd_protocol::tool::{ToolStarted, ToolStatus};
 use agentd_store::{LiveSource, StoreError};
@@ -24,12 +22,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use super::approval_order::{Line, Place};
-use super::clear::{Cleared, Held, clear};
+use super::clear::{Cleared, Held, ask_anyway, clear};
 use super::record::{self, Ending};
 use super::registry::{Registered, may_call};
 use super::tool::Role;
-use super::{Call, Effect, Registry, Scope, Tool, ToolError, find_tools, gate};
-use crate::extensions::hooks::{HookInput, Hooks};
+use super::undoable::{self, Saved, Watched, as_part_of_turn};
+use super::{Call, Effect, Registry, Scope, Tool, ToolError, call_hooks, find_tools, gate};
+use crate::extensions::hooks::{HookEvent, HookInput, Hooks};
 
 /// How long a cancelled tool has to return what it has.
 const CANCEL_GRACE: Duration = Duration::from_secs(3);
@@ -50,13 +49,6 @@ pub(crate) struct Pipeline {
 pub(super) struct Found {
     pub(super) open: OpenCall,
     pub(super) tool: Registered,
-}
-
-/// What else the turn runs that may change files while a call waits for its approval.
-#[derive(Clone, Copy, PartialEq)]
-enum OtherWriters {
-    None,
-    Subagents,
 }
 
 impl Pipeline {
@@ -91,16 +83,10 @@ impl Pipeline {
             }
         }
 
-        let has_subagent = batch.iter().any(|call| call.effect() == Effect::Delegates);
-        let other_writers = if has_subagent && batch.len() > 1 {
-            OtherWriters::Subagents
-        } else {
-            OtherWriters::None
-        };
         let mut line = Line::default();
         let calls = batch.into_iter().map(|found| {
             let span = call_span(&found.open.call);
-            self.advance_call(found, line.join(), other_writers, scope, cancel)
+            self.advance_call(found, line.join(), scope, cancel)
                 .instrument(span)
         });
         try_join_all(calls).await?;
@@ -142,7 +128,6 @@ impl Pipeline {
         &self,
         mut found: Found,
         place: Place,
-        other_writers: OtherWriters,
         scope: &Scope,
         cancel: &CancellationToken,
     ) -> Result<(), StoreError> {
@@ -151,34 +136,36 @@ impl Pipeline {
             return Ok(());
         };
 
+        let decision = match decision {
+            Ok(cleared) => match undoable::save(&self.checkpoints, &found, &cleared, scope).await {
+                _ if cancel.is_cancelled() => return Ok(()),
+                Ok(Saved::Nothing) => Ok((cleared, None)),
+                Ok(Saved::Watched(watched)) => Ok((cleared, Some(watched))),
+                Ok(Saved::Asks(question)) => Err(ask_anyway(&found, question, scope).await),
+                Err(_) if outage::pause_if_found(scope).await => return Ok(()),
+                Err(error) => Err(Held::from(ToolError(format!(
+                    "Nothing ran, because no checkpoint could be saved for undo: {error:#}"
+                )))),
+            },
+            Err(held) => Err(held),
+        };
+
         let ending = match decision {
-            Err(Held::Asks(request)) => {
-                let asking = self.ask(*request, place, other_writers, scope, cancel);
-                return asking.await;
-            }
+            Err(Held::Asks(request)) => return self.ask(*request, place, scope, cancel).await,
             Err(Held::Ends(ending)) => {
                 drop(place);
                 *ending
             }
-            Ok(cleared) => {
+            Ok((cleared, watched)) => {
                 drop(place);
-                let saved = self.save_checkpoint(&found, &cleared, scope).await;
-                if cancel.is_cancelled() {
-                    return Ok(());
-                }
-                match saved {
-                    Ok(()) if found.effect() == Effect::Changes => {
-                        let run = Box::pin(self.run(&found, cleared, scope, cancel));
-                        match outage::unless_surroundings_fail(&found.open, scope, run).await? {
-                            Some(ending) => ending,
-                            None => return Ok(()),
-                        }
+                let run = Box::pin(self.run(&found, cleared, watched, scope, cancel));
+                if found.effect() == Effect::Changes {
+                    match outage::unless_surroundings_fail(&found.open, scope, run).await? {
+                        Some(ending) => ending,
+                        None => return Ok(()),
                     }
-                    Ok(()) => self.run(&found, cleared, scope, cancel).await?,
-                    Err(_) if outage::pause_if_found(scope).await => return Ok(()),
-                    Err(error) => Ending::from(ToolError(format!(
-                        "Nothing ran, because no checkpoint could be saved for undo: {error:#}"
-                    ))),
+                } else {
+                    run.await?
                 }
             }
         };
@@ -201,7 +188,6 @@ impl Pipeline {
         &self,
         request: ApprovalRequested,
         place: Place,
-        other_writers: OtherWriters,
         scope: &Scope,
         cancel: &CancellationToken,
     ) -> Result<(), StoreError> {
@@ -211,19 +197,6 @@ impl Pipeline {
             return Ok(());
         }
 
-        // While the turn only waits, changes to files are someone else's, and undo must keep them.
-        if other_writers == OtherWriters::None {
-            let paused = self
-                .checkpoints
-                .pause(&scope.config, &scope.session_id, &scope.turn_id)
-                .await;
-            if let Err(error) = paused {
-                tracing::warn!(
-                    "what changes while the turn waits will count as its own: {error:#}"
-                );
-            }
-        }
-
         tracing::debug!(approval = %request.approval_id, kind = %request.kind, "waiting");
         // The append fixes the order, so the next call need not wait for the disk.
         let recorded = scope.append(request);
@@ -231,45 +204,12 @@ impl Pipeline {
         recorded.wait().await
     }
 
-    /// Saves what undo needs before a call runs.
-    async fn save_checkpoint(
-        &self,
-        found: &Found,
-        cleared: &Cleared,
-        scope: &Scope,
-    ) -> anyhow::Result<()> {
-        let Scope {
-            config,
-            session_id,
-            turn_id,
-            ..
-        } = scope;
-
-        // This ends the pause that `ask` began, unless the call only reads and the turn will go on
-        // waiting for another approval.
-        let still_waits = scope.journal.read(|state| {
-            let turn = state.turn.as_ref();
-            turn.is_some_and(|turn| turn.pending_approvals().count() > 0)
-        });
-        if !(still_waits && found.effect() == Effect::Reads) {
-            self.checkpoints.resume(config, session_id, turn_id).await?;
-        }
-
-        let has_undo = scope.journal.read(|state| !state.profile.without_undo);
-        if found.effect() != Effect::Changes || !has_undo {
-            return Ok(());
-        }
-        let written = written_paths(&cleared.accesses, scope);
-        self.checkpoints
-            .preserve(config, session_id, turn_id, &written)
-            .await
-    }
-
     /// Records the start of a cleared call, runs its tool, and then runs the PostToolUse hooks.
     async fn run(
         &self,
         found: &Found,
         cleared: Cleared,
+        watched: Option<Watched>,
         scope: &Scope,
         cancel: &CancellationToken,
     ) -> Result<Ending, StoreError> {
@@ -283,8 +223,14 @@ impl Pipeline {
             Streams::Together
         };
         let live_source = LiveSource::Call(call.id.clone());
+        let mut call_scope = scope.clone();
+        call_scope.watched.clone_from(&watched);
+        if is_workflow_step {
+            // A result that a tool cuts to this size is too large for a step, and is not used.
+            call_scope.budget = 2 * agentd_core::MAX_STEP_OUTPUT_BYTES;
+        }
         let running = Call {
-            scope: scope.clone(),
+            scope: call_scope,
             id: call.id.clone(),
             sandbox: cleared.grant,
             segments: cleared.segments,
@@ -304,11 +250,32 @@ impl Pipeline {
 
         tracing::debug!("started");
         let started = Instant::now();
-        let mut ending = run_until_cancelled(&*found.tool.tool, &call.arguments, &running).await;
+        let run = run_until_cancelled(&*found.tool.tool, &call.arguments, &running);
+        let mut ending = match &watched {
+            Some(watched) => watched.watch.during(run).await,
+            None => run.await,
+        };
         tracing::debug!(elapsed = ?started.elapsed(), "the tool returned");
 
         if ending.status != ToolStatus::Interrupted {
-            self.run_post_hooks(call, &mut ending, scope, cancel).await;
+            let hooks = call_hooks::after(call, &mut ending, scope, &self.hooks);
+            let hooks = Box::pin(cancel.run_until_cancelled(hooks));
+            // Such a hook often formats what the call has written.
+            let has_hooks = self.hooks.any(&scope.config, HookEvent::PostToolUse)
+                || !scope.own_hooks.is_empty();
+            let finished = if watched.is_some() && has_hooks {
+                as_part_of_turn(&self.checkpoints, scope, hooks).await
+            } else {
+                hooks.await
+            };
+            if finished.is_none() {
+                call_hooks::withhold_unseen(call, &mut ending, scope);
+            }
+        } else {
+            call_hooks::withhold_unseen(call, &mut ending, scope);
+        }
+        if let Some(watched) = &watched {
+            watched.explain(&mut ending, scope);
         }
         ending.notes.extend(cleared.notes);
         // Notes are for a model, and would pass for a part of a step's output.
@@ -318,36 +285,10 @@ impl Pipeline {
         ending.touched = cleared.accesses;
         Ok(ending)
     }
-
-    /// Runs the PostToolUse hooks, and adds what they say to the notes of the call's result.
-    async fn run_post_hooks(
-        &self,
-        call: &ToolCall,
-        ending: &mut Ending,
-        scope: &Scope,
-        cancel: &CancellationToken,
-    ) {
-        let input = HookInput::PostToolUse {
-            call_id: &call.id,
-            tool: &call.name,
-            arguments: &call.arguments,
-            output: &ending.output.text,
-        };
-        let hooks = scope.hook(&self.hooks, input);
-        let Some(outcome) = cancel.run_until_cancelled(hooks).await else {
-            return;
-        };
-
-        scope.halt(outcome.stop.as_deref());
-        if let Some(objection) = outcome.blocked {
-            ending.notes.push(objection);
-        }
-        ending.notes.extend(outcome.context);
-    }
 }
 
 impl Found {
-    fn effect(&self) -> Effect {
+    pub(super) fn effect(&self) -> Effect {
         self.tool.tool.spec().effect
     }
 }
@@ -375,18 +316,6 @@ fn explain_fault(fault: &CallFault) -> ToolError {
             "The arguments are no JSON object ({reason}). Nothing ran; call again."
         )),
     }
-}
-
-/// The files on the host that a call writes. Those in the session's `/tmp` are not the user's.
-fn written_paths(accesses: &[Access], scope: &Scope) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    for access in accesses {
-        if let Access::Write(path) = access {
-            paths.push(scope.policy.locate(path));
-        }
-    }
-    paths.retain(|path| !scope.policy.view().is_temporary(path));
-    paths
 }
 
 /// Appends `tool.started`, unless the call is being repeated.

@@ -1,7 +1,8 @@
-//! `read_output`: pages through a tool result that was too long to send to the model whole.
+//! `read_output`: pages through a text that was too long to send to the model whole.
 
 use std::sync::LazyLock;
 
+use agentd_core::ToolDecl;
 use agentd_store::Store;
 use agentd_text::head;
 use async_trait::async_trait;
@@ -11,7 +12,7 @@ use serde_json::Value;
 
 use super::{Call, Effect, Exposure, Output, Spec, Tool, ToolError, parse};
 
-/// Reads the results that [`fit`](super::fit) stored when it cut them.
+/// Reads the texts that [`Excerpts`](super::excerpt::Excerpts) stored when it cut them.
 pub(crate) struct ReadOutput(pub Store);
 
 #[derive(Deserialize, JsonSchema)]
@@ -24,11 +25,17 @@ struct Arguments {
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     Spec::new::<Arguments>(
         "read_output",
-        "Read on in a long tool result that was cut, from an offset in bytes.",
+        "Read on in a long text that was cut, from an offset in bytes.",
         Exposure::OnDemand,
         Effect::Reads,
     )
 });
+
+impl ReadOutput {
+    pub(crate) fn declaration() -> ToolDecl {
+        SPEC.decl.clone()
+    }
+}
 
 #[async_trait]
 impl Tool for ReadOutput {

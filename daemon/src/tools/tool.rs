@@ -124,6 +124,13 @@ pub(crate) struct Call {
     pub(crate) answer: Option<String>,
 }
 
+impl Call {
+    /// Whether the result goes to a workflow's next step, which cannot ask for more as a model can.
+    pub(crate) fn needs_whole_result(&self) -> bool {
+        matches!(self.streams, Streams::Apart)
+    }
+}
+
 /// What a command is for. Checks and set-up are written to be repeated.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {

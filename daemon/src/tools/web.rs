@@ -96,11 +96,13 @@ impl Tool for WebFetch {
             ));
         } else if download.is_truncated {
             paragraphs.push(format!(
-                "[Only the first {downloaded_bytes} bytes were downloaded (web.max_bytes).]"
+                "[Only the first {downloaded_bytes} bytes were downloaded (web.max_bytes). For all, \
+                 save the page to a file with a command.]"
             ));
         }
         Ok(Output {
-            failed: !download.status.is_success(),
+            failed: !download.status.is_success()
+                || (download.is_truncated && call.needs_whole_result()),
             ..Output::text(paragraphs.join("\n\n"))
         })
     }

@@ -1,12 +1,12 @@
 //! Tells a session in plan mode what the daemon checks anyway, and what a task's own check is for.
 
 use agentd_protocol::session::PermissionMode;
-use agentd_text::ends;
 use async_trait::async_trait;
 
 use super::tool;
 use crate::context::{ContextProvider, Passage};
 use crate::tools::Scope;
+use crate::tools::excerpt::Keep;
 
 const ADVICE: &str = "If you save tasks with plan_save, make each `verify` specific to its task: \
      it must fail now, and pass once the task is done. A task that must change existing tests, or \
@@ -34,7 +34,10 @@ impl ContextProvider for PlannerGuide {
         }
         text += &format!("\n{}", project_checks(scope));
         let text = scope.secrets().redact(&text);
-        Some(("checks".to_owned(), ends(&text, bytes).into_owned().into()))
+        Some((
+            "checks".to_owned(),
+            scope.excerpt(&text, Keep::Ends, bytes).into(),
+        ))
     }
 }
 

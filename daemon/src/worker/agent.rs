@@ -1,11 +1,15 @@
 //! An order for the attempt's agent: one prompt, and then a commit of the files that it left.
 
+use agentd_core::Entry;
+use agentd_protocol::id::TurnId;
+use agentd_protocol::session::Warning;
 use agentd_protocol::turn::{SessionPrompt, TurnOptions, TurnStatus};
 use agentd_protocol::work::{AgentWork, WorkDone};
 
 use super::conflicts::Conflicts;
-use super::context::ContextBuilder;
+use super::context::{ContextBuilder, Prompt};
 use super::outcome::NotDone;
+use super::reading;
 use super::session::{AttemptSession, OrderStage, TurnEnd};
 use super::worktrees::{self, Changes};
 
@@ -21,17 +25,11 @@ pub(super) async fn run(
     {
         conflicts.show().await?;
     }
-    let text = prompt_with_context(session, context, work).await?;
-    let options = TurnOptions::new()
-        .no_validate(!work.validate)
-        .output_schema(work.output_schema.clone());
-    let prompt = SessionPrompt::new(&session.id, text)
-        .options(options)
-        .env(session.link.env.clone())
-        .idempotency_key(session.key.to_owned());
-    let turn = session.handles.inbox.prompt(prompt).await?.turn_id;
-
-    let end = last_turn(session, session.wait_for(&turn).await?).await?;
+    // Both futures are large, and would add to the stack of every order.
+    let end = match &work.reading {
+        Some(reading) => Box::pin(reading::answer(session, context, work, reading)).await?,
+        None => Box::pin(answer(session, context, work)).await?,
+    };
     if end.finished.status != TurnStatus::Completed {
         return Err(NotDone::from_turn(end.finished));
     }
@@ -45,29 +43,70 @@ pub(super) async fn run(
     Ok(end.done(&end.finished.answer).commit(commit))
 }
 
-async fn prompt_with_context(
+async fn answer(
     session: &AttemptSession<'_>,
     context: &ContextBuilder,
     work: &AgentWork,
-) -> Result<String, NotDone> {
-    // An order that has begun has its prompt in the log already, and this text is not used.
-    let Some(request) = work
-        .context
-        .as_ref()
-        .filter(|_| session.stage != OrderStage::Begun)
-    else {
-        return Ok(work.prompt.clone());
+) -> Result<TurnEnd, NotDone> {
+    let turn = match earlier_turn(session, session.key).await? {
+        Some(turn) => turn,
+        None => {
+            let prompt = unless_cancelled(session, context.prompt(session, work)).await?;
+            send(session, work, session.key, prompt).await?
+        }
     };
-    let building = session
-        .link
-        .cancel
-        .run_until_cancelled(context.build(session, request));
-    let bundle = building.await.ok_or(NotDone::Cancelled)??;
-    session.link.report_context(bundle.summary);
-    if bundle.text.is_empty() {
-        return Ok(work.prompt.clone());
+    last_turn(session, session.wait_for(&turn).await?).await
+}
+
+/// The turn that the order began under this key before a restart.
+pub(super) async fn earlier_turn(
+    session: &AttemptSession<'_>,
+    key: &str,
+) -> Result<Option<TurnId>, NotDone> {
+    let inbox = &session.handles.inbox;
+    let Some(accepted) = inbox.prompt_with_key(&session.id, key).await? else {
+        return Ok(None);
+    };
+    // Repeating the request hands the session its environment again, and starts nothing.
+    let again = SessionPrompt::new(&session.id, "Go on.")
+        .env(session.link.env.clone())
+        .idempotency_key(key.to_owned());
+    inbox.prompt(again).await?;
+    Ok(Some(accepted.turn_id))
+}
+
+/// Starts a turn of the agent.
+pub(super) async fn send(
+    session: &AttemptSession<'_>,
+    work: &AgentWork,
+    key: &str,
+    prompt: Prompt,
+) -> Result<TurnId, NotDone> {
+    let loaded = session.handles.sessions.open(&session.id).await?;
+    prompt.excerpts.save(&loaded.journal);
+    if let Some(summary) = prompt.summary {
+        for warning in &summary.warnings {
+            loaded.journal.append(Entry::new(Warning::new(warning)));
+        }
+        session.link.report_context(summary);
     }
-    Ok(format!("{}\n\n{}", work.prompt, bundle.text))
+    let options = TurnOptions::new()
+        .no_validate(!work.validate)
+        .output_schema(work.output_schema.clone());
+    let prompt = SessionPrompt::new(&session.id, prompt.text)
+        .options(options)
+        .env(session.link.env.clone())
+        .idempotency_key(key.to_owned());
+    Ok(session.handles.inbox.prompt(prompt).await?.turn_id)
+}
+
+/// Does work that only reads, and so can be dropped when the order is cancelled.
+pub(super) async fn unless_cancelled<T>(
+    session: &AttemptSession<'_>,
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> Result<T, NotDone> {
+    let result = session.link.cancel.run_until_cancelled(work).await;
+    Ok(result.ok_or(NotDone::Cancelled)??)
 }
 
 /// A background subagent's report starts another turn, and then that turn has the final answer.

@@ -3,7 +3,7 @@
 //! Each goes through the session's tool pipeline, so hooks, deny rules and the sandbox apply.
 
 use agentd_core::tasks::briefing::file_list;
-use agentd_core::{Clearance, Entry};
+use agentd_core::{Clearance, Entry, MAX_STEP_OUTPUT_BYTES};
 use agentd_exec::WorktreeView;
 use agentd_protocol::approval::Decision;
 use agentd_protocol::id::TurnId;
@@ -88,7 +88,7 @@ pub(super) async fn run_check(
     if failed.is_some_and(|failed| failed.name == name)
         && let Some(result) = read_result(session, &turn).await?
     {
-        check.output = ends(&result.text, FAILED_CHECK_BYTES).into_owned();
+        check.output = for_another_agent(session, &result.text, FAILED_CHECK_BYTES);
         check.output += &outdated_note(session).await?;
     }
 
@@ -98,6 +98,19 @@ pub(super) async fn run_check(
     }
     let commit = worktrees::conclude(session, Changes::Revert).await?;
     Ok(end.done("").check(check).commit(commit))
+}
+
+/// A command's output for the agent of another session, which cannot read this session's log files.
+fn for_another_agent(session: &AttemptSession<'_>, output: &str, max_bytes: usize) -> String {
+    let folder = session.handles.exec.output_folder(&session.id);
+    let folder = folder.file_name().unwrap_or_default().to_string_lossy();
+    let lines = output.split_inclusive('\n');
+    let usable: String = lines.filter(|line| !line.contains(&*folder)).collect();
+    if usable.len() == output.len() && usable.len() <= max_bytes {
+        return usable;
+    }
+    let excerpt = ends(&usable, max_bytes);
+    format!("{excerpt}\n[To see all of the output, run the command yourself.]")
 }
 
 /// Names the build output that a check's worktree lacks, since that may be why the check failed.
@@ -134,19 +147,23 @@ pub(super) async fn run_call(
     )
     .await?;
 
-    let (end, result) = wait_for_result(session, &turn).await?;
+    let (end, mut result) = wait_for_result(session, &turn).await?;
     match result.status {
         ToolStatus::Ok => {
             let changes = Changes::discarded_if(work.discard_changes);
             let commit = worktrees::conclude(session, changes).await?;
             let output = result.stdout.as_ref().unwrap_or(&result.text);
-            Ok(end.done(output.trim_end()).commit(commit))
+            // An output that has lost its middle is known by its size, which it must keep.
+            let is_whole = output.len() <= MAX_STEP_OUTPUT_BYTES;
+            let output = if is_whole { output.trim_end() } else { output };
+            Ok(end.done(output).commit(commit))
         }
         ToolStatus::Denied => Err(NotDone::GaveUp(format!("it may not run: {}", result.text))),
         _ => {
             if work.discard_changes {
                 worktrees::conclude(session, Changes::LeaveUncommitted).await?;
             }
+            result.text = for_another_agent(session, &result.text, usize::MAX);
             Err(NotDone::Failed(failure(result)))
         }
     }

@@ -25,6 +25,12 @@ pub(crate) fn check_order(order: &WorkOrder) -> Result<(), ApiError> {
     {
         check_commit("work.context.runBase", base)?;
     }
+    if let Work::Agent(work) = &order.work
+        && let Some(reading) = &work.reading
+        && let Some(base) = &reading.changes_since
+    {
+        check_commit("work.reading.changesSince", base)?;
+    }
     if let Some(unmerged) = unmerged_work(order) {
         check_commit("work.unmerged.base", &unmerged.base)?;
         check_commit("work.unmerged.commit", &unmerged.commit)?;

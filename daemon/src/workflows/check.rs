@@ -199,7 +199,10 @@ fn check_action(
     key: &Key,
 ) -> Result<(), TemplateError> {
     match action {
-        Action::Agent(agent) => scope.check_text(&key.child("agent"), Some(&agent.prompt)),
+        Action::Agent(agent) => {
+            scope.check_text(&key.child("agent"), Some(&agent.prompt))?;
+            scope.check_text(&key.child("read"), agent.read.as_deref())
+        }
         Action::Call(call) => check_call(template, call, scope, key),
         Action::Gate(gate) => {
             scope.check_text(&key.child("gate"), Some(&gate.question))?;

@@ -5,14 +5,24 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use agentd_core::{shallow, within};
 use agentd_text::{ends, headline};
 use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, UndefinedBehavior};
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use super::isolation;
+use super::weight::{self, Weight};
 
 /// The maximum number of Jinja instructions for one text, so that no loop holds up the daemon.
 const MAX_INSTRUCTIONS: u64 = 500_000;
+
+/// While this variable is set, `clip` cuts nothing. No template can name it.
+const UNCLIPPED: &str = "not clipped";
+/// The size of the largest value of an expression, as JSON.
+const MAX_VALUE_BYTES: usize = 32 << 20;
 
 static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut jinja = Environment::new();
@@ -26,9 +36,15 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
         };
         Ok(out.write_str(&text)?)
     });
-    jinja.add_filter("clip", |text: String, bytes: usize| {
-        ends(&text, bytes).into_owned()
-    });
+    jinja.add_filter(
+        "clip",
+        |state: &minijinja::State, text: String, bytes: usize| {
+            if state.lookup(UNCLIPPED).is_some_and(|it| it.is_true()) {
+                return text;
+            }
+            ends(&text, bytes).into_owned()
+        },
+    );
     jinja.add_filter("headline", |text: String, bytes: usize| {
         headline(&text, bytes)
     });
@@ -50,19 +66,25 @@ impl Variables {
 
     /// Fills in the tags of a text.
     pub(crate) fn text(&self, source: &str) -> Result<String, String> {
-        JINJA
-            .render_str(source, Serde(&self.0))
-            .map_err(|error| describe_failure(source, &error))
+        match self.fill_in(Job::Text, source)? {
+            Value::String(text) => Ok(text),
+            other => Ok(other.to_string()),
+        }
+    }
+
+    /// Fills in a text as if it had no `clip`.
+    pub(crate) fn unclipped_text(&self, source: &str) -> Result<String, String> {
+        self.clone().with(UNCLIPPED, true).text(source)
     }
 
     /// Evaluates an expression, which is written without `{{ }}`.
     pub(crate) fn expression(&self, source: &str) -> Result<Value, String> {
-        serde_json::to_value(self.evaluate(source)?).map_err(|error| error.to_string())
+        self.fill_in(Job::Expression, source)
     }
 
     /// Evaluates an expression as a condition.
     pub(crate) fn holds(&self, source: &str) -> Result<bool, String> {
-        Ok(self.evaluate(source)?.is_true())
+        Ok(self.fill_in(Job::Condition, source)? == true)
     }
 
     /// Fills in every text within `source`. A text that is one `{{ … }}` and nothing else keeps the
@@ -88,12 +110,78 @@ impl Variables {
         Ok(filled)
     }
 
-    fn evaluate(&self, source: &str) -> Result<minijinja::Value, String> {
-        JINJA
-            .compile_expression(source)
-            .and_then(|expression| expression.eval(Serde(&self.0)))
-            .map_err(|error| describe_failure(source, &error))
+    fn fill_in(&self, job: Job, source: &str) -> Result<Value, String> {
+        perform_safely(job, source, &self.0).map_err(|failure| {
+            let line = source.lines().nth(failure.line.saturating_sub(1));
+            let line = headline(line.unwrap_or(source), 120);
+            format!("cannot fill in `{line}`: {}", failure.message)
+        })
     }
+}
+
+/// What is to be made of a string of a template.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Job {
+    Text,
+    Expression,
+    Condition,
+    /// The list of the names that the string uses.
+    Names(Form),
+}
+
+impl Job {
+    /// Whether the job on this string cannot harm the daemon.
+    pub(super) fn is_light(self, source: &str) -> bool {
+        match self {
+            Self::Text => weight::of(source, Form::Text) == Weight::Light,
+            Self::Expression | Self::Condition => {
+                weight::of(source, Form::Expression) == Weight::Light
+            }
+            Self::Names(form) => weight::of(source, form) < Weight::Deep,
+        }
+    }
+}
+
+fn perform_safely(
+    job: Job,
+    source: &str,
+    variables: &Map<String, Value>,
+) -> Result<Value, Failure> {
+    if job.is_light(source) {
+        perform(job, source, variables)
+    } else {
+        isolation::perform(job, source, variables)
+    }
+}
+
+/// Does a job in this process, which a job that is not [light](Job::is_light) may end.
+pub(super) fn perform(
+    job: Job,
+    source: &str,
+    variables: &Map<String, Value>,
+) -> Result<Value, Failure> {
+    let evaluate = || JINJA.compile_expression(source)?.eval(Serde(variables));
+    Ok(match job {
+        Job::Text => JINJA.render_str(source, Serde(variables))?.into(),
+        Job::Condition => evaluate()?.is_true().into(),
+        Job::Expression => storable(&evaluate()?).map_err(Failure::new)?,
+        Job::Names(Form::Text) => {
+            Value::from_iter(JINJA.template_from_str(source)?.undeclared_variables(true))
+        }
+        Job::Names(Form::Expression) => {
+            Value::from_iter(JINJA.compile_expression(source)?.undeclared_variables(true))
+        }
+    })
+}
+
+/// Turns a value into JSON that the log can hold and read again.
+fn storable(value: &minijinja::Value) -> Result<Value, String> {
+    let value = serde_json::to_value(value).map_err(|error| error.to_string())?;
+    let json = value.to_string();
+    within("its value", json.len(), MAX_VALUE_BYTES, "bytes")
+        .and_then(|()| shallow(&json))
+        .map_err(|error| error.message)?;
+    Ok(value)
 }
 
 /// Formats a value for use in a text: a string as it is, null as nothing, and anything else as
@@ -133,7 +221,7 @@ fn sole_expression(text: &str) -> Option<&str> {
 }
 
 /// How a string in a template is read.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Form {
     /// Literal text with `{{ }}` and `{% %}` tags.
     Text,
@@ -141,38 +229,44 @@ pub(super) enum Form {
 }
 
 /// A mistake in a text or an expression.
-pub(super) struct SyntaxError {
+#[derive(Serialize, Deserialize)]
+pub(super) struct Failure {
     /// The line within the text, counted from 1.
     pub(super) line: usize,
     pub(super) message: String,
 }
 
+impl Failure {
+    /// A failure of the whole text.
+    pub(super) fn new(message: String) -> Self {
+        Self { line: 1, message }
+    }
+}
+
+impl From<minijinja::Error> for Failure {
+    fn from(error: minijinja::Error) -> Self {
+        let message = match error.detail() {
+            Some(detail) => format!("{}: {detail}", error.kind()),
+            None => error.kind().to_string(),
+        };
+        let line = error.line().unwrap_or(1);
+        Self { line, message }
+    }
+}
+
 /// Returns the dotted names, such as `steps.build.output`, that `source` uses.
-pub(super) fn used_names(source: &str, form: Form) -> Result<BTreeSet<String>, SyntaxError> {
-    let names = match form {
-        Form::Text => JINJA
-            .template_from_str(source)
-            .map(|template| template.undeclared_variables(true)),
-        Form::Expression => JINJA
-            .compile_expression(source)
-            .map(|expression| expression.undeclared_variables(true)),
-    };
-    let mut names = names.map_err(|error| SyntaxError {
-        line: error.line().unwrap_or(1),
-        message: cause(&error),
-    })?;
+pub(super) fn used_names(source: &str, form: Form) -> Result<BTreeSet<String>, Failure> {
+    let names = perform_safely(Job::Names(form), source, &Map::new())?;
+    let mut names: BTreeSet<String> = serde_json::from_value(names).unwrap_or_default();
     if let Some(filter) = find_unknown_filter(source, form) {
-        return Err(SyntaxError {
-            line: 1,
-            message: format!("there is no filter {filter:?}"),
-        });
+        return Err(Failure::new(format!("there is no filter {filter:?}")));
     }
 
     // Jinja reports its built-in functions, such as `range`, as variables too.
     for (global, _) in JINJA.globals() {
         names.remove(global);
     }
-    Ok(names.into_iter().collect())
+    Ok(names)
 }
 
 /// Returns the first filter in `source` that does not exist. Jinja itself looks a filter up only
@@ -202,18 +296,4 @@ fn find_unknown_filter(source: &str, form: Form) -> Option<&str> {
 fn filter_exists(name: &str) -> bool {
     let variables = Variables::default().with("name", name);
     variables.holds("name is filter") == Ok(true)
-}
-
-/// Describes an error in filling in `source`, and quotes the line that caused it.
-fn describe_failure(source: &str, error: &minijinja::Error) -> String {
-    let line_index = error.line().unwrap_or(1).saturating_sub(1);
-    let line = source.lines().nth(line_index).unwrap_or(source);
-    format!("cannot fill in `{}`: {}", headline(line, 120), cause(error))
-}
-
-fn cause(error: &minijinja::Error) -> String {
-    match error.detail() {
-        Some(detail) => format!("{}: {detail}", error.kind()),
-        None => error.kind().to_string(),
-    }
 }

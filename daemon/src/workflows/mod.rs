@@ -8,8 +8,11 @@ mod catalogue;
 mod check;
 mod command;
 mod error;
+#[cfg(test)]
+mod fuzzing;
 mod injection;
 mod inputs;
+mod isolation;
 mod language;
 mod raw;
 mod scope;
@@ -17,9 +20,12 @@ mod step;
 mod template;
 #[cfg(test)]
 mod tests;
+mod usage;
+mod weight;
 
 pub(crate) use self::call::{CallStep, FilledCall, Invocation, indented};
 pub(crate) use self::catalogue::{Catalogue, Loaded};
+pub use self::isolation::serve_one as serve_template;
 pub(crate) use self::language::{Variables, as_text};
 pub(crate) use self::step::{Action, AgentStep, ForEach, NestedStep, Step};
 pub(crate) use self::template::Template;

@@ -25,7 +25,7 @@ const MAX_ID_BYTES: usize = 40;
 /// Parses the text of a template. Runs store their templates as text, so this function must keep
 /// accepting every template that an earlier release accepted.
 pub(super) fn parse(text: &str) -> Result<Template, TemplateError> {
-    let raw: RawTemplate = toml::from_str(text)?;
+    let raw: RawTemplate = agentd_config::parse_toml(text)?;
 
     for name in raw.inputs.keys() {
         check_id(&Key::top("inputs").child(name), name, "an input's name")?;
@@ -44,6 +44,7 @@ pub(super) fn parse(text: &str) -> Result<Template, TemplateError> {
         one_of: raw.one_of,
         inputs: raw.inputs,
         steps,
+        source: text.to_owned(),
     })
 }
 
@@ -91,6 +92,8 @@ struct RawStep {
     value: Option<Value>,
 
     // These keys apply to some kinds only.
+    read: Option<String>,
+    read_changes: Option<bool>,
     model: Option<String>,
     tools: Option<Vec<String>>,
     max_steps: Option<u32>,
@@ -197,6 +200,8 @@ impl RawStep {
     fn take_agent(&mut self, prompt: String) -> AgentStep {
         AgentStep {
             prompt,
+            read: self.read.take(),
+            reads_changes: self.read_changes.take().unwrap_or(false),
             model: self.model.take(),
             tools: self.tools.take(),
             max_steps: self.max_steps.take(),
@@ -226,6 +231,8 @@ impl RawStep {
     /// Returns the first key that is specific to some kinds of step and that no action has taken.
     fn leftover_key(&self) -> Option<&'static str> {
         let keys = [
+            ("read", self.read.is_some()),
+            ("read_changes", self.read_changes.is_some()),
             ("model", self.model.is_some()),
             ("tools", self.tools.is_some()),
             ("max_steps", self.max_steps.is_some()),

@@ -63,6 +63,10 @@ pub(crate) enum Action {
 #[derive(Debug)]
 pub(crate) struct AgentStep {
     pub(crate) prompt: String,
+    /// A text that the agent must read whole, in parts if need be.
+    pub(crate) read: Option<String>,
+    /// Whether it must read the run's diff in the same way.
+    pub(crate) reads_changes: bool,
     pub(crate) model: Option<String>,
     /// The only tools that the agent may use. `None` means the built-in tools.
     pub(crate) tools: Option<Vec<String>>,

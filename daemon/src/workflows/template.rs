@@ -24,6 +24,8 @@ pub(crate) struct Template {
     pub(crate) one_of: Vec<String>,
     pub(super) inputs: BTreeMap<String, Input>,
     pub(crate) steps: Vec<Step>,
+    /// The text that it was parsed from.
+    pub(super) source: String,
 }
 
 /// A step that becomes a task when a run starts.

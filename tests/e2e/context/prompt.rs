@@ -91,7 +91,10 @@ fn huge_instructions_are_cut_to_a_share_of_the_window() {
         .window(8000)
         .file("AGENTS.md", "rule é ".repeat(50_000));
     rig.session().run("hi").ok();
-    assert_has(rig.model.request(0).system(), "Cut to fit");
+    assert_has(
+        rig.model.request(0).system(),
+        "For the rest, call read_output",
+    );
 }
 
 #[test]

@@ -271,6 +271,20 @@ fn a_refused_ticket_holds_up_no_other_and_resuming_repeats_nothing() {
 }
 
 #[test]
+fn a_milestone_is_ordered_by_the_whole_text_of_its_tickets() {
+    let rig = hosted();
+    let issue = |number: u32, body: &str| json!({"number": number, "title": "Add it", "body": body, "milestone": "v1"});
+    let long = format!("{}This needs ticket one.", "Some words. ".repeat(200));
+    let issues = format!("{}\n{}\n", issue(1, "Short."), issue(2, &long));
+    rig.write("../hub/issues", issues);
+    rig.model.play(no_model());
+    rig.ctl(["milestone", "start", "v1", "--no-trial"]).exits(1);
+    let order = rig.model.request(0).text();
+    assert_has(&order, "Short.");
+    assert_has(&order, "This needs ticket one.");
+}
+
+#[test]
 fn a_review_reads_your_changes_or_a_pull_request() {
     let rig = hosted();
     rig.model.play(script(|request| {

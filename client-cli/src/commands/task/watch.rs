@@ -159,6 +159,9 @@ fn describe_event(kind: &EventKind) -> Option<Line> {
         EventKind::AttemptChecked(checked) => {
             describe::remark(&EventKind::Check(checked.check.clone()))
         }
+        EventKind::AttemptBriefed(briefed) if !briefed.context.warnings.is_empty() => {
+            Some(Line::styled(YELLOW, "warning: ").plain(briefed.context.warnings.join(" ")))
+        }
         EventKind::AttemptReviewed(_) => Some(Line::styled(YELLOW, "acting on the review")),
         EventKind::TaskReopened(reopened) => match &reopened.follow_up {
             FollowUp::Repair { failure, .. } => {

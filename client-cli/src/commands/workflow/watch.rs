@@ -161,6 +161,7 @@ fn print_output(output: &Value) {
 #[derive(Default)]
 struct StepPrinter {
     last_seen: HashMap<TaskId, Progress>,
+    warned: HashSet<(TaskId, String)>,
 }
 
 /// The parts of a step's state whose change is worth a line.
@@ -181,6 +182,14 @@ impl StepPrinter {
         started.sort_by_key(|step| step.task.updated_at);
 
         for step in started {
+            let contexts = step.attempts.iter().filter_map(|it| it.context.as_ref());
+            for warning in contexts.flat_map(|context| &context.warnings) {
+                let key = (step.task.task_id.clone(), warning.clone());
+                if self.warned.insert(key) {
+                    warn!("{}: {warning}", step.path);
+                }
+            }
+
             let progress = Progress {
                 status: step.task.status,
                 waiting: step.task.waiting.clone(),

@@ -7,6 +7,15 @@ use super::ApiError;
 /// The size limit of a command, in bytes. Linux takes 128 KiB for one variable, name and all.
 pub const MAX_COMMAND_BYTES: usize = 127 << 10;
 
+/// The size limit of a workflow step's output, as JSON.
+pub const MAX_STEP_OUTPUT_BYTES: usize = 1 << 20;
+
+/// The stack of each thread of the daemon. Every limit on nesting must fit into it.
+pub const STACK_BYTES: usize = 2 << 20;
+
+/// The longest glob, in bytes. The glob library panics on one that is too large to compile.
+pub const MAX_GLOB_BYTES: usize = 4 << 10;
+
 /// How many levels deep JSON may be nested. Parsers stop at 128 levels, so this leaves room for the
 /// event, the snapshot or the response around a value.
 const MAX_JSON_DEPTH: usize = 64;

@@ -5,6 +5,8 @@
 
 mod bounds;
 mod error;
+#[cfg(any(test, feature = "testing"))]
+pub mod fuzz;
 mod id_prefix;
 #[cfg(any(test, feature = "testing"))]
 pub mod property;
@@ -12,7 +14,9 @@ pub mod session;
 pub mod tasks;
 mod tokens;
 
-pub use self::bounds::{MAX_COMMAND_BYTES, shallow, within};
+pub use self::bounds::{
+    MAX_COMMAND_BYTES, MAX_GLOB_BYTES, MAX_STEP_OUTPUT_BYTES, STACK_BYTES, shallow, within,
+};
 pub use self::error::ApiError;
 pub use self::id_prefix::only_match;
 pub use self::session::*;

@@ -1,6 +1,6 @@
 //! Collects a reply while it streams in, in no provider's form, and turns it into a `Reply`.
 
-use agentd_core::{CallFault, Reply, ToolCall, shallow};
+use agentd_core::{CallFault, Replay, Reply, ToolCall, shallow};
 use agentd_protocol::id::CallId;
 use agentd_protocol::message::{Channel, StopReason, Usage};
 use serde_json::{Map, Value};
@@ -146,13 +146,15 @@ impl<'a> Draft<'a> {
         }
         self.replay
             .set_blocks(self.blocks.into_iter().map(|(_, block)| block).collect());
+        let is_storable = |replay: &Replay| shallow(&replay.items.to_string()).is_ok();
         Reply {
             model: model.to_owned(),
             text: self.text,
             reasoning: self.reasoning,
             usage: self.usage,
-            replay: self.replay.into_replay(model),
+            replay: self.replay.into_replay(model).filter(is_storable),
             warnings: Vec::new(),
+            request_was_cut: false,
             calls,
             stop,
         }

@@ -351,6 +351,7 @@ fn said(text: &str, ids: &[&str]) -> Message {
         usage: Usage::default(),
         replay: None,
         warnings: Vec::new(),
+        request_was_cut: false,
     })
 }
 

@@ -5,8 +5,8 @@ use std::io::{self, BufRead, Read};
 
 use crate::text::without_line_ending;
 
-/// A longer line is cut, unless the page is asked for by column.
-const MAX_LINE_BYTES: usize = 2000;
+/// The usual [`Window::max_line_bytes`].
+pub const MAX_LINE_BYTES: usize = 2000;
 
 /// The part of a file to show. Lines and columns count from 1, and columns count bytes.
 #[derive(Clone, Copy)]
@@ -19,6 +19,8 @@ pub struct Window {
     pub column: Option<u64>,
     /// The page ends before it would pass this length, but has at least one line.
     pub max_bytes: usize,
+    /// A longer line is cut, unless the page is asked for by column.
+    pub max_line_bytes: usize,
 }
 
 /// Returns the page, with notes that tell the model how to ask for what the page leaves out.
@@ -39,7 +41,7 @@ pub fn page(mut input: impl BufRead, window: Window) -> io::Result<String> {
 
     let mut text = String::new();
     let end = number.saturating_add(window.lines);
-    let max_line_bytes = MAX_LINE_BYTES.min(window.max_bytes);
+    let max_line_bytes = window.max_line_bytes.min(window.max_bytes);
     while !input.fill_buf()?.is_empty() {
         let line = numbered_line(&mut input, number, 1, max_line_bytes)?;
         let is_full = !text.is_empty() && text.len() + line.len() > window.max_bytes;
@@ -114,6 +116,7 @@ mod tests {
             lines: 100,
             column: None,
             max_bytes: 12,
+            max_line_bytes: MAX_LINE_BYTES,
         };
         let rows = [
             ("a\r\n\tb", all, "1|a\n2|\tb\n"),

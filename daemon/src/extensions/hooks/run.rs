@@ -8,9 +8,11 @@ use agentd_exec::{Exec, Spawn};
 use agentd_policy::{Coverage, Secrets};
 use agentd_protocol::hook::{HookFinished, HookStatus};
 use agentd_protocol::id::CallId;
+use serde_json::Value;
 
 use super::answer::Answer;
-use super::{HookInput, HookPermission, HookScope};
+use super::input::replace_output;
+use super::{HookInput, HookPermission, HookScope, exports};
 
 /// One hook, ready to start. It borrows nothing, so it can outlive the turn.
 pub(super) struct Run {
@@ -24,7 +26,7 @@ pub(super) struct Run {
 /// What all runs for one event share.
 pub(super) struct RunContext {
     exec: Exec,
-    stdin: String,
+    input: Value,
     call_id: Option<CallId>,
     secrets: Secrets,
 }
@@ -49,7 +51,18 @@ impl Run {
     }
 
     /// Runs the hook, and returns the event for the log and the answer to act on.
-    pub(super) async fn execute(self) -> (HookFinished, Answer) {
+    pub(super) async fn execute(&self) -> (HookFinished, Answer) {
+        self.execute_with(&self.context.input).await
+    }
+
+    /// Runs the hook as if the tool had given this output.
+    pub(super) async fn execute_on(&self, output: &str) -> (HookFinished, Answer) {
+        let mut input = self.context.input.clone();
+        replace_output(&mut input, output);
+        self.execute_with(&input).await
+    }
+
+    async fn execute_with(&self, input: &Value) -> (HookFinished, Answer) {
         let Self {
             hook,
             coverage,
@@ -62,14 +75,16 @@ impl Run {
             let file = hook.file.display();
             Answer::broken(format!("it was not run, because {defect} (see {file})"))
         } else {
-            let stdin = context.stdin.as_bytes();
-            let result = context.exec.run(spawn, stdin, hook.timeout).await;
-            Answer::read(&hook, result, &context.secrets)
+            let stdin = format!("{input}\n");
+            let running = context
+                .exec
+                .run(spawn.clone(), stdin.as_bytes(), hook.timeout);
+            Answer::read(hook, input, running.await, &context.secrets)
         };
-        let finished = context.finished_event(&hook, &answer, started.elapsed());
+        let finished = context.finished_event(hook, &answer, started.elapsed());
 
         // A hook that allows `git status` has not allowed `git status && rm -r src`.
-        if coverage != Coverage::Whole && answer.permission == Some(HookPermission::Allow) {
+        if *coverage != Coverage::Whole && answer.permission == Some(HookPermission::Allow) {
             answer.permission = None;
         }
         // An `async` hook decides nothing, even when `hook test` waits for it.
@@ -85,7 +100,7 @@ impl RunContext {
         let settings = &scope.config.settings;
         Self {
             exec: exec.clone(),
-            stdin: format!("{}\n", input.to_json(scope)),
+            input: input.to_json(scope),
             call_id: input.call().map(|call| call.id.clone()),
             secrets: Secrets::collect_with(settings, scope.env, scope.secrets.clone()),
         }
@@ -101,7 +116,7 @@ impl RunContext {
         };
         let command = hook.command_line();
         HookFinished::new(hook.event.as_str(), self.secrets.redact(&command), status)
-            .reason(reason)
+            .reason(agentd_text::ends(reason, super::answer::MAX_TEXT_BYTES))
             .message(answer.message.clone())
             .call_id(self.call_id.clone())
             .duration_ms(u64::try_from(duration.as_millis()).unwrap_or(u64::MAX))
@@ -110,7 +125,10 @@ impl RunContext {
 
 /// Describes the process that a hook runs as: a shell, or with `args` the hook's program itself.
 fn spawn_for(hook: &Hook, scope: &HookScope) -> Spawn {
-    let project = hook.project_dir().unwrap_or(&scope.config.project.root);
+    let project = hook
+        .project_dir
+        .as_ref()
+        .unwrap_or(&scope.config.project.root);
     let mut variables = hook.variables.clone();
     for name in PROJECT_VARIABLES {
         variables.insert(name.into(), project.to_string_lossy().into());
@@ -132,6 +150,11 @@ fn spawn_for(hook: &Hook, scope: &HookScope) -> Spawn {
         None => Spawn::shell(&hook.command, cwd, scope.env),
     };
     spawn.env.extend(variables);
+    if let Some(file) = &scope.session.env_file {
+        for name in exports::FILE_VARIABLES {
+            spawn.env.insert(name.into(), file.to_string_lossy().into());
+        }
+    }
     // A formatter or a linter is often among the project's dependencies.
     spawn.worktree = scope.worktree.cloned();
     spawn

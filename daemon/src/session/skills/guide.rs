@@ -1,13 +1,12 @@
 //! Tells the model which skills there are, and expands `/name` at the start of a prompt into a
 //! skill's text or an MCP server's prompt.
 
-use agentd_core::{ApiError, OpenCall, Stage, ToolDecl};
+use agentd_core::{ApiError, OpenCall, SkillList, Stage, ToolDecl};
 use agentd_mcp::Mcp;
 use agentd_protocol::EventKind;
 use agentd_protocol::config::Severity;
 use agentd_protocol::id::SessionId;
 use agentd_protocol::session::Warning;
-use agentd_text::head;
 use async_trait::async_trait;
 use serde_json::json;
 
@@ -16,6 +15,7 @@ use crate::context::{ContextProvider, Expansion, Passage};
 use crate::extensions::skills::{Catalogue, Skill, Skills};
 use crate::session::Sessions;
 use crate::tools::Scope;
+use crate::tools::excerpt::Keep;
 
 /// How similar, from 0 to 1, a skill's name must be to an unknown name to be suggested for it.
 const MIN_SIMILARITY: f64 = 0.75;
@@ -32,6 +32,11 @@ impl ContextProvider for SkillGuide {
     async fn section(&self, scope: &Scope, bytes: usize) -> Option<(String, Passage)> {
         let catalogue = self.skills.catalogue(&scope.config, &scope.cwd).await;
         let list = listing::section(&offered(&catalogue, scope), bytes)?;
+        if list.skills == Some(SkillList::Cut) {
+            let warning = "Your skills do not all fit the model's window. It is shown the names of \
+                           some, and is told how to list the others.";
+            scope.warn_once(warning.to_owned());
+        }
         Some((listing::SECTION.to_owned(), list))
     }
 
@@ -154,13 +159,10 @@ fn delegate(name: &str, arguments: &str) -> (String, Vec<EventKind>) {
 
 /// Loads a skill, and cuts its text to twice the size of a tool's result.
 fn load_within_budget(skill: &Skill, arguments: &str, scope: &Scope) -> (String, Vec<EventKind>) {
-    let (mut text, events) = load(skill, arguments, scope);
+    let (text, events) = load(skill, arguments, scope);
     let max_bytes = 2 * scope.budget + arguments.len();
-    if text.len() > max_bytes {
-        let start = head(&text, max_bytes);
-        let file = skill.about.file.display();
-        text = format!("{start}\n[Cut short. The rest is in {file}.]");
-    }
+    let what = format!("The skill {}", skill.about.name);
+    let text = scope.excerpt_of(&what, &text, Keep::Start, max_bytes);
     (text, events)
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use agentd_policy::Access;
 use agentd_protocol::Paths;
-use agentd_text::{head, headline};
+use agentd_text::headline;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,11 +15,10 @@ use super::{accesses, agent_for, load, offered};
 use crate::extensions::agents::Agents;
 use crate::extensions::skills::{Catalogue, Skill, Skills};
 use crate::session::subagent::{Spawner, SubagentRequest};
+use crate::tools::excerpt::Keep;
 use crate::tools::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
 
 pub(super) const NAME: &str = "load_skill";
-/// Bounds the list of skills in the error for an unknown name.
-const MAX_NAMES_BYTES: usize = 4000;
 
 /// The tool is declared along with the list of skills, so a session without skills spends no tokens
 /// on it.
@@ -91,6 +90,8 @@ impl Tool for LoadSkill {
             return self.spawner.run(request, call).await;
         }
         let (text, events) = load(skill, arguments.trim(), scope);
+        let what = format!("The skill {}", skill.about.name);
+        let text = scope.excerpt_of(&what, &text, Keep::Start, scope.budget);
         Ok(Output {
             events,
             ..Output::text(text)
@@ -125,7 +126,7 @@ fn find_skill<'a>(
     let advice = if names.is_empty() {
         "There are none.".to_owned()
     } else {
-        format!("Use one of: {}.", head(&names.join(", "), MAX_NAMES_BYTES))
+        format!("Use one of: {}.", names.join(", "))
     };
     let name = headline(name, 80);
     Err(ToolError(format!(

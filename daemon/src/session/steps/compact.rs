@@ -117,7 +117,8 @@ impl Compactor {
         }
 
         let mut instructions = vec![instructions.to_owned()];
-        instructions.extend(outcome.context);
+        let fit = |text: &String| scope.hook_excerpt(text);
+        instructions.extend(outcome.context.iter().map(fit));
         let instructions = instructions.join("\n");
         let reply = match self.ask(scope, compaction, instructions.trim()).await {
             Ok(reply) => reply,

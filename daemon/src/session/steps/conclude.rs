@@ -4,13 +4,12 @@
 use agentd_protocol::id::MessageId;
 use agentd_protocol::message::{Notice, NoticeKind};
 use agentd_protocol::session::Warning;
-use agentd_text::ends;
 use agentd_workspace::Checkpoints;
 
 use super::StepResult;
-use crate::extensions::hooks::{HookInput, Hooks};
+use crate::extensions::hooks::{HookEvent, HookInput, Hooks};
 use crate::session::phases;
-use crate::tools::Scope;
+use crate::tools::{Scope, as_part_of_turn};
 
 /// How often Stop hooks may send the model back to work in one turn.
 const MAX_STOP_BLOCKS: u32 = 5;
@@ -25,19 +24,35 @@ pub(super) async fn conclude(
     let blocks = journal.read(|state| state.turn.as_ref().map_or(0, |turn| turn.tally.stop_blocks));
     // `active` tells a hook that the model is already working on a hook's objection.
     let active = blocks > 0;
-    let input = if journal.read(|state| state.parent.is_some()) {
-        HookInput::SubagentStop { active }
+    let answer = journal.read(|state| state.turn.as_ref().map(|turn| turn.answer.clone()));
+    let answer = &answer.unwrap_or_default();
+    let (event, input) = if journal.read(|state| state.parent.is_some()) {
+        (
+            HookEvent::SubagentStop,
+            HookInput::SubagentStop { active, answer },
+        )
     } else {
-        HookInput::Stop { active }
+        (HookEvent::Stop, HookInput::Stop { active, answer })
+    };
+
+    let running = Box::pin(scope.hook(hooks, input));
+    // Such a hook often formats what the turn has written.
+    let may_format = (hooks.any(&scope.config, event) || !scope.own_hooks.is_empty())
+        && phases::turn_changes(checkpoints, scope).await.is_some();
+    let outcome = if may_format {
+        as_part_of_turn(checkpoints, scope, running).await
+    } else {
+        running.await
     };
 
     // A hook that demands a stop outranks a hook that objects to it.
-    let outcome = scope.hook(hooks, input).await;
-    if let Some(why) = outcome.blocked
+    // Context is for the model, which reads it only if it goes on.
+    let context = (!outcome.context.is_empty()).then(|| outcome.context.join("\n"));
+    if let Some(why) = outcome.blocked.or(context)
         && outcome.stop.is_none()
     {
         if blocks < MAX_STOP_BLOCKS {
-            let text = ends(&why, scope.budget);
+            let text = scope.hook_excerpt(&why);
             scope.append(Notice::new(MessageId::generate(), NoticeKind::Hook, text));
             return Ok(None);
         }

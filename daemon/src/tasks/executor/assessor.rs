@@ -14,7 +14,6 @@ use agentd_protocol::proof::{
 use agentd_protocol::run::{Run, RunStatus};
 use agentd_protocol::turn::{Check, Verdict};
 use agentd_protocol::work::{WorkDone, WorkOrder};
-use agentd_text::ends;
 use agentd_workspace::worktree;
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
@@ -26,9 +25,6 @@ use crate::session::subagent::verdict;
 use crate::surroundings::Suspicion;
 use crate::tasks::loaded::LoadedGraph;
 use crate::worker::{Link, NotDone};
-
-/// Of a longer answer from the verifier, only the two ends are kept.
-const MAX_OPINION_BYTES: usize = 32 << 10;
 
 /// An assessment with its run, as they were on disk when a part of it began.
 struct Current<'a> {
@@ -134,7 +130,7 @@ impl Current<'_> {
             None => {
                 let missing = || NotDone::GaveUp("the verifier gave no verdict".to_owned());
                 let verdict = verdict(&done.output).ok_or_else(missing)?;
-                Check::new("verifier", verdict).output(ends(&done.output, MAX_OPINION_BYTES))
+                Check::new("verifier", verdict).output(done.output)
             }
         };
         Ok(self.finished().check(check))

@@ -5,8 +5,8 @@ use agentd_protocol::id::CommitId;
 use agentd_protocol::proof::{CheckSpec, Subject};
 use agentd_protocol::run::Run;
 use agentd_protocol::work::{
-    AgentWork, CheckWork, ContextRequest, Work, WorkLimits, WorkOrder, WorkRole, WorkSetup,
-    WorktreeStart,
+    AgentWork, CheckWork, ContextRequest, Reading, Work, WorkLimits, WorkOrder, WorkRole,
+    WorkSetup, WorktreeStart,
 };
 use agentd_text::headline;
 
@@ -20,7 +20,8 @@ pub(super) fn order(graph: &Graph, assessment: &LiveAssessment) -> Option<WorkOr
         Subject::Check(spec) => check(graph, run, spec),
         Subject::Review { task_id, base } => {
             let task = graph.task(graph.index_of(task_id)?);
-            let work = AgentWork::new(briefing::review(task, base));
+            let reading = Reading::new().changes_since(base.clone());
+            let work = AgentWork::new(briefing::review(task)).reading(reading);
             let title = &task.spec.title;
             verifier(
                 run,

@@ -7,8 +7,8 @@ use agentd_protocol::run::{OnAsk, RunSpec};
 use agentd_protocol::session::PermissionMode;
 use agentd_protocol::task::TaskKind;
 use agentd_protocol::work::{
-    AgentWork, CallWork, ContextRequest, UnmergedWork, Work, WorkLimits, WorkOrder, WorkRights,
-    WorkRole, WorkSetup, WorktreeStart,
+    AgentWork, Background, CallWork, ContextRequest, Reading, UnmergedWork, Work, WorkLimits,
+    WorkOrder, WorkRights, WorkRole, WorkSetup, WorktreeStart,
 };
 use agentd_text::headline;
 use serde_json::json;
@@ -57,10 +57,10 @@ pub(super) fn for_goal(
             Work::Agent(work.conflicts(conflicts.clone()).unmerged(unmerged))
         }
         (_, None) => {
-            let prompt = attempt
+            let work = attempt
                 .graph
                 .read(|graph| briefing::task(graph, &attempt.state));
-            Work::Agent(task_agent(attempt, prompt))
+            Work::Agent(task_agent(attempt, work.prompt).background(work.background))
         }
         (_, Some(step)) => match &step.definition().action {
             Action::Agent(agent) => Work::Agent(step_agent(step, agent)?),
@@ -164,16 +164,38 @@ fn step_agent(step: &CurrentStep, agent: &AgentStep) -> Result<AgentWork, Stop> 
     } else {
         &request
     };
+    let to_read = step.fill(agent.read.as_deref())?;
+    let run_base = attempt.run.spec.base.clone().map(CommitId::from);
     let context = ContextRequest::new(&request, query)
-        .outputs(step.earlier_outputs(&[&prompt, &request]))
-        .run_base(attempt.run.spec.base.clone().map(CommitId::from))
+        .outputs(step.earlier_outputs(&[&prompt, &request, &to_read]))
+        .run_base(run_base.clone())
         .tokens(agent.context_tokens);
+    let reading = Reading::new()
+        .text(to_read)
+        .changes_since(run_base.filter(|_| agent.reads_changes));
+    let has_reading = agent.read.is_some() || reading.changes_since.is_some();
+
+    let mut background = Vec::new();
+    for (what, source, clipped) in [
+        ("The step's text", Some(&agent.prompt), &prompt),
+        ("The request", step.template.request.as_ref(), &request),
+    ] {
+        if let Some(source) = source
+            && let Ok(whole) = step.variables.unclipped_text(source)
+            && whole != *clipped
+        {
+            let heading = format!("# {what} in full");
+            background.push(Background::new(heading, whole, 0_usize));
+        }
+    }
 
     let text = attempt
         .graph
         .read(|graph| briefing::step(graph, &attempt.state, &prompt));
     Ok(AgentWork::new(text)
         .context(context)
+        .background(background)
+        .reading(has_reading.then_some(reading))
         .output_schema(agent.schema.clone())
         .discard_changes(!agent.keep_changes))
 }

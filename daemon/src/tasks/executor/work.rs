@@ -6,15 +6,12 @@ use agentd_protocol::attempt::{AttemptCommitted, AttemptProbed};
 use agentd_protocol::code;
 use agentd_protocol::id::CommitId;
 use agentd_protocol::work::{WorkDone, WorkFailure, WorkOrder};
-use agentd_text::ends;
 use serde_json::Value;
 
 use super::{CurrentAttempt, Executor, Stop, orders};
 use crate::tasks::steps::CurrentStep;
 use crate::worker::NotDone;
 
-/// Of a longer answer from a task's agent, only the two ends are kept.
-const MAX_ANSWER_BYTES: usize = 32 << 10;
 /// The exit code with which `done_if` says that the action has not taken effect.
 const NO_EFFECT: i32 = 1;
 
@@ -41,7 +38,7 @@ impl Executor {
         if let (Some(step), AttemptGoal::Task | AttemptGoal::Probe) = (step, goal) {
             return step.record_work(done).await;
         }
-        let answer = ends(&done.output, MAX_ANSWER_BYTES);
+        let answer = done.output;
         let committed =
             AttemptCommitted::new(&attempt.task.task_id, attempt.id(), answer, done.worked_ms);
         attempt

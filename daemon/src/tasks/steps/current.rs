@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use agentd_core::MAX_STEP_OUTPUT_BYTES;
 use agentd_core::tasks::Ending;
 use agentd_core::tasks::status::is_met;
 use agentd_protocol::attempt::AttemptCommitted;
@@ -18,11 +19,9 @@ use crate::workflows::{
     Action, CallStep, FilledCall, Invocation, Step, Template, Variables, as_text,
 };
 
-/// Of a longer answer from a step's agent, only the two ends are kept.
-const MAX_ANSWER_BYTES: usize = 256 << 10;
-/// A step with a larger output fails.
-const MAX_OUTPUT_BYTES: usize = 1 << 20;
-/// How many earlier steps' outputs an agent is shown.
+/// How much is kept of a command's output that is over the limit, and that nothing uses.
+const UNUSED_OUTPUT_BYTES: usize = 256 << 10;
+/// How many earlier steps' outputs an agent is shown, beyond those of the steps that it needs.
 const MAX_EARLIER_OUTPUTS: usize = 8;
 
 pub(in crate::tasks) struct CurrentStep<'a> {
@@ -76,11 +75,23 @@ impl<'a> CurrentStep<'a> {
     /// Records what the worker has done for the step, if the output is as the template expects.
     pub(in crate::tasks) async fn record_work(&self, done: WorkDone) -> Result<(), Stop> {
         let output = match self.definition().kind() {
-            TaskKind::Agent => ends(done.output.trim(), MAX_ANSWER_BYTES).into_owned(),
+            TaskKind::Agent => done.output.trim().to_owned(),
+            // A noisy build must not fail for what it prints.
+            TaskKind::Command
+                if is_too_large(&done.output.as_str().into()) && !self.is_output_used() =>
+            {
+                let excerpt = ends(&done.output, UNUSED_OUTPUT_BYTES).replace('\0', "");
+                format!("{excerpt}\n[Only the ends are kept. To see all, run the command again.]")
+            }
             _ => done.output,
         };
         let output = self.accept(output.into())?;
         self.record(output, done.commit, done.worked_ms).await
+    }
+
+    fn is_output_used(&self) -> bool {
+        let step = self.definition();
+        step.schema().is_some() || step.expect.is_some() || self.template.uses_output_of(step)
     }
 
     /// Records a result that changes no file, if it is as the template expects.
@@ -116,10 +127,11 @@ impl<'a> CurrentStep<'a> {
         self.attempt.graph.read(|graph| {
             for earlier in graph.ancestors(index).into_iter().rev() {
                 let task = graph.task(earlier);
+                let is_needed = graph.nodes[index].needs.contains(&earlier);
                 let is_relevant = match task.spec.kind {
-                    TaskKind::Agent => true,
+                    TaskKind::Agent => is_needed || outputs.len() < MAX_EARLIER_OUTPUTS,
                     TaskKind::Value => false,
-                    _ => graph.nodes[index].needs.contains(&earlier),
+                    _ => is_needed,
                 };
                 // The step of a list has the outputs of all its items.
                 let is_item = graph.step(earlier).is_none_or(|step| step.index.is_some());
@@ -130,9 +142,6 @@ impl<'a> CurrentStep<'a> {
                     && !known.iter().any(|known| known.contains(&text))
                 {
                     outputs.push(EarlierOutput::new(&task.spec.title, text));
-                }
-                if outputs.len() == MAX_EARLIER_OUTPUTS {
-                    break;
                 }
             }
         });
@@ -210,14 +219,15 @@ impl<'a> CurrentStep<'a> {
     /// Holds an output to the step's `schema` and `expect`. With a schema, text becomes JSON.
     fn accept(&self, mut output: Value) -> Result<Value, Stop> {
         let step = self.definition();
-        if let Some(schema) = step.schema() {
-            output = parse_json(schema, output)?;
-        }
-        if output.to_string().len() > MAX_OUTPUT_BYTES {
-            let limit = MAX_OUTPUT_BYTES >> 20;
+        // The size comes first, since an output that is too large may have lost its middle.
+        if is_too_large(&output) {
+            let limit = MAX_STEP_OUTPUT_BYTES >> 20;
             return Err(Stop::failed(format!(
                 "its output is larger than the limit of {limit} MiB"
             )));
+        }
+        if let Some(schema) = step.schema() {
+            output = parse_json(schema, output)?;
         }
         if let Some(expectation) = &step.expect {
             let variables = self.variables.clone().with("output", output.clone());
@@ -230,13 +240,19 @@ impl<'a> CurrentStep<'a> {
     }
 }
 
+fn is_too_large(output: &Value) -> bool {
+    output.to_string().len() > MAX_STEP_OUTPUT_BYTES
+}
+
 fn parse_json(schema: &Value, output: Value) -> Result<Value, Stop> {
     let text = as_text(&output);
     let Some(json) = json_in(&text) else {
         let reason = format!("its output is not JSON: {}", headline(&text, 200));
         return Err(failure_with(output, reason));
     };
-    if let Err(error) = jsonschema::validate(schema, &json) {
+    let check = || jsonschema::validate(schema, &json).map_err(|error| error.to_string());
+    let checked = crate::json_schema::with_stack_for(schema, &json, check);
+    if let Err(error) = checked.unwrap_or_else(|error| Err(error.to_string())) {
         let reason = format!("its output does not fit its schema: {error}");
         return Err(failure_with(json.clone(), reason));
     }

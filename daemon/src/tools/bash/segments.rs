@@ -91,8 +91,10 @@ fn joined(mut earlier: Output, mut next: Output) -> Output {
         }
         text += &next.text;
     }
+    let streams = earlier.stdout.into_iter().chain(next.stdout.take());
     Output {
         text,
+        stdout: streams.reduce(|so_far, more| so_far + &more),
         connections: earlier.connections,
         shell_cwd: next.shell_cwd.or(earlier.shell_cwd),
         ..next

@@ -45,13 +45,14 @@ impl Tool for Glob {
     async fn run(&self, arguments: &Value, call: &Call) -> Result<Output, ToolError> {
         let arguments: Arguments = parse(arguments)?;
         let cancel = call.cancel.clone();
+        let needs_whole = call.needs_whole_result();
         blocking(&call.scope, move |scope| {
             let (folder, pattern) = arguments.folder_and_pattern(scope)?;
             folder.check_exists()?;
 
             let names = search::glob(&pattern)?;
             let results = folder.search(scope, Some(names), &cancel, |search| search.files());
-            Ok(Output::text(describe_results(results)))
+            Ok(describe_results(results, needs_whole))
         })
         .await
     }

@@ -7,7 +7,6 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
 use super::target::Target;
 use super::{blocking, describe_results};
@@ -54,16 +53,13 @@ impl Tool for Grep {
 
     async fn run(&self, arguments: &Value, call: &Call) -> Result<Output, ToolError> {
         let arguments: Arguments = parse(arguments)?;
-        let cancel = call.cancel.clone();
-        blocking(&call.scope, move |scope| grep(&arguments, scope, &cancel)).await
+        let own_call = call.clone();
+        blocking(&call.scope, move |_| grep(&arguments, &own_call)).await
     }
 }
 
-fn grep(
-    arguments: &Arguments,
-    scope: &Scope,
-    cancel: &CancellationToken,
-) -> Result<Output, ToolError> {
+fn grep(arguments: &Arguments, call: &Call) -> Result<Output, ToolError> {
+    let scope = &call.scope;
     let target = arguments.target(scope)?;
     target.check_exists()?;
 
@@ -83,11 +79,12 @@ fn grep(
         glob => Some(search::glob(glob)?),
     };
 
-    let results = target.search(scope, names, cancel, |search| {
+    let results = target.search(scope, names, &call.cancel, |search| {
         search.lines(&matcher, arguments.report())
     });
-    text += &describe_results(results);
-    Ok(Output::text(text))
+    let mut output = describe_results(results, call.needs_whole_result());
+    output.text.insert_str(0, &text);
+    Ok(output)
 }
 
 impl Arguments {

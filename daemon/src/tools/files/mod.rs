@@ -16,7 +16,7 @@ pub(crate) use self::glob::Glob;
 pub(crate) use self::grep::Grep;
 pub(crate) use self::read::ReadFile;
 pub(crate) use self::write::WriteFile;
-use super::{Scope, ToolError};
+use super::{Output, Scope, ToolError};
 
 /// How many bytes of its budget a result keeps free for the note that ends it.
 const NOTE_BYTES: usize = 300;
@@ -27,9 +27,13 @@ fn max_content_bytes(scope: &Scope) -> usize {
     scope.budget.saturating_sub(NOTE_BYTES).max(NOTE_BYTES)
 }
 
-/// Returns the text of a search's results, followed by notes on what they leave out.
-fn describe_results(results: Results) -> String {
+/// Returns a search's results, followed by notes on what they leave out. If `needs_whole`, results
+/// that leave anything out are a failure.
+fn describe_results(results: Results, needs_whole: bool) -> Output {
     let mut text = results.text;
+    if results.has_cut_lines {
+        text += "[read_file with `column` gives more of a line.]\n";
+    }
     if results.incomplete {
         text += "[Stopped early; there may be more. Narrow the pattern or the path.]\n";
     } else if text.is_empty() {
@@ -41,7 +45,10 @@ fn describe_results(results: Results) -> String {
     if unreadable > 0 {
         text += &format!("[{unreadable} files or folders could not be read.]\n");
     }
-    text
+    Output {
+        failed: needs_whole && (results.incomplete || results.has_cut_lines),
+        ..Output::text(text)
+    }
 }
 
 /// Runs file system work on a thread where it may block.

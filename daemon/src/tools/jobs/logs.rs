@@ -64,9 +64,19 @@ impl Jobs {
         Ok(in_file.into_page(job.status))
     }
 
-    /// Returns the last `bytes` of the output of a job that has ended.
-    pub(super) async fn last_output(&self, job: &Job, bytes: usize) -> io::Result<String> {
-        Ok(self.read_file(job, Part::End, bytes).await?.text)
+    /// Returns the last `bytes` of the output of a job that has ended, after their offset.
+    pub(super) async fn last_output(&self, job: &Job, bytes: usize) -> io::Result<(u64, String)> {
+        let chunk = self.read_file(job, Part::End, bytes).await?;
+        Ok((chunk.start, chunk.text))
+    }
+
+    /// Tells the model where the output is that came before what it is shown.
+    pub(super) fn note_on_earlier(&self, job: &Job, skipped: u64) -> String {
+        let path = self.log_path(job);
+        format!(
+            "{skipped} earlier bytes are left out; the log is {}",
+            path.display()
+        )
     }
 
     /// Returns a page of a running job's output. It starts later than `offset` if memory no longer

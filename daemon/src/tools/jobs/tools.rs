@@ -57,8 +57,12 @@ impl Tool for JobOutput {
         let Some(running) = jobs.find(&job) else {
             // The job may have ended since the lookup, so its status is read afresh.
             let status = current_status(&arguments.job, scope)?;
-            let text = jobs.last_output(&job, max_bytes).await?;
-            return Ok(Output::text(with_notes(text, &[status])));
+            let (skipped, text) = jobs.last_output(&job, max_bytes).await?;
+            let mut notes = vec![status];
+            if skipped > 0 {
+                notes.insert(0, jobs.note_on_earlier(&job, skipped));
+            }
+            return Ok(Output::text(with_notes(text, &notes)));
         };
 
         let mut notes = Vec::new();
@@ -79,11 +83,7 @@ impl Tool for JobOutput {
         let text = tail(capture.since(seen), max_bytes);
         let skipped = capture.total() - seen - text.len() as u64;
         if skipped > 0 {
-            let note = format!(
-                "{skipped} earlier bytes are left out; the log is {}",
-                jobs.log_path(&job).display()
-            );
-            notes.insert(0, note);
+            notes.insert(0, jobs.note_on_earlier(&job, skipped));
         }
         Ok(Output::text(with_notes(text.to_owned(), &notes)))
     }

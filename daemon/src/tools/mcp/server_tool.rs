@@ -7,14 +7,10 @@ use agentd_core::ToolDecl;
 use agentd_exec::WorktreeView;
 use agentd_mcp::Server;
 use agentd_protocol::mcp::McpTool;
-use agentd_text::head;
 use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::tools::{Call, Effect, Intent, Output, Scope, Spec, Tool, ToolError};
-
-/// How many bytes of a tool's description the model is sent.
-const MAX_DESCRIPTION_BYTES: usize = 4000;
 
 pub(super) struct ServerTool {
     server: Arc<Server>,
@@ -27,7 +23,7 @@ impl ServerTool {
     pub(super) fn new(server: &Arc<Server>, tool: &McpTool) -> Self {
         let decl = ToolDecl {
             name: tool.name.clone(),
-            description: head(&tool.description, MAX_DESCRIPTION_BYTES).to_owned(),
+            description: tool.description.clone(),
             parameters: tool.input_schema.clone(),
         };
         // Only a trusted server is believed when it says that a tool changes nothing.

@@ -1,25 +1,25 @@
-//! A Markdown text of headed parts that never outgrows its budget.
+//! A Markdown text of headed parts within a budget. What is cut from a part stays within reach.
 
 use std::borrow::Cow;
 
-use agentd_text::ends;
+use crate::tools::excerpt::{Excerpts, Keep, NOTE_BYTES};
 
 /// A part with less room than this would hold little but its heading.
 const MIN_PART_BYTES: usize = 120;
-/// Room for the note that [`ends`] puts where it cuts a text.
-const CUT_NOTE_BYTES: usize = 48;
 
 pub(super) struct Bundle {
     text: String,
     /// How many more bytes fit.
     room: usize,
+    excerpts: Excerpts,
 }
 
 impl Bundle {
-    pub(super) fn new(bytes: usize) -> Self {
+    pub(super) fn new(bytes: usize, excerpts: Excerpts) -> Self {
         Self {
             text: String::new(),
             room: bytes,
+            excerpts,
         }
     }
 
@@ -32,18 +32,15 @@ impl Bundle {
         self.room >= MIN_PART_BYTES
     }
 
-    /// Adds a part of at most `max_bytes`. Of a longer text it keeps the two ends, or nothing if
-    /// those would be too short to be of use.
+    /// Adds a part of at most `max_bytes`. Of a longer text it keeps the two ends. Even without
+    /// any room, the agent is told that the text exists and how to read it.
     pub(super) fn add(&mut self, heading: &str, text: &str, max_bytes: usize) {
         let frame = heading.len() + "# \n\n\n\n".len();
-        let text = match max_bytes.min(self.room).checked_sub(frame) {
-            Some(room) if text.len() <= room => text.into(),
-            Some(room) if room >= MIN_PART_BYTES => ends(text, room - CUT_NOTE_BYTES),
-            _ => return,
-        };
+        let bytes = max_bytes.min(self.room).saturating_sub(frame + NOTE_BYTES);
+        let text = self.excerpts.cut(text, Keep::Ends, bytes);
         if !text.is_empty() {
             self.text += &format!("# {heading}\n\n{text}\n\n");
-            self.room -= frame + text.len();
+            self.room = self.room.saturating_sub(frame + text.len());
         }
     }
 
@@ -63,7 +60,7 @@ impl Bundle {
         self.add(heading, text.trim_end(), self.room);
     }
 
-    pub(super) fn into_text(self) -> String {
-        self.text.trim_end().to_owned()
+    pub(super) fn finish(self) -> (String, Excerpts) {
+        (self.text.trim_end().to_owned(), self.excerpts)
     }
 }

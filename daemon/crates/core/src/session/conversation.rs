@@ -34,6 +34,9 @@ pub struct Conversation {
     pub todos: Vec<Todo>,
     /// Replies since the todos were written, or since the model was reminded of them.
     pub todos_age: u32,
+    /// Whether a server has ever dropped much of a request.
+    #[serde(default)]
+    pub was_cut_by_server: bool,
     /// The instruction files that the model has been given.
     pub instructions: Vec<PathBuf>,
     /// The folders of the skills that it has been given, in which it may read.
@@ -114,6 +117,13 @@ impl Conversation {
                 self.todos = updated.todos.clone();
                 self.todos_age = 0;
             }
+            EventKind::ContextTrimmed(trimmed) if trimmed.everything => {
+                self.items.clear();
+                self.announced_skills.clear();
+                // A new prefix takes in the instruction files that came as notices.
+                self.selected = None;
+                self.after_rewrite();
+            }
             EventKind::ContextTrimmed(trimmed) => {
                 for item in self
                     .items
@@ -164,6 +174,7 @@ impl Conversation {
             self.surplus = message.usage.input_tokens as i64 - self.estimated as i64;
         }
         self.todos_age += 1;
+        self.was_cut_by_server |= entry.detail.request_was_cut;
         let reply = Reply {
             model: message.model.clone(),
             text: message.text.clone(),
@@ -173,6 +184,7 @@ impl Conversation {
             usage: message.usage,
             replay: entry.detail.replay.clone(),
             warnings: Vec::new(),
+            request_was_cut: false,
         };
         self.push(entry.seq, Message::Assistant(reply));
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use agentd_protocol::hook::HookFile;
 use agentd_protocol::id::{CallId, TurnId};
 use agentd_protocol::message::Usage;
 use agentd_protocol::{Env, Event, EventKind, Time};
@@ -69,6 +70,9 @@ pub struct Detail {
     /// The model of this call runs on this machine.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
+    /// The server dropped much of the request for this reply.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub request_was_cut: bool,
     /// The daemon discovered the selected model, because the user had named none.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub found: bool,
@@ -114,6 +118,12 @@ pub struct Profile {
     /// Permission rules of its own.
     pub allow: Vec<String>,
     pub deny: Vec<String>,
+    /// The file of its kind of agent, if that has hooks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<HookFile>,
+    /// The files whose hooks watch its parent's calls, and so its own too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inherited_hooks: Vec<HookFile>,
     /// What would ask a human is denied.
     pub unattended: bool,
     /// Its commands get the plain sandbox, whatever rules, hooks and settings would add.

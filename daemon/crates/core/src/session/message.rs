@@ -33,6 +33,9 @@ pub struct Reply {
     /// What the user should hear about this reply, such as a prompt that the server cut.
     #[serde(skip)]
     pub warnings: Vec<String>,
+    /// The server has dropped much of the request, and answered as if all were well.
+    #[serde(skip)]
+    pub request_was_cut: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

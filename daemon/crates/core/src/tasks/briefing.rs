@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use agentd_protocol::attempt::EndCause;
-use agentd_protocol::id::CommitId;
 use agentd_protocol::plan::Plan;
 use agentd_protocol::review::Comment;
 use agentd_protocol::task::{Task, TaskStatus};
 use agentd_protocol::turn::Check;
-use agentd_text::ends;
+use agentd_protocol::work::{AgentWork, Background};
 use serde_json::Value;
 
 use super::attempt::LiveAttempt;
@@ -21,7 +20,7 @@ const MAX_RESULTS: usize = 40;
 const MAX_LISTED_FILES: usize = 40;
 
 /// The first prompt for a task: what to do, how it is checked, and what came before it.
-pub fn task(graph: &Graph, attempt: &LiveAttempt) -> String {
+pub fn task(graph: &Graph, attempt: &LiveAttempt) -> AgentWork {
     let node = &graph.nodes[attempt.task];
     let spec = &node.task.spec;
     let mut parts = vec![
@@ -44,10 +43,10 @@ pub fn task(graph: &Graph, attempt: &LiveAttempt) -> String {
     if let Some(reason) = previous.and_then(|previous| previous.reason.as_ref()) {
         parts.push(format!("An earlier attempt ended, because {reason}"));
     }
-    parts.extend(plan(graph, &node.task));
-    parts.extend(dependency_results(graph, node));
     parts.retain(|part| !part.is_empty());
-    parts.join("\n\n")
+    let mut background = Vec::from_iter(plan(graph, &node.task));
+    background.extend(dependency_results(graph, node));
+    AgentWork::new(parts.join("\n\n")).background(background)
 }
 
 /// The first prompt for a workflow's step. `prompt` is the step's own text, filled in.
@@ -73,7 +72,7 @@ pub fn reminder(graph: &Graph, attempt: &LiveAttempt) -> String {
     let mut text = format!(
         "Earlier you did this task: {}\n\nYour folder now holds the run's branch as it is, with \
          other tasks' work too.",
-        ends(task.trim(), MAX_PLAN_BYTES)
+        task.trim()
     );
     let others = graph.runs[&attempt.run]
         .tasks
@@ -144,12 +143,12 @@ pub fn address(findings: &str) -> String {
     )
 }
 
-/// Asks the verifier for its opinion of a task's changes since `base`.
-pub fn review(task: &Task, base: &CommitId) -> String {
+/// Asks the verifier for its opinion of a task's changes, which the worker adds.
+pub fn review(task: &Task) -> String {
     format!(
         "# Review: {}\n\nAnother agent was given the task below, and its checks pass. Read all of \
-         `git diff {base} HEAD`. Give FAIL if the change does not do what was asked, has a bug, or \
-         weakens a test, and list each finding with its file and line. Matters of taste are no \
+         its changes, which follow. Give FAIL if the change does not do what was asked, has a bug, \
+         or weakens a test, and list each finding with its file and line. Matters of taste are no \
          findings.\n\n{}",
         task.spec.title,
         task.spec.prompt.trim()
@@ -163,7 +162,7 @@ pub fn criteria(plan: &Plan) -> String {
          the project now meets each of these criteria. Give one line for each, with its number, \
          \"met\", \"not met\" or \"not checked\", and what you saw.\n",
         plan.title,
-        ends(plan.text.trim(), MAX_PLAN_BYTES)
+        plan.text.trim()
     );
     for (number, criterion) in (1..).zip(&plan.criteria) {
         text += &format!("\n{number}. {criterion}");
@@ -201,40 +200,36 @@ pub fn file_list(paths: &[PathBuf]) -> String {
     }
 }
 
-fn plan(graph: &Graph, task: &Task) -> Option<String> {
+fn plan(graph: &Graph, task: &Task) -> Option<Background> {
     let id = task.spec.plan_id.as_ref()?;
     let plan = graph.plans.iter().rfind(|plan| plan.plan_id == *id)?;
     let mut text = format!("{}\n", plan.text.trim());
     for criterion in &plan.criteria {
         text += &format!("\n- {criterion}");
     }
-    Some(format!(
-        "# The plan that it is part of: {}\n\n{}",
-        plan.title,
-        ends(text.trim(), MAX_PLAN_BYTES)
-    ))
+    let heading = format!("# The plan that it is part of: {}\n", plan.title);
+    Some(Background::new(heading, text.trim(), MAX_PLAN_BYTES))
 }
 
-fn dependency_results(graph: &Graph, node: &Node) -> Vec<String> {
+fn dependency_results(graph: &Graph, node: &Node) -> Vec<Background> {
     let (shown, rest) = node.needs.split_at(node.needs.len().min(MAX_RESULTS));
     if shown.is_empty() {
         return Vec::new();
     }
     let bytes_each = MAX_RESULTS_BYTES / shown.len();
-    let mut parts = vec!["# Results of the tasks that it depends on".to_owned()];
+    let heading = "# Results of the tasks that it depends on";
+    let mut parts = vec![Background::new(heading, "", 0_usize)];
     for &need in shown {
         let task = graph.task(need);
-        parts.push(format!(
-            "## {}\n{}",
-            task.spec.title,
-            ends(&result(task), bytes_each)
-        ));
+        let heading = format!("## {}", task.spec.title);
+        parts.push(Background::new(heading, result(task), bytes_each));
     }
     if !rest.is_empty() {
-        parts.push(format!(
-            "There are {} more; task_get shows them.",
-            rest.len()
-        ));
+        let tasks = rest.iter().map(|need| graph.task(*need));
+        let results = tasks.map(|task| format!("## {}\n{}", task.spec.title, result(task)));
+        let text = results.collect::<Vec<_>>().join("\n\n");
+        let heading = format!("There are {} more.", rest.len());
+        parts.push(Background::new(heading, text, 0_usize));
     }
     parts
 }
