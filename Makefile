@@ -1,4 +1,4 @@
-.PHONY: build build-tests run smoke test test-embeddings faults soak lint bench install dist check-install
+.PHONY: build build-tests run smoke test test-embeddings faults soak fuzz lint bench install dist check-install
 
 # Variables from the command line reach the scripts as they were typed: make must not expand a $ in a prompt.
 override PROMPT := $(value PROMPT)
@@ -41,6 +41,11 @@ faults: build-tests
 soak: build-tests
 	tests/interop/install.sh
 	SOAK_MINUTES=$(or $(MINUTES),30) E2E_SEED=$(SEED) cargo test --workspace --locked --test e2e -- --nocapture faults::soak::memory
+
+# make fuzz MINUTES=3 SEED=7 ONLY=rules
+fuzz: build-tests
+	FUZZ_SECONDS=$$((60 * $(or $(MINUTES),3))) FUZZ_SEED=$(or $(SEED),$$(date +%s)) \
+		cargo test --workspace --locked --lib --no-fail-fast -- --nocapture --test-threads 1 fuzzing::fuzz_$(ONLY)
 
 lint:
 	cargo fmt --all --check

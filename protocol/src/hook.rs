@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::Env;
+use crate::command::Source;
 use crate::config::Problem;
 use crate::id::CallId;
 
@@ -77,6 +78,14 @@ wire! {
         context: Vec<String>,
         /// Why the turn would end.
         stop: Option<String>,
+        /// What the model would get in place of the tool's output.
+        updated_output: Option<String>,
+    }
+
+    /// The file of an agent or a skill that has hooks in its front matter.
+    pub struct HookFile {
+        path: PathBuf,
+        source: Source,
     }
 
     /// One run of one hook.
@@ -114,5 +123,9 @@ wire_enum! {
         PostCompact = "PostCompact",
         SessionEnd = "SessionEnd",
         Notification = "Notification",
+        UserPromptExpansion = "UserPromptExpansion",
+        PermissionRequest = "PermissionRequest",
+        PostToolUseFailure = "PostToolUseFailure",
+        SubagentStart = "SubagentStart",
     }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::command::Source;
 use crate::config::Problem;
+use crate::hook::HookFile;
 
 method! {
     /// Lists the skills and Markdown commands that apply in a folder.
@@ -76,6 +77,10 @@ wire! {
         folder: Option<PathBuf>,
         /// Permission rules for the rest of the turn.
         allow: Vec<String>,
+        /// Deny rules for the rest of the turn.
+        deny: Vec<String>,
+        /// The skill's file, if it has hooks. They run for the rest of the session.
+        hooks: Option<HookFile>,
     }
 }
 

@@ -130,6 +130,9 @@ fn print_tested(tested: &HookTested) {
     if let Some(arguments) = &tested.updated_input {
         print_field("updated input", &arguments.to_string());
     }
+    if let Some(output) = &tested.updated_output {
+        print_field("updated output", output);
+    }
     for context in &tested.context {
         print_field("context", context);
     }

@@ -4,12 +4,15 @@
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use agentd_config::markdown::{self, Document, is_markdown, is_same_key};
+use agentd_config::hooks::Hook;
+use agentd_config::markdown::{self, Document, Visits, is_markdown, is_same_key};
 use agentd_config::{Stamps, read_text};
 use agentd_protocol::config::{Problem, Severity};
 
 /// How alike an unknown key and a valid one must be, from 0 to 1, for it to count as a typo.
 const MIN_SIMILARITY: f64 = 0.8;
+/// How many unknown keys of one file are reported. Each is looked up in the whole file.
+const MAX_UNKNOWN_KEYS: usize = 50;
 
 /// A parsed file, which collects problems while an agent or a skill is built from it.
 pub(super) struct Definition<'a> {
@@ -115,6 +118,15 @@ impl Definition<'_> {
         }
     }
 
+    /// Returns the hooks in the front matter, and reports what is wrong with them.
+    pub(super) fn checked_hooks(&mut self) -> Vec<Hook> {
+        let (hooks, faults) = self.document.hooks(self.file, None);
+        for (severity, message) in faults {
+            self.report(severity, "hooks", &message);
+        }
+        hooks
+    }
+
     fn check_encoding(&mut self) {
         if let Some(line) = self.find_line(|line| line.contains(char::REPLACEMENT_CHARACTER)) {
             let message = "some characters are lost, because it is not UTF-8: save it as UTF-8";
@@ -128,6 +140,7 @@ impl Definition<'_> {
         let unknown_keys: Vec<String> = self
             .keys()
             .filter(|key| !valid_keys.iter().any(|valid| is_same_key(valid, key)))
+            .take(MAX_UNKNOWN_KEYS)
             .cloned()
             .collect();
         for key in unknown_keys {
@@ -174,7 +187,9 @@ pub(super) fn markdown_files(path: &Path, stamps: &mut Stamps) -> Vec<PathBuf> {
     }
     let mut files = Vec::new();
     let mut level = vec![path.to_owned()];
+    let mut visits = Visits::default();
     for _ in 0..markdown::MAX_DEPTH {
+        level.retain(|folder| visits.enter(folder));
         let mut next_level = Vec::new();
         for entry in level
             .iter()

@@ -11,7 +11,7 @@ use agentd_protocol::{Event, Time};
 use agentd_store::Store;
 
 use super::label;
-use crate::extensions::hooks::{HookInput, HookScope, Hooks};
+use crate::extensions::hooks::{HookInput, HookScope, Hooks, SessionFacts};
 use crate::session::{Envs, folder};
 
 /// Announces firings.
@@ -67,6 +67,7 @@ impl Notifier {
             let cwd = folder(&cwd).await.unwrap_or(home);
             let config = config.project(&cwd).await;
             let scope = HookScope {
+                session: SessionFacts::default(),
                 worktree: None,
                 config: &config,
                 session_id: &session_id,

@@ -65,7 +65,9 @@ impl Lifecycle {
         if let Some(env) = params.env {
             self.envs.variables.give(&id, env)?;
         }
-        let default_mode = config.settings.permissions.mode;
+        let permissions = &config.settings.permissions;
+        permissions.permit(params.permission_mode)?;
+        let default_mode = permissions.effective(permissions.mode);
         let created = SessionCreated::new(cwd, params.permission_mode.unwrap_or(default_mode))
             .model(params.model)
             .effort(params.effort)
@@ -100,6 +102,7 @@ impl Lifecycle {
         let old_mode = session.journal.read(|state| state.mode);
         let config = self.config.project(&cwd).await;
         Router::check(params.model.as_deref(), &config.settings)?;
+        config.settings.permissions.permit(params.permission_mode)?;
         let title = params.title.map(|title| headline(&title, MAX_TITLE_BYTES));
         if title.as_ref().is_some_and(String::is_empty) {
             return Err(ApiError::invalid("the title is empty"));

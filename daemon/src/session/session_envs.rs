@@ -4,14 +4,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use agentd_config::ProjectConfig;
 use agentd_core::{ApiError, State};
 use agentd_exec::FileView;
 use agentd_exec::with_git_env;
+use agentd_protocol::hook::HookEvent;
 use agentd_protocol::id::SessionId;
 use agentd_protocol::{Env, Paths};
 use agentd_workspace::Redirection;
 
 use super::{Envs, Session};
+use crate::extensions::hooks::exports::Exports;
 
 /// The environments and MCP servers of all sessions. Cheap to clone.
 #[derive(Clone)]
@@ -20,6 +23,7 @@ pub(super) struct SessionEnvs {
     /// The definitions of the MCP servers that clients brought, by the server's name. They may hold
     /// keys, so they are kept as environments are.
     pub(super) servers: Arc<Envs<SessionId>>,
+    exports: Exports,
 }
 
 impl SessionEnvs {
@@ -28,6 +32,7 @@ impl SessionEnvs {
         Self {
             variables: Arc::new(Envs::new(paths.data.join("env"))),
             servers: Arc::new(servers),
+            exports: Exports::new(paths),
         }
     }
 
@@ -41,8 +46,21 @@ impl SessionEnvs {
 
     /// The environment of the programs that run for the session. Any client may replace the session's
     /// environment, so a worktree's paths are put in at each use.
-    pub(super) async fn for_commands(&self, session: &Session, view: &FileView) -> Arc<Env> {
-        let env = self.variables.of(&session.id).await;
+    pub(super) async fn for_commands(
+        &self,
+        session: &Session,
+        view: &FileView,
+        config: &ProjectConfig,
+    ) -> Arc<Env> {
+        let mut env = self.variables.of(&session.id).await;
+        if config
+            .hooks
+            .iter()
+            .any(|hook| hook.event == HookEvent::SessionStart)
+        {
+            let exported = self.exports.of(&session.id).await;
+            Arc::make_mut(&mut env).extend(exported);
+        }
         let Some(worktree) = view.worktree.clone() else {
             return env;
         };
@@ -104,6 +122,7 @@ impl SessionEnvs {
     pub(super) async fn forget(&self, id: &SessionId) {
         self.variables.forget(id).await;
         self.servers.forget(id).await;
+        self.exports.forget(id).await;
     }
 
     /// Removes the files that a crash left behind: those of the sessions that are not `in_use`.

@@ -12,7 +12,7 @@ use agentd_store::Store;
 
 use super::envs::RunEnvs;
 use super::loaded::LoadedGraph;
-use crate::extensions::hooks::{HookInput, HookScope, Hooks};
+use crate::extensions::hooks::{HookInput, HookScope, Hooks, SessionFacts};
 use crate::surroundings::{Surroundings, until_processes_start};
 
 #[derive(Clone)]
@@ -65,6 +65,7 @@ impl RunNotifier {
             }
             let spec = &run.spec;
             let scope = HookScope {
+                session: SessionFacts::default(),
                 worktree: None,
                 config: &*config.project(&spec.cwd).await,
                 session_id: &run.run_id.as_str().into(),

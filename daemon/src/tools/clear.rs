@@ -8,18 +8,19 @@ use agentd_protocol::Env;
 use agentd_protocol::approval::{ApprovalAnswered, ApprovalKind, ApprovalRequested, Decision};
 use agentd_protocol::id::ApprovalId;
 use agentd_protocol::permission::{ReasonCode, Ruling};
-use agentd_protocol::session::Warning;
+use agentd_protocol::session::{PermissionMode, Warning};
 use agentd_protocol::tool::ToolStatus;
-use agentd_text::{ends, headline};
+use agentd_text::headline;
 
 use super::decision::{Caller, Facts, Outcome, PolicyRuling, decide};
 use super::pipeline::Found;
 use super::record::Ending;
+use super::undoable::Question;
 use super::{Intent, Scope, ToolError, vouched};
-use crate::extensions::hooks::{HookInput, HookPermission, Hooks};
+use crate::extensions::hooks::{HookInput, HookOutcome, HookPermission, Hooks};
 
-/// The most of a command or a diff that an approval shows.
-const MAX_PREVIEW_BYTES: usize = 256 << 10;
+/// Nobody is asked to approve a longer command or diff, since an approval must show all of it.
+pub(crate) const MAX_PREVIEW_BYTES: usize = 16 << 20;
 
 /// Decides whether a call may run now. It leaves in `found` the arguments that are to run, which a
 /// hook may have changed.
@@ -47,13 +48,24 @@ pub(super) async fn clear(
         }
     };
 
+    weigh(found, input, scope, hooks).await
+}
+
+/// Judges a call by its policy, together with what the hooks or the user have said.
+async fn weigh(
+    found: &mut Found,
+    mut input: Input,
+    scope: &Scope,
+    hooks: &Hooks,
+) -> Result<Cleared, Held> {
     let call = &found.open.call;
     let intent = found.tool.tool.prepare(&call.arguments, scope).await?;
     let approver = who_is_asked(found, &intent, &input, scope);
     let mut verdict = judge(found, &intent.accesses, approver, scope);
     vouched::adjust(&mut verdict, &found.open, &intent.accesses, &scope.policy);
 
-    let clearance = found.open.clearance();
+    let clearance = found.open.clearance().cloned();
+    let clearance = clearance.as_ref();
     let facts = Facts {
         policy: policy_ruling(&verdict),
         hook: input.hook,
@@ -65,6 +77,16 @@ pub(super) async fn clear(
     let outcome = decide(facts);
     tracing::debug!(?outcome, ?facts, "decided");
 
+    let needs_permission = matches!(outcome, Outcome::Ask | Outcome::DeniedUnattended)
+        && facts.caller != Caller::Gate
+        && !facts.is_question;
+    if needs_permission
+        && !input.was_requested
+        && request_from_hooks(found, &mut input, scope, hooks).await?
+    {
+        return Box::pin(weigh(found, input, scope, hooks)).await;
+    }
+
     match outcome {
         Outcome::Run => {
             let cleared = Cleared::new(intent, verdict, clearance, input);
@@ -73,6 +95,11 @@ pub(super) async fn clear(
             }
             Ok(cleared)
         }
+        Outcome::Ask if intent.preview.len() > MAX_PREVIEW_BYTES => Err(denied(format!(
+            "Denied: this needs approval, and is too large to show to the user (over {} MiB). Do \
+             it in smaller steps, or with a command.",
+            MAX_PREVIEW_BYTES >> 20
+        ))),
         Outcome::Ask => {
             let (hosts, others) = split_off_new_hosts(found, &intent.accesses, scope);
             let without_hosts = Facts {
@@ -87,6 +114,24 @@ pub(super) async fn clear(
         Outcome::DeniedByPolicy => Err(denied_by_policy(verdict)),
         Outcome::DeniedUnattended => Err(denied_unattended(&verdict)),
     }
+}
+
+/// Holds a call that was cleared after all, until the user has answered.
+pub(super) async fn ask_anyway(found: &Found, question: Question, scope: &Scope) -> Held {
+    let arguments = &found.open.call.arguments;
+    let intent = match found.tool.tool.prepare(arguments, scope).await {
+        Ok(intent) => intent,
+        Err(error) => return error.into(),
+    };
+    let mut verdict = judge(found, &intent.accesses, Approver::User, scope);
+    verdict.decision = Ruling::Ask;
+    verdict.reason = question.reason;
+    verdict.always = Vec::from_iter(question.always);
+    let never_asks = scope.policy.mode() == PermissionMode::DontAsk;
+    if never_asks || scope.journal.read(State::is_unattended) {
+        return denied_unattended(&verdict);
+    }
+    Held::Asks(request(found, intent, verdict, scope).into())
 }
 
 /// Only the user's own answer, or a `Grant` rule, gives a command the user's credentials. A command
@@ -126,6 +171,8 @@ pub(super) struct Cleared {
     /// What its commands may do beyond the plain sandbox.
     pub(super) grant: Grant,
     pub(super) segments: Vec<Segment>,
+    /// Whether one of the user's rules allows the call, and not merely the mode.
+    pub(super) is_by_rule: bool,
     /// What a workflow's step adds to its command's environment.
     pub(super) variables: Env,
     /// What the user wrote with their approval.
@@ -148,6 +195,8 @@ struct Input {
     hook: Option<HookPermission>,
     /// A hook has changed the call's arguments.
     is_rewritten: bool,
+    /// The PermissionRequest hooks have had their say.
+    was_requested: bool,
     answer: Option<String>,
     notes: Vec<String>,
 }
@@ -158,6 +207,7 @@ impl Cleared {
             accesses: intent.accesses,
             grant: verdict.grant,
             segments: verdict.segments,
+            is_by_rule: verdict.code == ReasonCode::AllowRule,
             variables: Env::new(),
             answer: input.answer,
             notes: input.notes,
@@ -248,7 +298,7 @@ fn is_approved(open: &OpenCall, intent: &Intent, scope: &Scope) -> bool {
         // The files may have changed during the wait. The user approved only the change that they
         // were shown.
         Stage::Answered(request, _) if open.clearance().is_none() => {
-            request.preview == shown(&intent.preview, scope)
+            request.preview == shown(&intent.preview, open, scope)
         }
         Stage::Answered(..) | Stage::Started { .. } => true,
         _ => false,
@@ -285,33 +335,62 @@ async fn apply_answer(
 
 /// Runs the PreToolUse hooks, which may block the call or change its arguments.
 async fn ask_hooks(found: &mut Found, scope: &Scope, hooks: &Hooks) -> Result<Input, Held> {
-    let call = &mut found.open.call;
+    let call = &found.open.call;
     let input = HookInput::PreToolUse {
         call_id: &call.id,
         tool: &call.name,
         arguments: &call.arguments,
     };
     let outcome = scope.hook(hooks, input).await;
+    let mut input = Input::default();
+    apply_hooks(outcome, found, &mut input, scope)?;
+    Ok(input)
+}
+
+/// Runs the PermissionRequest hooks, which have the same say as the PreToolUse hooks. Returns
+/// whether the call must be judged again.
+async fn request_from_hooks(
+    found: &mut Found,
+    input: &mut Input,
+    scope: &Scope,
+    hooks: &Hooks,
+) -> Result<bool, Held> {
+    let call = &found.open.call;
+    let request = HookInput::PermissionRequest {
+        call_id: &call.id,
+        tool: &call.name,
+        arguments: &call.arguments,
+    };
+    let outcome = scope.hook(hooks, request).await;
+    let has_say = outcome.permission.is_some() || outcome.updated_input.is_some();
+    input.was_requested = true;
+    apply_hooks(outcome, found, input, scope)?;
+    Ok(has_say)
+}
+
+/// Ends a call that the hooks block, or adds what they say to `input`.
+fn apply_hooks(
+    outcome: HookOutcome,
+    found: &mut Found,
+    input: &mut Input,
+    scope: &Scope,
+) -> Result<(), Held> {
     scope.halt(outcome.stop.as_deref());
     if let Some(reason) = outcome.blocked.or(outcome.stop) {
         return Err(denied(reason));
     }
 
-    let mut is_rewritten = false;
     if let Some(arguments) = outcome.updated_input {
         found
             .tool
             .validate(&arguments)
-            .map_err(|ToolError(why)| denied(format!("A PreToolUse hook broke the call. {why}")))?;
-        is_rewritten = call.arguments != arguments;
-        call.arguments = arguments;
+            .map_err(|ToolError(why)| denied(format!("A hook broke the call. {why}")))?;
+        input.is_rewritten |= found.open.call.arguments != arguments;
+        found.open.call.arguments = arguments;
     }
-    Ok(Input {
-        hook: outcome.permission,
-        is_rewritten,
-        answer: None,
-        notes: outcome.context,
-    })
+    input.hook = input.hook.max(outcome.permission);
+    input.notes.extend(outcome.context);
+    Ok(())
 }
 
 /// Builds the approval that the call waits for.
@@ -330,7 +409,7 @@ fn request(found: &Found, intent: Intent, verdict: Verdict, scope: &Scope) -> Ap
     };
 
     let mut request = if let Some(Clearance::Gate(gate)) = found.open.clearance() {
-        new_request(gate.kind, &gate.title).preview(shown(&gate.preview, scope))
+        new_request(gate.kind, &gate.title).preview(shown(&gate.preview, &found.open, scope))
     } else {
         let kind = match intent.choices {
             Some(_) => ApprovalKind::Question,
@@ -349,7 +428,7 @@ fn request(found: &Found, intent: Intent, verdict: Verdict, scope: &Scope) -> Ap
             .then(|| verdict.access());
         new_request(kind, &title)
             .access(access.unwrap_or_default())
-            .preview(shown(&intent.preview, scope))
+            .preview(shown(&intent.preview, &found.open, scope))
             .always(verdict.always)
             .for_session(verdict.for_session)
             .choices(intent.choices.unwrap_or_default())
@@ -360,9 +439,13 @@ fn request(found: &Found, intent: Intent, verdict: Verdict, scope: &Scope) -> Ap
     request
 }
 
-/// A preview as the user sees it: without secrets, and cut to the limit.
-fn shown(preview: &str, scope: &Scope) -> String {
-    ends(&scope.secrets().redact(preview), MAX_PREVIEW_BYTES).into_owned()
+/// A preview as the user sees it: whole, and without secrets.
+fn shown(preview: &str, open: &OpenCall, scope: &Scope) -> String {
+    // A placeholder in a command could hide what it runs, and the request has the command anyway.
+    if open.call.arguments["command"] == preview {
+        return preview.to_owned();
+    }
+    scope.secrets().redact(preview).into_owned()
 }
 
 /// Saves the rules of an "always". A failure only warns, because the user has allowed the call.

@@ -10,6 +10,7 @@ use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::{Exposure, Matches, Scope, Source, Tool, ToolError, attempt, search};
+use crate::json_schema;
 
 /// The most violations of a schema that one error reports.
 const MAX_VIOLATIONS: usize = 5;
@@ -174,15 +175,19 @@ impl Registered {
     pub(crate) fn validate(&self, arguments: &Value) -> Result<(), ToolError> {
         let schema = &self.tool.spec().decl.parameters;
         let compile = || jsonschema::validator_for(schema).ok();
-        let Some(validator) = self.validator.get_or_init(compile) else {
-            return Ok(());
+        let violations_by = |validator: &Option<Validator>| -> Vec<String> {
+            let errors = validator.iter().flat_map(|it| it.iter_errors(arguments));
+            let first = errors.take(MAX_VIOLATIONS);
+            first.map(|error| describe_violation(&error)).collect()
         };
-
-        let violations: Vec<String> = validator
-            .iter_errors(arguments)
-            .take(MAX_VIOLATIONS)
-            .map(|error| describe_violation(&error))
-            .collect();
+        let violations = if json_schema::has_references(schema) {
+            // To drop a validator recurses too, so this one is not kept.
+            json_schema::with_stack_for(schema, arguments, || violations_by(&compile())).map_err(
+                |error| ToolError(format!("The arguments could not be checked: {error}")),
+            )?
+        } else {
+            violations_by(self.validator.get_or_init(compile))
+        };
         if violations.is_empty() {
             return Ok(());
         }

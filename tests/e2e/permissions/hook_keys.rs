@@ -169,6 +169,7 @@ fn an_if_on_an_event_without_a_call_never_matches() {
 fn a_guard_that_cannot_run_as_it_was_meant_blocks_what_it_guards() {
     for (key, value, named) in [
         ("cwd", json!("sub"), "`cwd`"),
+        ("type", json!("prompt"), "its type is"),
         ("shell", json!("powershell"), "`shell`"),
         ("if", json!("Bash(ls"), "Bash(ls"),
         ("if", json!("Bash(a *)|Bash(rm *)"), "entry of its own"),
@@ -285,14 +286,18 @@ fn a_plugins_guard_with_an_unknown_key_is_named_and_blocks() {
 }
 
 #[test]
-fn an_agent_does_not_run_without_the_guard_in_its_file() {
-    let rig = with_permissions("");
-    rig.write(
-        rig.home.join(".claude/agents/reader.md"),
-        "---\ndescription: Reads.\nhooks:\n  PreToolUse:\n    - hooks: [{command: exit 2}]\n---\n",
-    );
-    let start = call("run_subagent", json!({"agent": "reader", "task": "look"}));
-    let refused = attempt(&rig, &rig.session(), start);
-    assert_eq!(refused.fate, "error");
-    assert_has(json!(refused.turn.events), "this agent is left out");
+fn a_misspelt_or_misplaced_guard_blocks_too() {
+    let hook = json!({"command": "touch made"});
+    for (hooks, named) in [
+        (json!({"preToolUse": [{"hooks": [hook]}]}), "`preToolUse`"),
+        (json!({"PreToolUse": [hook]}), "`command`"),
+    ] {
+        let rig = with_permissions("");
+        let settings = json!({"hooks": hooks}).to_string();
+        rig.write(rig.home.join(".claude/settings.json"), settings);
+        let refused = attempt(&rig, &rig.session(), bash("true"));
+        assert_eq!(refused.fate, "denied");
+        assert_has(refused.output, named);
+        assert!(!rig.exists("made"));
+    }
 }

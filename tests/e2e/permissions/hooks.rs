@@ -26,7 +26,7 @@ pub(super) fn prints(answer: Value) -> Value {
     json!(format!("echo '{answer}'"))
 }
 
-fn logged(rig: &Rig) -> Vec<Value> {
+pub(super) fn logged(rig: &Rig) -> Vec<Value> {
     rig.read("log")
         .lines()
         .map(|line| line.parse().unwrap())
@@ -135,7 +135,21 @@ fn a_guard_that_breaks_blocks_the_call_and_is_told_apart_from_one_that_denies() 
             "broke",
             "did not end within 0.2 s",
         ),
-        (json!("echo junk"), "broke", "no JSON answer"),
+        (
+            json!(r#"echo 'Hi {"decision": "block"}'"#),
+            "broke",
+            "no JSON answer",
+        ),
+        (
+            prints(json!({"permissionDecision": "deny"})),
+            "broke",
+            "`permissionDecision`",
+        ),
+        (
+            prints(json!({"hookSpecificOutput": {"sandbox": true}})),
+            "broke",
+            "`sandbox`",
+        ),
         (
             prints(json!({"decision": "maybe"})),
             "broke",

@@ -1,8 +1,11 @@
 //! Settings, trust, permission rules and hooks, as a session and `agentctl` meet them.
 
+mod hook_answers;
+mod hook_files;
 mod hook_keys;
 mod hooks;
 mod questions;
+mod restrictions;
 mod rules;
 mod secrets;
 mod settings;

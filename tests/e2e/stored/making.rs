@@ -33,7 +33,8 @@ pub(super) fn make(folder: &Path) {
         .git();
     rig.write(
         rig.data.join("skills/tidy/SKILL.md"),
-        "---\ndescription: Tidies.\n---\nTidy up.\n",
+        "---\ndescription: Tidies.\ndisallowed-tools: Bash(shred *)\n\
+         hooks: {PreCompact: [{hooks: [{command: 'true'}]}]}\n---\nTidy up.\n",
     );
     for scene in [
         tools,

@@ -1,11 +1,12 @@
-//! Translates a `.claude/settings.json` into the shape of agentd's settings. Only its hooks and
-//! permissions are used.
+//! Translates a `.claude/settings.json` into the shape of agentd's settings. Its hooks, its
+//! permissions and its other restrictions are used.
 
 use agentd_protocol::config::Severity;
 use agentd_protocol::session::PermissionMode;
 use serde_json::{Map, Value};
 
 use crate::locate::Finding;
+use crate::restrictions::Restrictions;
 
 /// Returns the settings that agentd can use from the file, and notes the others in `findings`.
 pub(crate) fn translate(
@@ -22,12 +23,15 @@ pub(crate) fn translate(
     {
         settings.insert("hooks".into(), hooks);
     }
+    let restrictions = Restrictions::take_from(&mut file, findings);
     if let Some(mut permissions) = file.shift_remove("permissions") {
         if let Some(permissions) = permissions.as_object_mut() {
             rename_permission_keys(permissions, findings);
         }
         settings.insert("permissions".into(), permissions);
     }
+
+    restrictions.add_to(&mut settings);
 
     if !file.is_empty() {
         let unused: Vec<&str> = file.keys().map(String::as_str).collect();

@@ -139,6 +139,10 @@ impl<'a> KeyEdit<'a> {
     }
 
     fn set(&self, text: &str) -> anyhow::Result<DocumentMut> {
+        // A text that is no TOML value, as this one, is taken as a string.
+        if crate::toml_depth::check(text).is_err() {
+            return self.set_value(text.into());
+        }
         match text.trim().parse::<toml_edit::Value>() {
             Ok(value) if value.is_str() => self.set_value(value),
             // `true` or `5` is meant as text if the setting takes text. If the setting takes

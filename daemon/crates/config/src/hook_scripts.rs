@@ -24,17 +24,25 @@ pub(crate) fn find(hook: &Hook, base: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Makes a script's path absolute. The path may start with a variable for the project's folder.
+/// Makes a script's path absolute. The path may start with a variable for the project's folder or
+/// the skill's.
 fn resolve(script: &str, hook: &Hook, base: &Path) -> PathBuf {
-    let after_variable = PROJECT_VARIABLES.iter().find_map(|name| {
-        script
+    let of_project = PROJECT_VARIABLES
+        .into_iter()
+        .zip(hook.project_dir.iter().cycle());
+    let mut folders: Vec<(&str, &Path)> = Vec::new();
+    folders.extend(of_project.map(|(name, folder)| (name, folder.as_path())));
+    for (name, folder) in &hook.variables {
+        folders.push((name, Path::new(folder)));
+    }
+
+    let in_folder = folders.into_iter().find_map(|(name, folder)| {
+        let rest = script
             .strip_prefix(&format!("${{{name}}}/"))
-            .or_else(|| script.strip_prefix(&format!("${name}/")))
+            .or_else(|| script.strip_prefix(&format!("${name}/")))?;
+        Some(folder.join(rest))
     });
-    let path = match (after_variable, hook.project_dir()) {
-        (Some(rest), Some(project_dir)) => project_dir.join(rest),
-        _ => base.join(script),
-    };
+    let path = in_folder.unwrap_or_else(|| base.join(script));
     // This drops each `.` step, so that a script has one name however it is written.
     path.components().collect()
 }

@@ -9,12 +9,12 @@ use agentd_protocol::permission::Ruling;
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use crate::hooks::{self, Hook};
+use crate::hooks::Hook;
 use crate::locate::{Finding, is_json};
 use crate::permissions::Permissions;
 use crate::rule::{Rule, RuleError};
 use crate::unknown_keys::UnknownKey;
-use crate::{Settings, claude, http, parse, plainly, read_text, version};
+use crate::{Settings, claude, hook_check, http, parse, plainly, read_text, version};
 
 /// The valid contents of one settings file.
 #[derive(Debug)]
@@ -71,7 +71,8 @@ impl Layer {
         }
 
         let rules = parse_rules(&settings.permissions, file, base, &mut findings);
-        let hooks = hooks::compile(&settings.hooks, &written_hooks, file, base, &mut findings);
+        let hooks = hook_check::compile(&settings.hooks, &written_hooks, file, base, &mut findings);
+        Finding::keep_first(&mut findings);
         let problems: Vec<Problem> = findings.into_iter().map(locate).collect();
         let is_error = |problem: &&Problem| problem.severity == Severity::Error;
         if let Some(error) = problems.iter().find(is_error) {
@@ -115,7 +116,7 @@ fn remove_unknown_keys(values: &mut Value, findings: &mut Vec<Finding>) -> Vec<U
     let mut reported = Vec::new();
     for key in UnknownKey::find_all(values) {
         remove(values, &key.path);
-        // An unknown key of a hook is not simply ignored: `hooks::compile` judges and reports it.
+        // An unknown key of a hook is not simply ignored: `hook_check` judges and reports it.
         if key.path.first().is_some_and(|section| section == "hooks") {
             continue;
         }

@@ -18,6 +18,7 @@ mod context;
 pub mod describe;
 pub mod document;
 mod edit;
+mod hook_check;
 mod hook_scripts;
 pub mod hooks;
 pub mod http;
@@ -33,6 +34,7 @@ pub mod models;
 mod permissions;
 pub mod plugin;
 mod project;
+mod restrictions;
 mod rights;
 pub mod rule;
 pub mod secret;
@@ -41,12 +43,15 @@ mod stamps;
 mod syntax;
 mod tasks;
 mod text;
+mod toml_depth;
 mod trust;
 pub mod turns;
 mod unknown_keys;
 mod version;
 mod web;
 
+#[cfg(test)]
+mod fuzzing;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]
@@ -73,6 +78,7 @@ pub use self::settings::Settings;
 pub use self::stamps::Stamps;
 pub use self::syntax::{parse, plainly};
 pub use self::text::{edit_text, edit_toml, read_text, read_text_within};
+pub use self::toml_depth::parse_toml;
 
 /// How many folders' settings stay in memory.
 const MAX_CACHED_FOLDERS: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");

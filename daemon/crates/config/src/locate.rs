@@ -34,6 +34,17 @@ impl Finding {
         Self::new(severity, Vec::<String>::new(), message)
     }
 
+    /// Drops all but the first few findings and the first error, because each is looked up in the
+    /// whole text of its file.
+    pub(crate) fn keep_first(findings: &mut Vec<Self>) {
+        const MAX_FINDINGS: usize = 50;
+
+        let mut later = findings
+            .split_off(findings.len().min(MAX_FINDINGS))
+            .into_iter();
+        findings.extend(later.find(|finding| finding.severity == Severity::Error));
+    }
+
     /// Looks the key up in `text`, which is the content of `file`.
     pub(crate) fn into_problem(self, file: &Path, text: &str) -> Problem {
         let offset = if is_json(file) {

@@ -70,6 +70,15 @@ impl ProjectConfig {
             .any(|routing| routing["local_only"] == true)
     }
 
+    /// Whether any settings file, trusted or not, sets `permissions.disable_skill_commands`.
+    pub fn disables_skill_commands(&self) -> bool {
+        self.layers
+            .list
+            .iter()
+            .filter_map(|layer| layer.values.get("permissions"))
+            .any(|permissions| permissions["disable_skill_commands"] == true)
+    }
+
     /// Returns the error of a broken file that has no good version to fall back on. That file's
     /// deny rules are unknown, so nothing may run.
     pub fn unusable(&self) -> Option<&Problem> {

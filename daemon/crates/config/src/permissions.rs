@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use agentd_core::ApiError;
 use agentd_protocol::session::PermissionMode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -13,6 +14,13 @@ pub struct Permissions {
     /// The mode of a session that names none.
     #[serde(deserialize_with = "strict_mode")]
     pub mode: PermissionMode,
+    /// Modes that no session may use: `auto`, `acceptEdits` or `bypassPermissions`. The lists of
+    /// all files count, also without trust.
+    #[serde(deserialize_with = "modes_to_disable")]
+    pub disabled_modes: Vec<PermissionMode>,
+    /// Whether skills load without their shell commands. Any file can turn this on, and no other
+    /// file can turn it off.
+    pub disable_skill_commands: bool,
     /// Rules for what runs without asking, such as `Bash(cargo test *)`.
     pub allow: Vec<String>,
     /// Rules for what asks even when a mode or an allow rule covers it.
@@ -22,6 +30,44 @@ pub struct Permissions {
     /// Folders that count as part of the workspace: absolute, under `~`, or relative to the
     /// project.
     pub additional_directories: Vec<PathBuf>,
+}
+
+impl Permissions {
+    /// The mode that applies to a session which is in `mode`.
+    pub fn effective(&self, mode: PermissionMode) -> PermissionMode {
+        if self.disabled_modes.contains(&mode) {
+            PermissionMode::Default
+        } else {
+            mode
+        }
+    }
+
+    /// Fails with an error for a client if the mode that it asks for is disabled.
+    pub fn permit(&self, asked: Option<PermissionMode>) -> Result<(), ApiError> {
+        match asked {
+            Some(mode) if self.disabled_modes.contains(&mode) => Err(ApiError::invalid(format!(
+                "the mode {mode} is disabled by `permissions.disabled_modes`, or by \
+                 `disableBypassPermissionsMode` or `disableAutoMode` in a .claude file"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A disabled mode gives way to `default`, so only a mode that allows more can be disabled.
+fn modes_to_disable<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<PermissionMode>, D::Error> {
+    use PermissionMode::{AcceptEdits, Auto, BypassPermissions};
+
+    let parse = |name: String| match name.parse() {
+        Ok(mode @ (AcceptEdits | Auto | BypassPermissions)) => Ok(mode),
+        _ => Err(serde::de::Error::custom(format!(
+            "{name:?} cannot be disabled: give auto, acceptEdits or bypassPermissions"
+        ))),
+    };
+    Vec::<String>::deserialize(input)?
+        .into_iter()
+        .map(parse)
+        .collect()
 }
 
 /// Refuses an unknown mode, which the protocol's type would accept as coming from a later release.

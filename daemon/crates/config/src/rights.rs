@@ -12,7 +12,7 @@ use agentd_protocol::config::{Problem, Severity, TrustItem};
 use serde_json::Value;
 
 use crate::layer::Layer;
-use crate::markdown::{self, Document, is_markdown};
+use crate::markdown::{self, Document, Visits, is_markdown};
 use crate::merged::{Layers, joins_lists};
 use crate::trust::{self, Item};
 use crate::{Project, Stamps, hook_scripts, parse, read_text, secret};
@@ -72,7 +72,7 @@ pub(crate) fn find(
             continue;
         }
         for (name, depth) in DEFINITION_FOLDERS {
-            finder.add_definitions(&folder.join(name), depth);
+            finder.add_definitions(&folder.join(name), depth, &mut Visits::default());
         }
     }
 
@@ -170,13 +170,13 @@ impl Finder<'_> {
     }
 
     /// Adds the agents, skills and commands in `depth` levels of a folder.
-    fn add_definitions(&mut self, folder: &Path, depth: usize) {
-        if depth == 0 {
+    fn add_definitions(&mut self, folder: &Path, depth: usize, visits: &mut Visits) {
+        if depth == 0 || !visits.enter(folder) {
             return;
         }
         for path in self.stamps.list(folder) {
             if path.is_dir() {
-                self.add_definitions(&path, depth - 1);
+                self.add_definitions(&path, depth - 1, visits);
             } else if is_markdown(&path) {
                 self.add_definition(&path);
             }
@@ -195,6 +195,12 @@ impl Finder<'_> {
         let rights = document.rights();
         if !rights.is_empty() {
             self.add(file, markdown::TRUST_KEY, rights.as_bytes(), &rights);
+        }
+        let (hooks, _faults) = document.hooks(file, Some(self.project));
+        for hook in &hooks {
+            for script in hook_scripts::find(hook, &self.project.root) {
+                self.add_script(&script);
+            }
         }
     }
 

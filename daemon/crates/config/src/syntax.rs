@@ -14,7 +14,7 @@ pub fn parse(file: &Path, text: &str) -> Result<Map<String, Value>, Box<Problem>
     } else if is_json(file) {
         serde_json::from_str(text).map_err(|error| json_problem(file, text, &error).into())
     } else {
-        toml::from_str(text).map_err(|error| toml_problem(file, text, &error).into())
+        crate::parse_toml(text).map_err(|error| toml_problem(file, text, &error).into())
     }
 }
 

@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use parking_lot::Mutex;
 use toml_edit::DocumentMut;
 
-use crate::write_atomic;
+use crate::{toml_depth, write_atomic};
 
 /// The size of the largest file that is read, unless the caller sets another limit.
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -33,6 +33,7 @@ pub fn edit_toml(
     edit: impl FnOnce(&mut DocumentMut) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     edit_text(path, |text| {
+        toml_depth::check(text)?;
         let mut document: DocumentMut = text
             .parse()
             .context("fix its syntax error, then try again")?;

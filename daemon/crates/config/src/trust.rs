@@ -21,6 +21,8 @@ const HARMLESS_KEYS: &[&str] = &[
     "config_version",
     "permissions.ask",
     "permissions.deny",
+    "permissions.disabled_modes",
+    "permissions.disable_skill_commands",
     "sandbox.hidden",
     "commands.timeout",
     "commands.max_timeout",

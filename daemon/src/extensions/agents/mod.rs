@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use agentd_config::hooks::Hook;
 use agentd_config::plugin::Plugin;
 use agentd_config::{ProjectConfig, Stamps};
 use agentd_protocol::Paths;
+use agentd_protocol::command::Source;
 use agentd_protocol::config::{Problem, Severity};
+use agentd_protocol::hook::HookFile;
 use agentd_protocol::session::PermissionMode;
 
 use super::cache::Cache;
@@ -25,7 +28,7 @@ const BUILT_IN: [(&str, &str); 4] = [
     (VERIFIER, include_str!("verifier.md")),
 ];
 /// The keys of the front matter that need no note, whether agentd uses them or not.
-const VALID_KEYS: [&str; 8] = [
+const VALID_KEYS: [&str; 10] = [
     "name",
     "description",
     "tools",
@@ -33,6 +36,8 @@ const VALID_KEYS: [&str; 8] = [
     "model",
     "permissionMode",
     "maxTurns",
+    "hooks",
+    "isolation",
     "color",
 ];
 
@@ -44,7 +49,8 @@ pub(crate) struct Agents {
     stamps: Stamps,
 }
 
-/// One kind of subagent. It can only narrow its parent's rights, so it is loaded without trust.
+/// One kind of subagent. It can only narrow its parent's rights, so it is loaded without trust. Its
+/// hooks are checked for trust when they are to run.
 #[derive(Clone, Debug)]
 pub(crate) struct Agent {
     pub(crate) name: String,
@@ -54,14 +60,18 @@ pub(crate) struct Agent {
     pub(crate) tools: Option<Vec<String>>,
     /// The entries of `disallowedTools` that are plain names.
     pub(crate) without_tools: Vec<String>,
-    /// The entries of `disallowedTools` that have a pattern, which are deny rules.
+    /// The entries of `disallowedTools` that have a pattern or a `*`, which are deny rules.
     pub(crate) deny: Vec<String>,
     pub(crate) model: Option<String>,
     pub(crate) mode: Option<PermissionMode>,
     /// The most model calls in one turn.
     pub(crate) max_steps: Option<u32>,
+    /// Whether the agent always works in a worktree.
+    pub(crate) is_isolated: bool,
+    pub(crate) hooks: Vec<Hook>,
     /// The file that defines the agent. A built-in agent has none.
     file: Option<PathBuf>,
+    source: Source,
 }
 
 impl Agents {
@@ -136,10 +146,16 @@ impl Agents {
             project.root.join(".claude/agents"),
             project.root.join(".agentd/agents"),
         ];
+        let user_folders = &folders[..2];
         for (index, folder) in folders.iter().enumerate() {
             // The root is usually the main worktree, and may be the home folder.
             if !folders[..index].contains(folder) {
-                all.add_path(folder, None);
+                let source = if user_folders.contains(folder) {
+                    Source::User
+                } else {
+                    Source::Project
+                };
+                all.add_path(folder, source, None);
             }
         }
         all
@@ -147,16 +163,16 @@ impl Agents {
 
     fn add_plugin(&mut self, plugin: &Plugin) {
         for path in &plugin.agents {
-            self.add_path(path, Some(plugin));
+            self.add_path(path, Source::Plugin, Some(plugin));
         }
     }
 
     /// Adds the agent in a file, or the agents in a folder.
-    fn add_path(&mut self, path: &Path, plugin: Option<&Plugin>) {
+    fn add_path(&mut self, path: &Path, source: Source, plugin: Option<&Plugin>) {
         for file in markdown_files(path, &mut self.stamps) {
             self.stamps.note(&file);
             if let Some(agent) = Agent::read(&file, plugin, &mut self.problems) {
-                self.insert(agent, &file);
+                self.insert(Agent { source, ..agent }, &file);
             }
         }
     }
@@ -182,14 +198,16 @@ impl Agents {
 }
 
 impl Agent {
+    /// Returns the agent's file, if it has hooks.
+    pub(crate) fn hook_file(&self) -> Option<HookFile> {
+        let file = self.file.as_ref().filter(|_| !self.hooks.is_empty())?;
+        Some(HookFile::new(file, self.source))
+    }
+
     /// Reads an agent's file, unless it has an error.
     fn read(file: &Path, plugin: Option<&Plugin>, problems: &mut Vec<Problem>) -> Option<Self> {
         let default_name = file.file_stem().unwrap_or_default().to_string_lossy();
         let mut agent = Definition::read(file, &VALID_KEYS, problems, |definition| {
-            // Claude Code ignores the hooks of a plugin's agent, so no author relies on them.
-            if plugin.is_none() {
-                refuse_guard(definition);
-            }
             Self::new(&default_name, definition)
         })?;
 
@@ -208,7 +226,7 @@ impl Agent {
         let disallowed = definition.list("disallowedTools").unwrap_or_default();
         let (deny, without_tools): (Vec<_>, Vec<_>) = disallowed
             .into_iter()
-            .partition(|entry| entry.contains('('));
+            .partition(|entry| entry.contains(['(', '*']));
         let parse_count = |text: &str| {
             text.parse()
                 .map_err(|_| format!("{text:?} is not a whole number"))
@@ -224,9 +242,12 @@ impl Agent {
             without_tools: to_tool_names(&without_tools),
             deny,
             model: definition.text("model").filter(|model| model != "inherit"),
-            mode: definition.parsed("permissionMode", str::parse),
+            mode: definition.parsed("permissionMode", parse_mode),
             max_steps: definition.parsed("maxTurns", parse_count),
+            is_isolated: definition.parsed("isolation", parse_isolation).is_some(),
+            hooks: definition.checked_hooks(),
             file: None,
+            source: Source::User,
         }
     }
 }
@@ -240,12 +261,29 @@ fn to_tool_names(entries: &[String]) -> Vec<String> {
         .collect()
 }
 
-/// Hooks in an agent's file do not run, and an agent must not work without its guard.
-fn refuse_guard(definition: &mut Definition) {
-    let hooks = definition.text("hooks").unwrap_or_default();
-    if hooks.contains("PreToolUse") {
-        let message = "this agent is left out, because a PreToolUse hook in an agent's file does \
-                       not run: move the hook to a settings file, or use `disallowedTools`";
-        definition.report(Severity::Error, "hooks", message);
+/// Returns the name by which scripts written for Claude Code know a kind of agent.
+pub(super) fn script_name(agent: &str) -> &str {
+    match agent {
+        GENERAL => "general-purpose",
+        "explore" => "Explore",
+        "plan" => "Plan",
+        other => other,
+    }
+}
+
+fn parse_mode(text: &str) -> Result<PermissionMode, String> {
+    match text {
+        // This is Claude Code's other name for the mode.
+        "manual" => Ok(PermissionMode::Default),
+        _ => text.parse(),
+    }
+}
+
+fn parse_isolation(text: &str) -> Result<(), String> {
+    match text {
+        "worktree" => Ok(()),
+        _ => Err(format!(
+            "{text:?} is not supported: the one value is `worktree`"
+        )),
     }
 }

@@ -9,7 +9,8 @@ use agentd_protocol::id::{CallId, SessionId};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
-use super::{HookInput, HookPermission, HookScope, Hooks, run_together, tool_names};
+use super::{HookInput, HookPermission, HookScope, Hooks, SessionFacts, run_together, tool_names};
+use crate::extensions::agents::GENERAL;
 
 /// Describes the hooks that run, and then those that wait for trust.
 pub(crate) fn list(config: &ProjectConfig) -> wire::Hooks {
@@ -51,7 +52,16 @@ impl Hooks {
         let tool = tool_names::agentd_name(test.name.as_deref().unwrap_or("bash"));
         let arguments = test_arguments(test, tool)?;
         let input = test_input(test, &call_id, tool, &arguments)?;
+        let is_of_subagent = matches!(
+            test.event,
+            HookEvent::SubagentStart | HookEvent::SubagentStop
+        );
+        let agent = test.name.clone().unwrap_or_else(|| GENERAL.to_owned());
         let scope = HookScope {
+            session: SessionFacts {
+                agent: is_of_subagent.then_some(agent),
+                ..SessionFacts::default()
+            },
             worktree: None,
             config,
             session_id: &SessionId::from("test"),
@@ -80,6 +90,7 @@ impl Hooks {
                 .blocked(outcome.blocked)
                 .permission(permission)
                 .updated_input(outcome.updated_input)
+                .updated_output(outcome.updated_output)
                 .context(outcome.context)
                 .stop(outcome.stop),
         )
@@ -128,8 +139,27 @@ fn test_input<'a>(
             arguments,
             reason: text,
         },
-        HookEvent::Stop => HookInput::Stop { active: false },
-        HookEvent::SubagentStop => HookInput::SubagentStop { active: false },
+        HookEvent::UserPromptExpansion => HookInput::UserPromptExpansion { prompt: text },
+        HookEvent::PermissionRequest => HookInput::PermissionRequest {
+            call_id,
+            tool,
+            arguments,
+        },
+        HookEvent::PostToolUseFailure => HookInput::PostToolUseFailure {
+            call_id,
+            tool,
+            arguments,
+            error: text,
+        },
+        HookEvent::Stop => HookInput::Stop {
+            active: false,
+            answer: text,
+        },
+        HookEvent::SubagentStart => HookInput::SubagentStart,
+        HookEvent::SubagentStop => HookInput::SubagentStop {
+            active: false,
+            answer: text,
+        },
         HookEvent::PreCompact => HookInput::PreCompact {
             trigger: name_or("manual"),
             instructions: text,

@@ -6,6 +6,7 @@ use agentd_protocol::id::CallId;
 use serde_json::{Value, json};
 
 use super::{HookScope, tool_names};
+use crate::extensions::agents::script_name;
 
 /// An event with its data. Tools and their arguments have agentd's names here.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +16,21 @@ pub(crate) enum HookInput<'a> {
     },
     UserPromptSubmit {
         prompt: &'a str,
+    },
+    /// The prompt starts with the `/name` of a skill, a command or an MCP server's prompt.
+    UserPromptExpansion {
+        prompt: &'a str,
+    },
+    PermissionRequest {
+        call_id: &'a CallId,
+        tool: &'a str,
+        arguments: &'a Value,
+    },
+    PostToolUseFailure {
+        call_id: &'a CallId,
+        tool: &'a str,
+        arguments: &'a Value,
+        error: &'a str,
     },
     PreToolUse {
         call_id: &'a CallId,
@@ -36,9 +52,12 @@ pub(crate) enum HookInput<'a> {
     /// `active` says that a hook has already sent the model back to work in this turn.
     Stop {
         active: bool,
+        answer: &'a str,
     },
+    SubagentStart,
     SubagentStop {
         active: bool,
+        answer: &'a str,
     },
     /// `trigger` is `manual` or `auto`.
     PreCompact {
@@ -74,7 +93,11 @@ impl<'a> HookInput<'a> {
             Self::PreToolUse { .. } => HookEvent::PreToolUse,
             Self::PostToolUse { .. } => HookEvent::PostToolUse,
             Self::PermissionDenied { .. } => HookEvent::PermissionDenied,
+            Self::UserPromptExpansion { .. } => HookEvent::UserPromptExpansion,
+            Self::PermissionRequest { .. } => HookEvent::PermissionRequest,
+            Self::PostToolUseFailure { .. } => HookEvent::PostToolUseFailure,
             Self::Stop { .. } => HookEvent::Stop,
+            Self::SubagentStart => HookEvent::SubagentStart,
             Self::SubagentStop { .. } => HookEvent::SubagentStop,
             Self::PreCompact { .. } => HookEvent::PreCompact,
             Self::PostCompact { .. } => HookEvent::PostCompact,
@@ -89,6 +112,17 @@ impl<'a> HookInput<'a> {
                 call_id,
                 tool,
                 arguments,
+            }
+            | Self::PermissionRequest {
+                call_id,
+                tool,
+                arguments,
+            }
+            | Self::PostToolUseFailure {
+                call_id,
+                tool,
+                arguments,
+                ..
             }
             | Self::PostToolUse {
                 call_id,
@@ -110,15 +144,23 @@ impl<'a> HookInput<'a> {
         }
     }
 
-    /// Whether a hook's matcher fits the event's tool, source or kind. An event that has none of
-    /// those fits every matcher.
-    pub(super) fn is_matched_by(&self, hook: &Hook) -> bool {
+    /// Whether a hook's matcher fits the event's tool, command, agent, source or kind. An event
+    /// that has none of those fits every matcher.
+    pub(super) fn is_matched_by(&self, hook: &Hook, scope: &HookScope) -> bool {
         match *self {
             Self::SessionStart { source: name }
             | Self::PreCompact { trigger: name, .. }
             | Self::PostCompact { trigger: name, .. }
             | Self::SessionEnd { reason: name }
             | Self::Notification { kind: name, .. } => hook.matches(name),
+            Self::UserPromptExpansion { prompt } => {
+                let (name, _arguments) = split_command(prompt);
+                hook.matches(name) || name.rsplit(':').take(1).any(|short| hook.matches(short))
+            }
+            Self::SubagentStart | Self::SubagentStop { .. } => {
+                let agent = scope.session.agent.as_deref().unwrap_or_default();
+                hook.matches(agent) || hook.matches(script_name(agent))
+            }
             _ => self
                 .call()
                 .is_none_or(|call| tool_names::all(call.tool).any(|name| hook.matches(name))),
@@ -127,14 +169,21 @@ impl<'a> HookInput<'a> {
 
     /// Returns the event as scripts expect it.
     pub(super) fn to_json(self, scope: &HookScope) -> Value {
+        // Scripts count on the key, also where there is no conversation.
+        let transcript = scope.session.transcript.clone().unwrap_or_default();
+        let transcript = transcript.to_string_lossy();
         let mut json = json!({
             "session_id": scope.session_id,
-            // Sessions are in a database, but scripts count on the key.
-            "transcript_path": "",
+            "transcript_path": transcript,
             "cwd": scope.cwd.to_string_lossy(),
             "permission_mode": scope.mode,
             "hook_event_name": self.event(),
         });
+        if let Some(agent) = &scope.session.agent {
+            json["agent_id"] = scope.session_id.as_str().into();
+            json["agent_type"] = script_name(agent).into();
+            json["agent_transcript_path"] = transcript.into();
+        }
         if let Some(call) = self.call() {
             json["tool_name"] = tool_names::all(call.tool).next().into();
             json["tool_input"] = tool_names::script_input(call.tool, call.arguments, scope);
@@ -144,14 +193,25 @@ impl<'a> HookInput<'a> {
         match self {
             Self::SessionStart { source } => json["source"] = source.into(),
             Self::UserPromptSubmit { prompt } => json["prompt"] = prompt.into(),
-            Self::PreToolUse { .. } => {}
+            Self::UserPromptExpansion { prompt } => {
+                let (name, arguments) = split_command(prompt);
+                json["prompt"] = prompt.into();
+                json["command_name"] = name.into();
+                json["command_args"] = arguments.into();
+            }
+            Self::PreToolUse { .. } | Self::PermissionRequest { .. } | Self::SubagentStart => {}
+            Self::PostToolUseFailure { error, .. } => {
+                json["error"] = error.into();
+                json["is_interrupt"] = false.into();
+            }
             Self::PostToolUse { tool, output, .. } => {
                 json["tool_response"] = tool_response(tool, output, &json["tool_input"]);
             }
             Self::PermissionDenied { reason, .. } | Self::SessionEnd { reason } => {
                 json["reason"] = reason.into();
             }
-            Self::Stop { active } | Self::SubagentStop { active } => {
+            Self::Stop { active, answer } | Self::SubagentStop { active, answer } => {
+                json["last_assistant_message"] = answer.into();
                 json["stop_hook_active"] = active.into();
             }
             Self::PreCompact {
@@ -171,6 +231,22 @@ impl<'a> HookInput<'a> {
             }
         }
         json
+    }
+}
+
+/// Splits `/name arguments` into its two parts.
+fn split_command(prompt: &str) -> (&str, &str) {
+    let text = prompt.trim().trim_start_matches('/');
+    let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (name, arguments.trim())
+}
+
+/// Puts `output` in each field of an event that holds the tool's output.
+pub(super) fn replace_output(event: &mut Value, output: &str) {
+    for pointer in ["/tool_response/output", "/tool_response/stdout", "/error"] {
+        if let Some(field) = event.pointer_mut(pointer) {
+            *field = output.into();
+        }
     }
 }
 

@@ -8,11 +8,15 @@
 
 mod answer;
 mod condition;
+pub(crate) mod declared;
 mod explain;
+pub(crate) mod exports;
 mod input;
 mod outcome;
+mod replacement;
 mod run;
 pub(super) mod tool_names;
+pub(crate) mod transcript;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,14 +25,15 @@ use agentd_config::ProjectConfig;
 use agentd_config::hooks::Hook;
 use agentd_exec::{Exec, WorktreeView};
 use agentd_policy::Coverage;
-use agentd_protocol::Env;
 pub(crate) use agentd_protocol::hook::HookEvent;
 use agentd_protocol::hook::HookFinished;
 use agentd_protocol::id::SessionId;
 use agentd_protocol::session::PermissionMode;
+use agentd_protocol::{Env, Paths};
 use tokio::sync::Semaphore;
 
 pub(crate) use self::explain::list;
+use self::exports::Exports;
 pub(crate) use self::input::HookInput;
 pub(crate) use self::outcome::{HookOutcome, HookPermission};
 use self::outcome::{guarded_thing, run_together};
@@ -43,6 +48,7 @@ pub(crate) struct Hooks {
     exec: Exec,
     /// What `~` means in a hook's `if` and in a call.
     home: PathBuf,
+    pub(crate) exports: Exports,
     background_limiter: Arc<Semaphore>,
 }
 
@@ -57,9 +63,27 @@ pub(crate) struct HookScope<'a> {
     /// The secrets to redact, besides those in the settings and the environment.
     pub(crate) secrets: Vec<String>,
     pub(crate) mode: PermissionMode,
+    pub(crate) session: SessionFacts,
+}
+
+/// What only a real session has. The hooks of a run or a schedule get the default.
+#[derive(Clone, Default)]
+pub(crate) struct SessionFacts {
+    /// The hooks in the files of the session's kind of agent and of its skills.
+    pub(crate) hooks: Arc<[Hook]>,
+    /// A subagent's kind.
+    pub(crate) agent: Option<String>,
+    /// The file that holds the conversation so far.
+    pub(crate) transcript: Option<PathBuf>,
+    /// The file in which SessionStart hooks may export variables.
+    pub(crate) env_file: Option<PathBuf>,
 }
 
 impl HookScope<'_> {
+    fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.config.hooks.iter().chain(self.session.hooks.iter())
+    }
+
     /// A hook sees the user's checkout at its path, where the session sees its worktree.
     fn on_host(&self, seen: PathBuf) -> PathBuf {
         let in_worktree = self.worktree.and_then(|worktree| worktree.behind(&seen));
@@ -68,10 +92,11 @@ impl HookScope<'_> {
 }
 
 impl Hooks {
-    pub(crate) fn new(exec: &Exec, home: &Path) -> Self {
+    pub(crate) fn new(exec: &Exec, paths: &Paths) -> Self {
         Self {
             exec: exec.clone(),
-            home: home.to_owned(),
+            home: paths.home.clone(),
+            exports: Exports::new(paths),
             background_limiter: Arc::new(Semaphore::new(MAX_IN_BACKGROUND)),
         }
     }
@@ -79,6 +104,12 @@ impl Hooks {
     /// Whether the settings have any hook for an event.
     pub(crate) fn any(&self, config: &ProjectConfig, event: HookEvent) -> bool {
         config.hooks.iter().any(|hook| hook.event == event)
+    }
+
+    /// Whether any hook would run for this input.
+    pub(crate) fn any_matches(&self, scope: &HookScope, input: &HookInput) -> bool {
+        let mut hooks = scope.hooks();
+        hooks.any(|hook| hook.event == input.event() && input.is_matched_by(hook, scope))
     }
 
     /// Runs the matching hooks side by side, and waits for those that are not `async`. `record` is
@@ -95,6 +126,7 @@ impl Hooks {
         let scope = &HookScope {
             cwd: self.folder_for(scope, &input).await,
             secrets: scope.secrets.clone(),
+            session: scope.session.clone(),
             ..*scope
         };
         let (background, foreground): (Vec<_>, Vec<_>) = self
@@ -142,9 +174,9 @@ impl Hooks {
     }
 
     /// Returns the hooks that apply to the input. Of several that do the same, it keeps the first.
-    fn matching<'a>(&self, scope: &HookScope<'a>, input: &HookInput) -> Vec<(&'a Hook, Coverage)> {
+    fn matching<'a>(&self, scope: &'a HookScope, input: &HookInput) -> Vec<(&'a Hook, Coverage)> {
         let mut hooks = Vec::<(&Hook, Coverage)>::new();
-        for hook in &scope.config.hooks {
+        for hook in scope.hooks() {
             let coverage = self.coverage(hook, scope, input);
             // A guard with a defect stays, to be reported as broken and so to block.
             if coverage == Coverage::Nothing || (hook.defect.is_some() && !hook.is_guard()) {
@@ -160,7 +192,7 @@ impl Hooks {
 
     /// Returns how much of the input the hook's matcher and its `if` cover.
     fn coverage(&self, hook: &Hook, scope: &HookScope, input: &HookInput) -> Coverage {
-        if hook.event != input.event() || !input.is_matched_by(hook) {
+        if hook.event != input.event() || !input.is_matched_by(hook, scope) {
             return Coverage::Nothing;
         }
         match (&hook.condition, input.call()) {
@@ -192,6 +224,14 @@ impl Hooks {
             ..HookOutcome::default()
         })
     }
+}
+
+/// Whether the hook's answer could replace an output of this tool.
+pub(crate) fn may_replace_output(hook: &Hook, tool: &str) -> bool {
+    hook.event == HookEvent::PostToolUse
+        && !hook.is_async
+        && hook.defect.is_none()
+        && tool_names::all(tool).any(|name| hook.matches(name))
 }
 
 /// Whether two hooks would run the same command in the same way.

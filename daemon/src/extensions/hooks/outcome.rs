@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::answer::Answer;
 use super::run::Run;
-use super::{HookInput, tool_names};
+use super::{HookInput, replacement, tool_names};
 
 /// What the hooks of one event say together. Known secrets are redacted from its texts.
 #[derive(Debug, Default, PartialEq)]
@@ -17,6 +17,8 @@ pub(crate) struct HookOutcome {
     pub(crate) permission: Option<HookPermission>,
     /// The arguments to run the tool with, under the names that the tool uses.
     pub(crate) updated_input: Option<Value>,
+    /// What the model gets in place of the tool's output.
+    pub(crate) updated_output: Option<String>,
     /// Texts that are added to the conversation for the model.
     pub(crate) context: Vec<String>,
     /// Why the turn is to end.
@@ -38,7 +40,19 @@ pub(super) async fn run_together(
     record: &(dyn Fn(HookFinished) + Send + Sync),
 ) -> HookOutcome {
     let mut outcome = HookOutcome::default();
-    for (finished, answer) in join_all(runs.into_iter().map(Run::execute)).await {
+    let results = join_all(runs.iter().map(Run::execute)).await;
+    for (run, (mut finished, mut answer)) in runs.iter().zip(results) {
+        // To take the later of two replacements would bring back what the earlier one has removed.
+        // So the later hook runs again, on what the earlier one has left.
+        if answer.updated_output.is_some()
+            && let Some(earlier) = &outcome.updated_output
+        {
+            record(finished);
+            (finished, answer) = run.execute_on(earlier).await;
+            if answer.failure.is_some() {
+                answer.updated_output = Some(replacement::WITHHELD.to_owned());
+            }
+        }
         outcome.add(answer, &finished.command, input);
         record(finished);
     }
@@ -55,7 +69,7 @@ pub(super) async fn run_together(
 pub(super) fn guarded_thing(event: HookEvent) -> Option<&'static str> {
     match event {
         HookEvent::PreToolUse => Some("call"),
-        HookEvent::UserPromptSubmit => Some("prompt"),
+        HookEvent::UserPromptSubmit | HookEvent::UserPromptExpansion => Some("prompt"),
         _ => None,
     }
 }
@@ -74,6 +88,9 @@ impl HookOutcome {
         if let Some(reason) = answer.blocked {
             self.block(match guarded {
                 Some(thing) => format!("A {event} hook denied the {thing}: {reason}"),
+                None if event == HookEvent::PermissionRequest => {
+                    format!("A {event} hook denied the call: {reason}")
+                }
                 None => format!("A {event} hook objects: {reason}"),
             });
         }
@@ -87,6 +104,9 @@ impl HookOutcome {
             }
         }
 
+        if answer.updated_output.is_some() {
+            self.updated_output = answer.updated_output;
+        }
         self.permission = self.permission.max(answer.permission);
         if let Some(context) = answer.context {
             self.context.push(context);

@@ -115,7 +115,7 @@ pub(super) fn apply_changes(
     Ok(updated.into())
 }
 
-fn to_script(tool: &str, arguments: &Value) -> Arguments {
+pub(super) fn to_script(tool: &str, arguments: &Value) -> Arguments {
     let mut input = with_script_names(object(arguments), renames(tool));
     if tool == "bash"
         && let Some(timeout) = input.get_mut("timeout")

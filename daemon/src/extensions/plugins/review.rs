@@ -83,7 +83,9 @@ pub(super) fn review(
     problems.extend(catalogue.missing_agents(agent_exists));
 
     let mut programs = Vec::new();
-    for hook in &plugin.hooks {
+    let of_agents = agents.agents.iter().flat_map(|agent| &agent.hooks);
+    let of_skills = catalogue.skills.values().flat_map(|skill| &skill.hooks);
+    for hook in plugin.hooks.iter().chain(of_agents).chain(of_skills) {
         let command = hook.command_line();
         problems.extend(check_paths(plugin, &command, &hook.file));
         programs.push(Program::new(ProgramKind::Hook, hook_label(hook), command));

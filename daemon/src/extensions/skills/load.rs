@@ -3,17 +3,16 @@
 
 use std::path::Path;
 
-use agentd_config::hooks::PROJECT_VARIABLES;
+use agentd_config::hooks::{PROJECT_VARIABLES, SKILL_VARIABLES};
 use agentd_config::markdown::{self, Part};
 use agentd_protocol::Env;
+use agentd_protocol::hook::HookFile;
 use agentd_protocol::skill::{SkillKind, SkillLoaded};
 use agentd_text::headline;
 
 use super::Skill;
 use super::template::{Values, split_words};
 
-/// The variables that name a skill's folder.
-const SKILL_VARIABLES: [&str; 2] = ["CLAUDE_SKILL_DIR", "AGENTD_SKILL_DIR"];
 /// How much of a command is quoted in the text at the place where the command stood.
 const MAX_QUOTED_BYTES: usize = 200;
 
@@ -62,7 +61,10 @@ impl Skill {
         }
         // A plugin's skill may use all of the plugin's files.
         let readable_folder = self.plugin_root.clone().or(self.folder.clone());
+        let hooks = (!self.hooks.is_empty()).then(|| HookFile::new(&about.file, about.source));
         let event = SkillLoaded::new(&about.name)
+            .deny(self.deny.clone())
+            .hooks(hooks)
             .folder(readable_folder)
             .allow(allow);
         Loaded {

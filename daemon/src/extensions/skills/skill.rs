@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use agentd_config::ProjectConfig;
+use agentd_config::hooks::Hook;
 use agentd_config::markdown::is_markdown;
 use agentd_config::plugin::Plugin;
 use agentd_config::rule::Rule;
@@ -18,12 +19,14 @@ use crate::extensions::agents::GENERAL;
 use crate::extensions::definition::Definition;
 
 /// The keys of the front matter that need no note, whether agentd uses them or not.
-const VALID_KEYS: [&str; 14] = [
+const VALID_KEYS: [&str; 16] = [
     "name",
     "description",
     "when_to_use",
     "argument-hint",
     "allowed-tools",
+    "disallowed-tools",
+    "hooks",
     "context",
     "agent",
     "disable-model-invocation",
@@ -47,6 +50,9 @@ pub(crate) struct Skill {
     /// What clients are told about the skill.
     pub(crate) about: wire::Skill,
     pub(crate) body: String,
+    /// The rules of `disallowed-tools`.
+    pub(super) deny: Vec<String>,
+    pub(crate) hooks: Vec<Hook>,
     /// The canonical folder of a skill's files. A command has none.
     pub(super) folder: Option<PathBuf>,
     /// The folder of the plugin that the skill is a part of.
@@ -93,6 +99,8 @@ impl Skill {
             }
             Self {
                 about,
+                deny: deny_rules(definition),
+                hooks: definition.checked_hooks(),
                 body: definition.body.clone(),
                 folder: folder.map(Path::to_owned),
                 plugin_root: plugin.map(|plugin| plugin.root.clone()),
@@ -193,6 +201,19 @@ fn allow_rules(definition: &mut Definition) -> Vec<String> {
             Ok(_) => rules.push(rule),
             Err(error) => definition.report(Severity::Warning, "allowed-tools", &error.to_string()),
         }
+    }
+    rules
+}
+
+/// Returns the rules of `disallowed-tools`. A skill must not work without one of them, so an invalid
+/// rule is an error.
+fn deny_rules(definition: &mut Definition) -> Vec<String> {
+    let rules = definition.list("disallowed-tools").unwrap_or_default();
+    let mut errors = rules
+        .iter()
+        .filter_map(|rule| Rule::parse(Ruling::Deny, rule).err());
+    if let Some(error) = errors.next() {
+        definition.report(Severity::Error, "disallowed-tools", &error.to_string());
     }
     rules
 }

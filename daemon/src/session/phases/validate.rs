@@ -151,7 +151,7 @@ fn covering_commands(scope: &Scope, diff: &Diff) -> Vec<String> {
     let settings = &scope.config.settings.validate;
     let mut changed = Vec::new();
     let listed = diff.changes.iter().map(|change| &change.path);
-    for path in listed.chain(&diff.uncovered) {
+    for path in listed.chain(&diff.uncovered).chain(&diff.doubtful) {
         if let Ok(from_root) = scope
             .cwd
             .join(path)
@@ -174,6 +174,9 @@ fn covering_commands(scope: &Scope, diff: &Diff) -> Vec<String> {
 
 /// Whether a glob matches any of these paths, or a folder above one.
 pub(crate) fn matches_any(pattern: &str, paths: &[PathBuf]) -> bool {
+    if pattern.len() > agentd_core::MAX_GLOB_BYTES {
+        return false;
+    }
     let Ok(glob) = Glob::new(pattern.trim_start_matches("./").trim_end_matches('/')) else {
         return false;
     };
@@ -212,7 +215,11 @@ fn schema_violation(turn: &Turn) -> Option<String> {
     let Some(answer) = json_in(&turn.answer) else {
         return Some("it is not JSON".to_owned());
     };
-    let validator = jsonschema::validator_for(schema).ok()?;
-    let error = validator.validate(&answer).err()?;
-    Some(error.to_string())
+    let check = || {
+        let validator = jsonschema::validator_for(schema).ok()?;
+        let error = validator.validate(&answer).err()?;
+        Some(error.to_string())
+    };
+    crate::json_schema::with_stack_for(schema, &answer, check)
+        .unwrap_or_else(|error| Some(format!("it could not be checked: {error}")))
 }

@@ -63,7 +63,11 @@ fn agent_for<'a>(skill: &'a Skill, scope: &Scope) -> Option<&'a String> {
 /// Returns a skill's text for the model, and the events that grant the skill's rights and queue its
 /// commands.
 fn load(skill: &Skill, arguments: &str, scope: &Scope) -> (String, Vec<EventKind>) {
-    let refusal = (!may_use(scope, "bash")).then_some("this agent may not use bash");
+    let refusal = if scope.config.disables_skill_commands() {
+        Some("the settings disable the commands of skills")
+    } else {
+        (!may_use(scope, "bash")).then_some("this agent may not use bash")
+    };
     let loaded = skill.load(arguments, &scope.config.project.root, refusal);
     let mut events = vec![loaded.event.into()];
     if skill.about.inert {

@@ -17,7 +17,7 @@ use super::Reports;
 use crate::extensions::agents::{Agent, Agents, GENERAL, VERIFIER};
 use crate::session::create::ForkOrigin;
 use crate::session::{Control, Creator, SessionSetup, Sessions, tree};
-use crate::tools::{Call, Output, Scope, ToolError};
+use crate::tools::{Call, Output, Scope, ToolError, as_part_of_turn};
 
 /// How much of its task a subagent's title shows.
 const MAX_TITLE_BYTES: usize = 72;
@@ -89,7 +89,12 @@ impl Spawner {
                 self.sessions.outcome(&id, &turn).await?
             }
         };
-        Ok(self.reports.call_result(&child, &turn, &finished).await?)
+        let result = Box::pin(self.reports.call_result(&child, &turn, &finished));
+        if child.worktree.is_some() {
+            // Its work is merged into this session's folder.
+            return Ok(as_part_of_turn(&self.checkpoints, &call.scope, result).await?);
+        }
+        Ok(result.await?)
     }
 
     /// Creates the subagent's session, with its task queued as the first prompt.
@@ -119,18 +124,13 @@ impl Spawner {
         }
 
         let writes = may_write(mode, &profile);
-        let in_worktree = request.worktree.unwrap_or_else(|| {
+        let asks_for_worktree = agent.is_isolated.then_some(true).or(request.worktree);
+        let in_worktree = asks_for_worktree.unwrap_or_else(|| {
             writes
                 && scope.config.project.is_git
                 && (starts_another_writer(&parent, call, &agents)
                     || siblings.iter().any(is_writing))
         });
-        if writes {
-            // For `undo`, what the child changes belongs to the parent's turn.
-            self.checkpoints
-                .begin(&scope.config, &scope.session_id, &scope.turn_id)
-                .await?;
-        }
 
         let created = SessionCreated::new(&parent.cwd, mode)
             .model(choose_model(request, agent, &parent, scope))
@@ -291,6 +291,8 @@ fn first_prompt(request: &SubagentRequest, agent: &Agent, parent: &State, turn: 
 /// A child's profile, which has only the rights that both the parent and the definition grant.
 fn child_profile(parent: &State, agent: &Agent) -> Profile {
     let unattended = parent.is_unattended();
+    let deny = [parent.deny_rules().as_slice(), &agent.deny].concat();
+    let inherited_hooks = [parent.profile.inherited_hooks.clone(), parent.hook_files()].concat();
     let parent = &parent.profile;
     let tools = match (&parent.tools, &agent.tools) {
         (Some(_), Some(defined)) => {
@@ -305,7 +307,9 @@ fn child_profile(parent: &State, agent: &Agent) -> Profile {
         tools,
         without_tools: [parent.without_tools.as_slice(), &agent.without_tools].concat(),
         allow: parent.allow.clone(),
-        deny: [parent.deny.as_slice(), &agent.deny].concat(),
+        deny,
+        hooks: agent.hook_file(),
+        inherited_hooks,
         unattended,
         confined: parent.confined,
         max_steps: agent.max_steps,

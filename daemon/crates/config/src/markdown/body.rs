@@ -99,8 +99,14 @@ fn inline_commands(line: &str, line_start: usize) -> Vec<Command<'_>> {
 
     let mut commands = Vec::new();
     let mut cursor = 0;
+    // How many backticks the line has before the byte `counted`.
+    let mut backticks = 0;
+    let mut counted = 0;
     while let Some(offset) = line[cursor..].find(OPENER) {
         let start = cursor + offset;
+        backticks += line[counted..start].matches('`').count();
+        counted = start;
+        let is_in_code_span = backticks % 2 == 1;
         cursor = start + OPENER.len();
 
         let before = &line[..start];
@@ -108,7 +114,7 @@ fn inline_commands(line: &str, line_start: usize) -> Vec<Command<'_>> {
         if let Some((text, _)) = line[cursor..].split_once('`')
             && !text.is_empty()
             && starts_word
-            && !ends_in_code_span(before)
+            && !is_in_code_span
         {
             cursor += text.len() + "`".len();
             commands.push(Command {
@@ -119,10 +125,6 @@ fn inline_commands(line: &str, line_start: usize) -> Vec<Command<'_>> {
         }
     }
     commands
-}
-
-fn ends_in_code_span(text: &str) -> bool {
-    text.matches('`').count() % 2 == 1
 }
 
 #[cfg(test)]

@@ -5,6 +5,8 @@
 
 use serde_json::{Map, Value};
 
+use super::yaml;
+
 type Fields = Map<String, Value>;
 
 /// The lines between the two `---` fences, and the fields that they define.
@@ -74,7 +76,7 @@ pub fn is_same_key(left: &str, right: &str) -> bool {
 }
 
 fn parse_fields(lines: &[&str]) -> Result<Fields, SyntaxError> {
-    if let Ok(Value::Object(fields)) = yaml_serde::from_str(&lines.join("\n")) {
+    if let Some(Value::Object(fields)) = yaml::parse(&lines.join("\n")) {
         return Ok(fields);
     }
 
@@ -92,8 +94,12 @@ fn parse_fields(lines: &[&str]) -> Result<Fields, SyntaxError> {
 fn entries<'a, 'text>(lines: &'a [&'text str]) -> impl Iterator<Item = &'a [&'text str]> {
     // Descriptions hold examples, with lines such as `user: …` that look like keys.
     let mut in_example = false;
+    // An example that is never closed must not swallow the keys after it.
+    let is_end = |line: &str| line.contains("</example>");
+    let mut ends_left = lines.iter().filter(|line| is_end(line)).count();
     lines.chunk_by(move |line, next| {
-        in_example = (in_example || line.contains("<example>")) && !line.contains("</example>");
+        ends_left = ends_left.saturating_sub(usize::from(is_end(line)));
+        in_example = (in_example || line.contains("<example>")) && !is_end(line) && ends_left > 0;
         in_example || key_of(next).is_none()
     })
 }
@@ -105,8 +111,8 @@ fn parse_entry(entry: &[&str], first_line: u32) -> Result<Fields, SyntaxError> {
         message: "expected `key: value`",
     };
     let text = entry.join("\n");
-    let yaml = yaml_serde::from_str(&text);
-    if let Ok(Value::Object(fields)) = yaml {
+    let yaml = yaml::parse(&text);
+    if let Some(Value::Object(fields)) = yaml {
         return Ok(fields);
     }
 
@@ -125,7 +131,7 @@ fn parse_entry(entry: &[&str], first_line: u32) -> Result<Fields, SyntaxError> {
             Ok(Fields::from_iter([(key.to_owned(), value.into())]))
         }
         // Comments and blank lines before the first key.
-        None if matches!(yaml, Ok(Value::Null)) => Ok(Fields::new()),
+        None if matches!(yaml, Some(Value::Null)) => Ok(Fields::new()),
         None => Err(error_at(0)),
     }
 }

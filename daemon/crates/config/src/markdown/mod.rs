@@ -6,15 +6,21 @@
 
 mod body;
 mod front_matter;
+mod visits;
+mod yaml;
 
 use std::path::Path;
 
+use agentd_protocol::config::Severity;
 use serde_json::Value;
 
 pub use self::body::{Part, parts};
 use self::front_matter::FrontMatter;
 pub use self::front_matter::{SyntaxError, is_same_key};
-use crate::ProjectConfig;
+pub use self::visits::Visits;
+use crate::hooks::{Hook, SKILL_VARIABLES};
+use crate::locate::Finding;
+use crate::{Project, ProjectConfig, hook_check};
 
 /// The size of the largest definition that is loaded, in KiB.
 pub const MAX_FILE_KIB: u64 = 256;
@@ -94,6 +100,43 @@ impl Document {
         body::commands(&self.body)
             .into_iter()
             .map(|command| command.text)
+    }
+
+    /// Returns the hooks in the front matter of `file`, and what is wrong with them. `project` is
+    /// given if the file is a project's.
+    pub fn hooks(
+        &self,
+        file: &Path,
+        project: Option<&Project>,
+    ) -> (Vec<Hook>, Vec<(Severity, String)>) {
+        let Some(table) = self
+            .front_matter
+            .get("hooks")
+            .filter(|table| !table.is_null())
+        else {
+            return (Vec::new(), Vec::new());
+        };
+        let base = project.map(|project| project.root.as_path());
+        let mut findings = Vec::new();
+        let mut hooks = hook_check::compile_table(table, file, base, &mut findings);
+        Finding::keep_first(&mut findings);
+
+        let project_dir = project.map(|project| {
+            if file.starts_with(&project.root) {
+                &project.root
+            } else {
+                &project.main_root
+            }
+        });
+        let folder = file.parent().unwrap_or(file).to_string_lossy();
+        for hook in &mut hooks {
+            hook.project_dir = project_dir.cloned();
+            for name in SKILL_VARIABLES {
+                hook.variables.insert(name.into(), folder.to_string());
+            }
+        }
+        let faults = findings.into_iter().map(|it| (it.severity, it.message));
+        (hooks, faults.collect())
     }
 
     /// Whether the user has trusted exactly the rights that this document has, in the project's

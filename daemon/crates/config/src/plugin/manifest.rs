@@ -7,9 +7,8 @@ use agentd_protocol::config::{Problem, Severity};
 use serde_json::{Map, Value};
 
 use super::{MANIFESTS, Plugin};
-use crate::hooks::{self, HookSettings};
 use crate::locate::Finding;
-use crate::{Stamps, parse, plainly, read_text};
+use crate::{Stamps, hook_check, parse, read_text};
 
 const MANIFEST_KEYS: [&str; 16] = [
     "$schema",
@@ -149,16 +148,9 @@ fn add_hooks(plugin: &mut Plugin, file: &Path, text: &str, value: &Value, value_
     }
 
     let mut findings = Vec::new();
-    match serde_path_to_error::deserialize::<_, HookSettings>(events) {
-        Ok(settings) => {
-            let hooks = hooks::compile(&settings, events, file, None, &mut findings);
-            plugin.hooks.extend(hooks);
-        }
-        Err(error) => {
-            let message = plainly(&error.to_string());
-            findings.push(Finding::new(Severity::Error, ["hooks"], message));
-        }
-    }
+    let hooks = hook_check::compile_table(events, file, None, &mut findings);
+    plugin.hooks.extend(hooks);
+    Finding::keep_first(&mut findings);
     for mut finding in findings {
         // Each path starts with `hooks`, which is where the events are in a settings file.
         finding.path = [&events_path, &finding.path[1..]].concat();

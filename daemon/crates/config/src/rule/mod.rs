@@ -7,6 +7,7 @@ mod wildcard;
 
 use std::path::{Path, PathBuf};
 
+use agentd_core::MAX_GLOB_BYTES;
 use agentd_protocol::permission::Ruling;
 
 pub use self::host_pattern::{Destination, HostPattern, NotAHost};
@@ -199,6 +200,10 @@ impl<'a> RuleText<'a> {
         }
         if self.pattern.starts_with('!') {
             return Err(RuleError::Negated(self.whole.to_owned()));
+        }
+        if self.pattern.len() > MAX_GLOB_BYTES {
+            let hint = format!("its pattern has more than {MAX_GLOB_BYTES} bytes");
+            return Err(syntax_error(self.whole, &hint));
         }
         PathPattern::parse(self.pattern)
             .map(Some)

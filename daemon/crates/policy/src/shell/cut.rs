@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::Node;
 
-use super::Script;
+use super::{Script, syntax};
 use crate::programs::list_contains;
 
 /// The most pieces that a line is cut into. Each piece costs a shell and a sandbox.
@@ -52,11 +52,7 @@ pub(crate) fn cut(text: &str, script: &Script) -> Option<Vec<Piece>> {
         return None;
     }
 
-    let mut parser = Parser::new();
-    parser
-        .set_language(&tree_sitter_bash::LANGUAGE.into())
-        .ok()?;
-    let tree = parser.parse(text, None)?;
+    let tree = syntax::parse(text, syntax::deadline())?;
     let root = tree.root_node();
     if has_state(root) {
         return None;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use agentd_core::MAX_GLOB_BYTES;
 use agentd_exec::FileView;
 use globset::Glob;
 
@@ -48,6 +49,9 @@ fn expand(word: &Word, folders: &Folders, view: &FileView) -> Vec<Word> {
 /// The paths that a pattern matches from `folder`. Returns `None` if the pattern is not valid, or
 /// if there are too many entries to look at.
 fn matching_paths(pattern: &str, folder: &Path, view: &FileView) -> Option<Vec<PathBuf>> {
+    if pattern.len() > MAX_GLOB_BYTES {
+        return None;
+    }
     let start = if pattern.starts_with('/') { "/" } else { "" };
     let mut found = vec![PathBuf::from(start)];
     let mut entries_left = MAX_ENTRIES;

@@ -6,6 +6,7 @@
 mod constructs;
 mod cut;
 mod glob;
+mod syntax;
 mod walk;
 mod word;
 mod wrappers;

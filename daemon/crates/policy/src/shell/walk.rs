@@ -4,19 +4,23 @@
 //! such as that of `sh -c '…'`, `source` is the text of that script.
 
 use std::path::Path;
+use std::time::Instant;
 
-use tree_sitter::{Node, Parser};
+use agentd_core::MAX_COMMAND_BYTES;
+use tree_sitter::Node;
 
 use super::constructs::{
     field_text, has_odd_blank, has_substitution, is_plain_heredoc, is_plain_node,
 };
 use super::wrappers::{self, Inner, Wrapped};
-use super::{Doubt, Folders, Part, Redirect, Role, Script, Word, is_harmless_variable};
+use super::{Doubt, Folders, Part, Redirect, Role, Script, Word, is_harmless_variable, syntax};
 use crate::path::tidy;
 
 /// The deepest nesting of nodes and wrappers that is followed. It keeps the recursion well inside
 /// a thread's stack.
 const MAX_DEPTH: usize = 150;
+/// The most text that one walk reads. Nested commands are read once for each level around them.
+const MAX_READ_BYTES: usize = 8 * MAX_COMMAND_BYTES;
 /// Past this many possible working folders, the working folder counts as unknown.
 const MAX_FOLDERS: usize = 16;
 
@@ -32,6 +36,9 @@ pub(super) struct Walker<'a> {
     /// The role of the parts that are found now, which changes inside a wrapper.
     role: Role,
     depth: usize,
+    read_bytes: usize,
+    /// When the parser gives up on this line.
+    deadline: Instant,
     /// Where in the line the node starts that was visited last.
     offset: usize,
     /// How many scripts inside the line, such as that of `sh -c`, the walk is in.
@@ -50,6 +57,8 @@ impl<'a> Walker<'a> {
             visited_folders: folders,
             role: Role::Judged,
             depth: 0,
+            read_bytes: 0,
+            deadline: syntax::deadline(),
             offset: 0,
             inner_scripts: 0,
             has_unseen_script: false,
@@ -59,19 +68,29 @@ impl<'a> Walker<'a> {
     /// Walks a whole command line.
     pub(super) fn walk(mut self, text: &str) -> Script {
         self.visit_script(text);
-        if self.has_unseen_script {
+        let is_incomplete = self.read_bytes > MAX_READ_BYTES;
+        self.read_bytes = 0;
+        if is_incomplete {
+            self.add_doubt(Doubt::Syntax, text);
+        }
+        if self.has_unseen_script || is_incomplete {
             // The script may be any quoted string of the line, as in `echo 'rm x' | sh`.
             self.add_doubt(Doubt::Hidden, &text.replace(['"', '\''], "\n"));
         }
         self.script
     }
 
+    /// Counts text as read, and tells whether the walk may go on with it.
+    fn may_read(&mut self, text: &str) -> bool {
+        self.read_bytes += text.len();
+        self.read_bytes <= MAX_READ_BYTES
+    }
+
     fn visit_script(&mut self, text: &str) {
-        let mut parser = Parser::new();
-        let tree = parser
-            .set_language(&tree_sitter_bash::LANGUAGE.into())
-            .ok()
-            .and_then(|()| parser.parse(text, None));
+        if !self.may_read(text) {
+            return;
+        }
+        let tree = syntax::parse(text, self.deadline);
         let has_error = tree
             .as_ref()
             .is_none_or(|tree| tree.root_node().has_error());
@@ -86,6 +105,9 @@ impl<'a> Walker<'a> {
     /// Visits any node. `redirects` are those that follow the node in the text. They are handed
     /// down because the grammar attaches them to a whole list, and the shell to its last command.
     fn visit(&mut self, node: Node, source: &str, redirects: &[Node]) {
+        if self.read_bytes > MAX_READ_BYTES {
+            return;
+        }
         if self.depth == MAX_DEPTH {
             self.add_doubt(Doubt::Syntax, &source[node.byte_range()]);
             return;
@@ -262,6 +284,9 @@ impl<'a> Walker<'a> {
     /// Records a command, and each command that it runs in turn. `input_folders` is what
     /// [`Self::xargs_input_folders`] returned for it.
     fn add_command(&mut self, mut part: Part, input_folders: Option<&[Word]>) {
+        if !self.may_read(&part.text()) {
+            return;
+        }
         if self.depth == MAX_DEPTH {
             self.add_doubt(Doubt::Syntax, &part.written);
             return;
@@ -455,6 +480,9 @@ impl<'a> Walker<'a> {
     /// observed part, so that deny and ask rules still see it.
     fn add_doubt(&mut self, doubt: Doubt, text: &str) {
         self.script.doubt = self.script.doubt.max(Some(doubt));
+        if !self.may_read(text) {
+            return;
+        }
 
         let text = text.replace("\\\n", "").replace(['"', '\'', '\\'], "");
         for piece in text.split([';', '&', '|', '\n', '(', ')', '`', '{', '}']) {

@@ -3,6 +3,7 @@
 
 mod commands;
 mod everyday;
+mod fuzzing;
 mod paths;
 mod properties;
 mod secrets;
