@@ -115,7 +115,7 @@ impl SessionParts {
         };
         let undo = Undo {
             sessions: sessions.clone(),
-            config: services.config.clone(),
+            restore_lock: Arc::default(),
             checkpoints: services.checkpoints.clone(),
         };
         let history = History {

@@ -52,6 +52,12 @@ impl Runner {
             Ok(()) => Interruption::FailedCommit,
             Err(_) => Interruption::Restart,
         };
+        // The model must hear of an undo before its next turn.
+        if journal.read(|state| state.last_turn.is_some())
+            && let Err(error) = Box::pin(self.steps.finisher.undo.recover(&session)).await
+        {
+            tracing::warn!(session = %session.id, "its checkpoints cannot be read: {error}");
+        }
         let mut turn_span = TurnSpan::default();
         loop {
             if let Some(error) = journal.failure() {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use agentd_core::{ApiError, State};
-use agentd_protocol::id::SessionId;
+use agentd_protocol::id::{SessionId, TurnId};
 use agentd_protocol::message::Usage;
 use agentd_protocol::session::{PermissionMode, Session as Summary};
 use agentd_protocol::{EventKind, Time};
 use agentd_store::{Payer, SessionFilter, Store, StoreError};
+use agentd_workspace::Owner;
 
 use super::{Session, Sessions};
 
@@ -59,6 +60,31 @@ pub(super) async fn open_root(
         Some(root) => sessions.open(&root.session_id).await,
         None => Ok(session),
     }
+}
+
+/// Returns a session's turn, and the present or last turn of each session above it that works in the
+/// same folder. Undoing any of them takes back what this turn changes.
+pub(super) async fn owners(sessions: &Sessions, session: &Session, turn: &TurnId) -> Vec<Owner> {
+    let mut owners = vec![Owner {
+        session: session.id.clone(),
+        turn: turn.clone(),
+    }];
+    let cwd = session.journal.read(|state| state.cwd.clone());
+    let mut next = session.journal.read(|state| state.parent.clone());
+    while let Some(id) = next
+        && let Ok(ancestor) = sessions.open(&id).await
+    {
+        next = ancestor.journal.read(|state| {
+            let running = state.turn.as_ref().map(|turn| &turn.id);
+            let turn = running.or(state.last_turn.as_ref().map(|(turn, _)| turn));
+            owners.push(Owner {
+                session: id,
+                turn: turn.filter(|_| state.cwd == cwd)?.clone(),
+            });
+            state.parent.clone()
+        });
+    }
+    owners
 }
 
 /// The limits that a session's ancestors put on it.

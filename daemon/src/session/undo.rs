@@ -6,16 +6,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentd_config::Config;
 use agentd_core::{ApiError, Entry};
+use agentd_protocol::EventKind;
 use agentd_protocol::checkpoint::{
-    Checkpoint, CheckpointDetails, CheckpointPage, CheckpointStatus, Diff, FilesRestored,
-    MAX_EVENT_PATHS, Restored,
+    Checkpoint, CheckpointDetails, CheckpointPage, CheckpointStatus, Diff, Restored,
 };
 use agentd_protocol::id::{SessionId, TurnId};
 use agentd_store::StartedTurn;
 use agentd_text::headline;
-use agentd_workspace::{Checkpoints, Kind, Record, Restore};
+use agentd_workspace::{Checkpoints, DiffForm, Kind, Record, Restore, Unlogged};
+use tokio::sync::Mutex;
 
 use super::history::position_of;
 use super::{Session, Sessions};
@@ -34,8 +34,9 @@ const NOTHING_TO_UNDO: &str = "no turn of this session has changes left to undo;
 #[derive(Clone)]
 pub(crate) struct Undo {
     pub(super) sessions: Sessions,
-    pub(super) config: Config,
     pub(super) checkpoints: Checkpoints,
+    /// Held from choosing what to restore until the restore is logged.
+    pub(super) restore_lock: Arc<Mutex<()>>,
 }
 
 /// What to take back. A turn may be named by the start of its id.
@@ -64,7 +65,6 @@ pub(crate) struct RestoreOptions {
 
 /// One session's turns, with their checkpoints and the restores so far, all oldest first.
 struct Timeline {
-    session: Arc<Session>,
     cwd: PathBuf,
     turns: Vec<StartedTurn>,
     checkpoints: Vec<Record>,
@@ -79,13 +79,19 @@ impl Undo {
         selection: Selection,
         options: RestoreOptions,
     ) -> Result<Restored, ApiError> {
-        let timeline = self.timeline(id).await?;
-        let journal = &timeline.session.journal;
-        if !options.in_turn && journal.read(|state| state.turn.is_some()) {
-            return Err(ApiError::conflict(
-                "a turn is running: wait for it, or end it with `agentctl session cancel`",
-            ));
+        let session = self.sessions.open(id).await?;
+        let journal = &session.journal;
+        let _one_at_a_time = self.restore_lock.lock().await;
+        if !options.in_turn {
+            if journal.read(|state| state.turn.is_some()) {
+                return Err(ApiError::conflict(
+                    "a turn is running: wait for it, or end it with `agentctl session cancel`",
+                ));
+            }
+            self.checkpoints.close_abandoned(id).await?;
         }
+        self.log_interrupted(&session).await?;
+        let timeline = self.timeline(id).await?;
         let records = require_unexpired(timeline.select(&selection)?)?;
 
         let cwd = timeline.cwd.clone();
@@ -98,23 +104,47 @@ impl Undo {
             keep: agentd_exec::blocking(resolve_all).await?,
             force: options.force,
             preview: options.preview,
+            seq: journal.read(|state| state.seq),
         };
-        let restored = self.checkpoints.restore(restore).await?;
+        let (restored, unlogged) = self.checkpoints.restore(restore).await?;
         if !restored.applied && !options.preview {
             return Err(conflict_error(&restored.conflicts, &selection));
         }
 
-        let changes = &restored.diff.changes;
-        if restored.applied && !changes.is_empty() {
-            let listed = changes.iter().take(MAX_EVENT_PATHS);
-            let paths: Vec<_> = listed.map(|file| timeline.cwd.join(&file.path)).collect();
-            let event = FilesRestored::new(paths)
-                .count(changes.len() as u32)
-                .turn_ids(restored.turn_ids.clone())
-                .redo(matches!(selection, Selection::LastRestore));
-            journal.append(Entry::new(event)).wait().await?;
+        if let Some(unlogged) = unlogged {
+            self.log(&session, unlogged).await?;
         }
         Ok(restored)
+    }
+
+    /// Logs the restore that a crash kept out of a session's log, if there is one.
+    pub(super) async fn recover(&self, session: &Session) -> Result<(), ApiError> {
+        if self.checkpoints.unlogged(&session.id).await?.is_none() {
+            return Ok(());
+        }
+        let _one_at_a_time = self.restore_lock.lock().await;
+        self.log_interrupted(session).await
+    }
+
+    async fn log_interrupted(&self, session: &Session) -> Result<(), ApiError> {
+        let Some(unlogged) = self.checkpoints.unlogged(&session.id).await? else {
+            return Ok(());
+        };
+        let stream = session.journal.stream();
+        let later = self.sessions.store().entries(stream, unlogged.after_seq);
+        let is_its_event = |entry: &Entry| matches!(entry.kind, EventKind::FilesRestored(_));
+        if later.await?.iter().any(is_its_event) {
+            return Ok(self.checkpoints.conclude(unlogged).await?);
+        }
+        self.log(session, unlogged).await
+    }
+
+    async fn log(&self, session: &Session, unlogged: Unlogged) -> Result<(), ApiError> {
+        if unlogged.event.count > 0 {
+            let entry = Entry::new(unlogged.event.clone());
+            session.journal.append(entry).wait().await?;
+        }
+        Ok(self.checkpoints.conclude(unlogged).await?)
     }
 
     /// Returns one turn's changes, or else the changes of all the turns that are not undone.
@@ -122,16 +152,17 @@ impl Undo {
         &self,
         id: &SessionId,
         turn: Option<&TurnId>,
+        form: DiffForm,
     ) -> Result<Diff, ApiError> {
-        let timeline = self.timeline(id).await?;
+        let timeline = self.recovered_timeline(id).await?;
         if let Some(turn) = turn {
             let records = require_unexpired(timeline.of_turn(turn)?)?;
-            return self.diff_of(&timeline, records).await;
+            return self.diff_of(&timeline, records, form).await;
         }
 
         let applied = timeline.checkpoints.iter().filter(|record| !record.undone);
         let (expired, kept): (Vec<_>, Vec<_>) = applied.cloned().partition(|record| record.expired);
-        let mut diff = self.diff_of(&timeline, kept).await?;
+        let mut diff = self.diff_of(&timeline, kept, form).await?;
         if !expired.is_empty() {
             diff.gaps.push(format!(
                 "The oldest {} of the checkpoints expired, and are left out.",
@@ -149,7 +180,7 @@ impl Undo {
         end: Option<usize>,
         limit: u32,
     ) -> Result<CheckpointPage, ApiError> {
-        let timeline = self.timeline(id).await?;
+        let timeline = self.recovered_timeline(id).await?;
         let end = end.unwrap_or(usize::MAX).min(timeline.checkpoints.len());
         let start = end.saturating_sub(limit.min(MAX_PAGE_LENGTH) as usize);
         let page = timeline.checkpoints[start..end].iter().rev().cloned();
@@ -163,8 +194,9 @@ impl Undo {
         &self,
         id: &SessionId,
         turn: Option<&TurnId>,
+        form: DiffForm,
     ) -> Result<CheckpointDetails, ApiError> {
-        let timeline = self.timeline(id).await?;
+        let timeline = self.recovered_timeline(id).await?;
         let latest = timeline.checkpoints.last().map(|record| &record.turn_id);
         let Some(turn) = turn.or(latest) else {
             return Err(ApiError::conflict(
@@ -175,8 +207,14 @@ impl Undo {
         let Some(checkpoint) = self.describe(&timeline, records.clone()).await?.pop() else {
             return Err(no_changes_error(turn));
         };
-        let diff = self.diff_of(&timeline, records).await?;
+        let diff = self.diff_of(&timeline, records, form).await?;
         Ok(CheckpointDetails::new(checkpoint, diff))
+    }
+
+    async fn recovered_timeline(&self, id: &SessionId) -> Result<Timeline, ApiError> {
+        let session = self.sessions.open(id).await?;
+        self.recover(&session).await?;
+        self.timeline(id).await
     }
 
     async fn timeline(&self, id: &SessionId) -> Result<Timeline, ApiError> {
@@ -188,7 +226,6 @@ impl Undo {
             .into_iter()
             .partition(|record| record.kind == Kind::Restore);
         Ok(Timeline {
-            session,
             cwd,
             turns,
             checkpoints,
@@ -196,10 +233,14 @@ impl Undo {
         })
     }
 
-    async fn diff_of(&self, timeline: &Timeline, records: Vec<Record>) -> Result<Diff, ApiError> {
+    async fn diff_of(
+        &self,
+        timeline: &Timeline,
+        records: Vec<Record>,
+        form: DiffForm,
+    ) -> Result<Diff, ApiError> {
         let cwd = &timeline.cwd;
-        let config = self.config.project(cwd).await;
-        Ok(self.checkpoints.diff(&config, cwd, records).await?)
+        Ok(self.checkpoints.diff(cwd, records, form).await?)
     }
 
     /// Turns stored records into the checkpoints that clients see.

@@ -57,34 +57,9 @@ fn past_the_quota_the_oldest_checkpoints_expire() {
             .stderr,
         "has expired",
     );
-    assert_has(rig.ctl(["diff"]).ok().stderr, "expired");
+    assert_has(rig.ctl(["diff"]).exits(1).stderr, "expired");
     rig.ctl(["undo"]).ok();
     assert!(rig.bytes("f") == contents[10]);
-}
-
-#[test]
-fn what_a_command_did_to_ignored_or_huge_files_is_named_and_left() {
-    let rig = rig()
-        .settings("checkpoints.max_file_mib = 1")
-        .file(".gitignore", ".env\n*.o\n")
-        .file(".env", "a");
-    rig.sh("truncate -s 2M big");
-    turn(
-        &rig,
-        &rig.session(),
-        [bash(
-            "echo b >> .env; echo b >> big; truncate -s 2M bigger; touch x.o small",
-        )],
-    );
-    assert_has(rig.ctl(["undo"]).ok().stderr, "): .env, big, bigger\n");
-    assert_eq!(
-        (
-            rig.read(".env").as_str(),
-            rig.exists("bigger"),
-            rig.exists("small")
-        ),
-        ("ab\n", true, false)
-    );
 }
 
 #[test]
@@ -125,11 +100,11 @@ fn a_change_of_the_ignore_rules_makes_undo_delete_nothing() {
         &rig.session(),
         [bash("echo notes > .gitignore; sed -i s/a/b/ data/x notes")],
     );
-    assert_eq!(turn.all("checkpoint.created")[0]["count"], 2);
+    assert_eq!(turn.all("checkpoint.created")[0]["count"], 3);
     rig.ctl(["undo"]).ok();
     assert_eq!(
         [rig.read(".env"), rig.read("data/x"), rig.read("notes")],
-        ["a", "b", "a"]
+        ["a", "a", "a"]
     );
 }
 
@@ -151,8 +126,12 @@ fn a_file_moved_in_from_outside_is_not_deleted() {
             .as_millis()
             > 50
     });
-    turn(&rig, &session, [bash("mv ../only-copy .; mv a b")]);
-    assert_has(rig.ctl(["undo"]).ok().stderr, "): only-copy\n");
+    turn(
+        &rig,
+        &session,
+        [bash("echo ../only-copy . a b | xargs -n2 mv")],
+    );
+    assert_has(rig.ctl(["undo"]).exits(1).stderr, "): only-copy\n");
     assert_eq!(
         (rig.exists("only-copy"), rig.exists("a"), rig.exists("b")),
         (true, true, false)
@@ -175,9 +154,13 @@ fn a_home_folder_or_a_huge_tree_is_not_scanned_and_undo_says_so() {
         rig.write(folder.join("private"), "a text that no scan may copy");
         let session =
             rig.session_with(json!({"cwd": folder, "permissionMode": "bypassPermissions"}));
-        turn(rig, &session, [edit("f", "a", "b"), bash("touch by-shell")]);
+        turn(
+            rig,
+            &session,
+            [edit("f", "a", "b"), bash("echo by-shell | xargs touch")],
+        );
         assert_has(
-            rig.ctl(["undo", "--session", &session.id]).ok().stderr,
+            rig.ctl(["undo", "--session", &session.id]).exits(1).stderr,
             reason,
         );
         assert_eq!(
@@ -199,9 +182,13 @@ fn a_home_folder_or_a_huge_tree_is_not_scanned_and_undo_says_so() {
 #[test]
 fn a_tree_that_outgrows_the_limit_in_a_turn_keeps_its_old_files_covered() {
     let rig = rig().settings("checkpoints.max_files = 3").file("f", "a");
-    turn(&rig, &rig.session(), [bash("echo b > f; touch 1 2 3 4")]);
+    turn(
+        &rig,
+        &rig.session(),
+        [bash("echo f 1 2 3 4 | xargs truncate -s 0")],
+    );
     assert_has(
-        rig.ctl(["undo"]).ok().stderr,
+        rig.ctl(["undo"]).exits(1).stderr,
         "files that commands created are not covered",
     );
     assert_eq!(rig.read("f"), "a");

@@ -101,7 +101,7 @@ fn undo_stops_at_a_later_change_and_leaves_other_work_alone() {
 }
 
 #[test]
-fn changes_that_no_file_tool_made_are_listed() {
+fn a_running_turn_has_a_diff_and_changes_that_no_file_tool_made_are_listed() {
     let gate = Gate::new();
     let calls = [
         edit("tool", "1", "2"),
@@ -116,7 +116,7 @@ fn changes_that_no_file_tool_made_are_listed() {
     rig.sh("echo user > user; echo user >> both");
     assert_eq!(
         list(&session.call("session/diff", json!({}))["changes"]).len(),
-        4,
+        3,
         "a running turn has a diff"
     );
     assert_has(rig.ctl(["undo"]).exits(1).stderr, "a turn is running");
@@ -124,10 +124,11 @@ fn changes_that_no_file_tool_made_are_listed() {
     session.finish(&turn).ok();
     assert_eq!(
         session.call("session/undo", json!({"preview": true}))["diff"]["notByTools"],
-        json!(["both", "shell", "user"])
+        json!(["shell"])
     );
-    let printed = rig.ctl(["undo"]).ok().stdout;
-    assert_has(&printed, "D user +0 -1  (not changed by a file tool)\n");
+    assert_has(rig.ctl(["undo"]).exits(1).stderr, "changed since: both.");
+    let printed = rig.ctl(["undo", "--keep", "both"]).ok().stdout;
+    assert_has(&printed, "D shell +0 -1  (not changed by a file tool)\n");
     assert_has(&printed, "M tool +1 -1\n");
 }
 
@@ -276,7 +277,7 @@ fn undo_never_writes_through_a_folder_that_has_become_a_link() {
     turn(&rig, &rig.session(), [bash("rm dir/f")]);
     rig.sh("rmdir dir && ln -s ../elsewhere dir");
     assert_has(
-        rig.ctl(["undo", "--force"]).ok().stderr,
+        rig.ctl(["undo", "--force"]).exits(1).stderr,
         "in the way): dir/f",
     );
     assert!(!rig.exists("../elsewhere/f"));
@@ -327,6 +328,18 @@ fn undo_stops_when_another_branch_is_checked_out() {
     rig.sh("git switch -q work");
     rig.ctl(["undo"]).ok();
     assert_eq!(rig.read("f"), "0");
+}
+
+#[test]
+fn the_branch_of_a_reftable_repository_is_known_too() {
+    let rig = rig().file("f", "0");
+    let refusal = rig.sh("git init -q -b work --ref-format=reftable || echo old");
+    if !refusal.is_empty() {
+        return eprintln!("this git has no reftable format");
+    }
+    turn(&rig, &rig.session(), [edit("f", "0", "1")]);
+    rig.sh("git switch -qc other");
+    assert_has(rig.ctl(["undo"]).exits(1).stderr, "on the branch work");
 }
 
 #[test]

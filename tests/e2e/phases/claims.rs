@@ -108,17 +108,30 @@ fn a_true_claim_does_not_excuse_another_check_that_the_turn_broke() {
 }
 
 #[test]
-fn a_turn_that_broke_what_no_checkpoint_holds_is_not_excused() {
-    for (work, named) in [
-        ("touch new; rm .env", ".env"),
-        ("touch new; echo bad > deps/lib", "deps/lib"),
-        ("touch new; rm deps/lib", "deps"),
+fn a_turn_that_broke_an_ignored_file_is_not_excused() {
+    for (work, why) in [
+        ("touch new; rm .env", PASSED_BEFORE),
+        (
+            "touch new; echo bad > deps/lib",
+            "the turn changed deps/lib,",
+        ),
+        ("touch new; rm deps/lib", "the turn changed deps,"),
     ] {
         let rig = project("test -f .env && grep -qs good deps/lib", "", work).git();
         let turn = rig.session_in("auto").run("fix it");
         assert_eq!(turn.finished["validation"], "failed", "{work}");
-        assert_has(warnings(&turn), &format!("the turn changed {named},"));
+        assert_has(warnings(&turn), why);
     }
+}
+
+#[test]
+fn a_denied_file_is_not_taken_from_the_checkpoint_for_a_check_to_print() {
+    let rig = project("cat priv* < /dev/null", "", "echo private | xargs rm")
+        .settings("[permissions]\ndeny = ['Read(private)']\n")
+        .file("private", "not for a model");
+    let turn = rig.session().run("fix it");
+    assert_has(warnings(&turn), "private, which the session may not read");
+    assert_lacks(rig.model.last_request().text(), "not for a model");
 }
 
 #[test]

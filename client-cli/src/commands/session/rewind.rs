@@ -39,7 +39,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         .scope(scope)
         .force(args.force);
 
-    ctl.print(&params, |rewound| {
+    let rewinding = ctl.report(&params, |rewound| {
         if let Some(restored) = &rewound.files {
             undo::print_undone(restored);
         }
@@ -47,6 +47,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             let turn = human::id(rewound.turn_id.as_str());
             say!("The conversation is back to before turn {turn}.");
         }
-    })
-    .await
+    });
+    let files = rewinding.await?.files;
+    files.iter().try_for_each(undo::require_complete)
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CheckpointSettings {
-    /// A project with more files and folders than this is not scanned; only the file tools'
-    /// changes can be undone.
+    /// A project with more files and folders than this is not scanned; only the changes to
+    /// files that a call names can be undone.
     pub max_files: u32,
     /// A scan does not save a file larger than this many MiB.
     pub max_file_mib: u32,
@@ -24,8 +24,8 @@ impl Default for CheckpointSettings {
     fn default() -> Self {
         Self {
             max_files: 50_000,
-            max_file_mib: 8,
-            max_project_mib: 256,
+            max_file_mib: 256,
+            max_project_mib: 512,
             quota_mib: 2048,
         }
     }

@@ -57,7 +57,7 @@ fn write_by_rename(path: &Path, content: &[u8], old: Option<&Metadata>) -> io::R
 }
 
 /// Copies the owner, the extended attributes and the mode of the file at `path` to `replacement`.
-fn copy_metadata(path: &Path, old: &Metadata, replacement: &File) -> io::Result<()> {
+pub(crate) fn copy_metadata(path: &Path, old: &Metadata, replacement: &File) -> io::Result<()> {
     // Only what differs is set, because setting even the same value can be forbidden.
     let new = replacement.metadata()?;
     if new.uid() != old.uid() || new.gid() != old.gid() {

@@ -4,6 +4,8 @@
 //! there, the copy itself may be the cause. So they run once more, on a copy with the turn's files,
 //! where they must end as they did in the project.
 
+use std::path::Path;
+
 use agentd_core::{CheckCopy, CheckRun, Clearance, Detail, Entry, Turn};
 use agentd_protocol::id::CallId;
 use agentd_protocol::tool::{CallQueued, ToolStatus};
@@ -94,11 +96,14 @@ async fn make_copy(
     match copy {
         CheckCopy::Before => {
             let periods = turn.checking.periods.clone();
-            let copying = checkpoints.copy_before(session, &turn.id, periods, place);
+            let policy = scope.policy.clone();
+            let may_read = move |path: &Path| policy.reads_freely(&policy.view().seen(path));
+            let copying =
+                checkpoints.copy_before(&scope.config, session, &turn.id, periods, may_read, place);
             copying.await
         }
         CheckCopy::Control => {
-            let copying = checkpoints.copy_now(&scope.config, session, &turn.id, place);
+            let copying = checkpoints.copy_now(&scope.config, place);
             copying.await
         }
     }

@@ -32,7 +32,10 @@ pub(super) async fn turn_changes(checkpoints: &Checkpoints, scope: &Scope) -> Op
         scope.append(Warning::new(message));
         Diff::new([]).gaps([error.to_string()])
     });
-    let is_empty = diff.changes.is_empty() && diff.uncovered.is_empty() && diff.gaps.is_empty();
+    let is_empty = diff.changes.is_empty()
+        && diff.uncovered.is_empty()
+        && diff.doubtful.is_empty()
+        && diff.gaps.is_empty();
     (!is_empty).then_some(diff)
 }
 
@@ -42,7 +45,11 @@ async fn turn_diff(checkpoints: &Checkpoints, scope: &Scope) -> anyhow::Result<D
         return Ok(Diff::new([]));
     };
     checkpoints
-        .diff(&scope.config, &scope.cwd, vec![record])
+        .diff(
+            &scope.cwd,
+            vec![record],
+            agentd_workspace::DiffForm::Readable,
+        )
         .await
 }
 

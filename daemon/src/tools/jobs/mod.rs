@@ -203,6 +203,9 @@ impl Jobs {
             }
         });
 
+        if let Some(watched) = &scope.watched {
+            watched.watch.job_started();
+        }
         jobs.insert(id.clone(), running.clone());
         let monitor = Monitor {
             jobs: self.clone(),

@@ -8,12 +8,14 @@ mod narrow;
 mod needs;
 mod readers;
 mod scripts;
+mod writers;
 
 pub(super) use self::git::without_options as git_without_options;
 pub(super) use self::git_line::GitLine;
 pub(super) use self::narrow::{runs_no_input, safe_prefix_length};
 pub(super) use self::needs::needs;
 pub(super) use self::readers::find_roots;
+pub(super) use self::writers::{Written, is_routine, writes};
 use super::shell::Word;
 
 /// What a command does to files, as far as its words show.

@@ -1,41 +1,46 @@
-//! Works out what a turn changed, from the listings before and after the turn and from what its
-//! file tools wrote.
+//! Works out what changed between two listings.
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::record::{Delta, Deltas, Record};
-use super::scan::{CLOCK_LAG, Entry, Tree};
+use super::record::{Delta, Deltas};
+use super::rules::{Rules, is_log};
+use super::scan::{CLOCK_LAG, Entry, Tree, system_time};
 use super::version::{Save, Version};
 
-/// For each path, the hash of what the file tools last wrote there. It is `None` once something
-/// else has written between two of their writes.
-pub(super) type ToolWrites = HashMap<PathBuf, Option<String>>;
-
-/// Everything that shows what one turn changed.
-pub(super) struct Evidence<'a> {
-    pub(super) record: &'a Record,
-    /// The listing from before the turn. It is empty if the folder was not scanned.
+/// Two listings of the same paths.
+pub(super) struct Comparison<'a> {
+    pub(super) root: &'a Path,
     pub(super) before: &'a Tree,
-    /// The listing of now. It is `None` if the folder was not scanned again.
+    /// It is `None` if the project has grown too large to be listed again.
     pub(super) after: Option<&'a Tree>,
-    /// Each delta's `before` is what was at the path when a file tool was first about to write it.
-    pub(super) preserved: Deltas,
-    pub(super) tool_writes: ToolWrites,
+    /// When the call began that made the changes, in milliseconds since 1970.
+    pub(super) began: i64,
 }
 
-impl Evidence<'_> {
-    /// Returns the turn's changes. `save` stores any content that the listings do not cover.
-    pub(super) fn deltas(self, save: Save) -> Result<Deltas> {
+impl Comparison<'_> {
+    /// Returns the changes. `save` stores any content that the listings do not cover.
+    pub(super) fn deltas(&self, save: Save) -> Result<Deltas> {
         let mut deltas = Deltas::new();
-        self.add_changed_and_removed(&mut deltas, save)?;
-        self.add_created(&mut deltas);
-        // The tools' evidence comes last, because it overrides that of the scans.
-        self.add_written_by_tools(&mut deltas, save)?;
+        if self.after != Some(self.before) {
+            self.add_changed_and_removed(&mut deltas, save)?;
+            self.add_created(&mut deltas);
+        }
         Ok(deltas)
+    }
+
+    /// Whether all that happened at `path` is that an ignored log began or grew. That is a side
+    /// effect of running a program, and it goes on after the turn.
+    pub(super) fn is_logging(&self, path: &Path, rules: &mut Rules) -> bool {
+        if !is_log(path) {
+            return false;
+        }
+        let name = path.strip_prefix(self.root).unwrap_or(path).as_os_str();
+        let size = |tree: &Tree| tree.get(name).map(|entry| entry.stamp.size);
+        self.after.and_then(size) > size(self.before) && rules.ignores(path, false)
     }
 
     /// Adds the entries of the first listing that now differ.
@@ -46,15 +51,12 @@ impl Evidence<'_> {
                 continue;
             }
 
-            let path = self.record.root.join(name);
-            let was_restorable = old.version.is_restorable();
+            let path = self.root.join(name);
             let after = match new {
-                Some(new) if new.version != Version::Ignored || !was_restorable => {
-                    new.version.clone()
-                }
+                Some(new) if !is_skipped(&new.version) => new.version.clone(),
                 // It was not saved and is still there, so nothing shows a change.
-                _ if !was_restorable && path.symlink_metadata().is_ok() => continue,
-                // It is gone, or the turn changed the ignore rules so that they hide it.
+                _ if !old.version.is_restorable() && path.symlink_metadata().is_ok() => continue,
+                // It is gone, or it has become part of what scans skip.
                 _ => Version::observe(&path, save)?,
             };
             // Two unsaved versions are equal even when their contents differ.
@@ -76,18 +78,19 @@ impl Evidence<'_> {
             .filter(|entry| entry.version.is_restorable())
             .map(|entry| entry.stamp.inode)
             .collect();
+        let earliest_birth = system_time(self.began) - CLOCK_LAG;
 
         for (name, new) in after {
-            if self.before.contains_key(name) || new.version == Version::Ignored {
-                continue;
-            }
-            let path = self.record.root.join(name);
-            if !self.was_absent(&path) {
+            if self.before.contains_key(name)
+                || new.version == Version::Ignored
+                || !self.was_absent(Path::new(name))
+            {
                 continue;
             }
             // Undo must not delete a file that was moved here from a place that is not saved.
+            let path = self.root.join(name);
             let was_moved_in =
-                !saved_inodes.contains(&new.stamp.inode) && is_older_file(&path, self.turn_start());
+                !saved_inodes.contains(&new.stamp.inode) && is_older_file(&path, earliest_birth);
             let before = if was_moved_in {
                 Version::Unsaved
             } else {
@@ -97,61 +100,13 @@ impl Evidence<'_> {
         }
     }
 
-    /// Adds or corrects the paths that a file tool was about to write.
-    fn add_written_by_tools(&self, deltas: &mut Deltas, save: Save) -> Result<()> {
-        for (path, delta) in &self.preserved {
-            let preserved = &delta.before;
-            // The scan is the earlier witness: a command may have changed the file before the tool.
-            let scanned = self
-                .relative(path)
-                .and_then(|name| self.before.get(name.as_os_str()));
-            let before = match scanned {
-                Some(entry) if entry.version.is_restorable() => entry.version.clone(),
-                _ if self.was_absent(path) => Version::Absent,
-                _ => preserved.clone(),
-            };
-            let after = Version::observe(path, save)?;
-            if before == after {
-                deltas.remove(path);
-                continue;
-            }
-
-            // After a restart the writes are forgotten, and the tool's intent to write has to do.
-            let last_write = self.tool_writes.get(path);
-            let is_as_written = last_write.is_none_or(|hash| hash.as_deref() == after.hash());
-            let by_tools = before == *preserved && is_as_written;
-            deltas.insert(
-                path.clone(),
-                Delta {
-                    before,
-                    after,
-                    by_tools,
-                },
-            );
-        }
-        Ok(())
-    }
-
-    /// For a path that the first listing lacks, tells whether that scan saw nothing there, as
+    /// For a name that the first listing lacks, tells whether that scan saw nothing there, as
     /// opposed to not looking there.
-    fn was_absent(&self, path: &Path) -> bool {
-        let Some(name) = self.relative(path) else {
-            return false;
-        };
+    fn was_absent(&self, name: &Path) -> bool {
         let nearest = name
             .ancestors()
             .find_map(|name| self.before.get(name.as_os_str()));
         nearest.is_some_and(|entry| entry.version.is_restorable())
-    }
-
-    fn relative<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        path.strip_prefix(&self.record.root).ok()
-    }
-
-    /// Returns the earliest time that a file created during the turn can carry.
-    fn turn_start(&self) -> SystemTime {
-        let since_epoch = Duration::from_millis(self.record.at.unix_millis().max(0) as u64);
-        UNIX_EPOCH + since_epoch - CLOCK_LAG
     }
 }
 
@@ -162,6 +117,10 @@ fn is_unchanged(old: &Entry, new: &Entry) -> bool {
     } else {
         old.stamp == new.stamp
     }
+}
+
+fn is_skipped(version: &Version) -> bool {
+    matches!(version, Version::Ignored | Version::Rebuildable)
 }
 
 /// Whether `path` is a file or a link that was created before `time`.

@@ -1,16 +1,14 @@
 //! Fills a [`ProjectCopy`] with the files as they were when a running turn began, or as they are now.
 //!
-//! A checkpoint does not save ignored or large files, so the copy gets today's. That is right only if
-//! the turn has left them alone. If it has not, no copy is made.
+//! The copy gets today's ignored folders, dependencies and unsaved files. That is right only if the
+//! turn has left them alone. If it has not, no copy is made.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use agentd_config::ProjectConfig;
 use agentd_protocol::id::{SessionId, TurnId};
@@ -18,11 +16,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Checkpoints;
 use super::db::Db;
-use super::record::Record;
-use super::scan::{Entry, MAX_IGNORED_PER_FOLDER, Pass, Stamp, Tree};
+use super::listing::Listing;
+use super::rules::Rules;
+use super::scan::{Pass, Scanner, changed_at, system_time};
 use super::version::{Version, has_no_link_above};
 use crate::ProjectCopy;
 use crate::project_copy::Filling;
+
+const NOT_COVERED: &str = "the turn's checkpoint does not cover the whole project";
 
 // The names in each list are separated by spaces.
 
@@ -34,84 +35,144 @@ const HARMLESS_NAMES: &str = "\
     coverage.xml htmlcov junit.xml lcov.info";
 const HARMLESS_EXTENSIONS: &str = "class gcda gcno log o pyc swp tsbuildinfo";
 
+/// Where each entry of a copy comes from, by its path from the root.
+type Sources = BTreeMap<PathBuf, Source>;
+
+enum Source {
+    Folder,
+    /// The project's file as it is now, which the checkpoint shows to be unchanged.
+    Unchanged,
+    /// The project's file or whole folder as it is now, in which only times show a change.
+    Shared,
+    Saved(Version),
+}
+
 impl Checkpoints {
     /// Makes `copy` hold the files from before a running turn. An ignored file that was last written
-    /// in one of `check_periods` is a check's output, and not the turn's work.
+    /// in one of `check_periods` is a check's output, and not the turn's work. Only the files that
+    /// the session `may_read` are taken from the checkpoint, since a check could print them.
     pub async fn copy_before(
-        &self,
-        session: &SessionId,
-        turn: &TurnId,
-        check_periods: Vec<Range<i64>>,
-        copy: ProjectCopy,
-    ) -> Result<()> {
-        let session = session.clone();
-        let turn = turn.clone();
-        self.with_db(move |shared, db| {
-            let _no_pruning = shared.prune_lock.read();
-            let (record, tree) = first_listing(db, &session, &turn, &copy)?;
-            let mut written = db.deltas(record.id)?.into_keys();
-            if let Some(path) = written.find(|path| !path.starts_with(&record.root)) {
-                bail!("the turn changed {}, outside the project", path.display());
-            }
-            let times = TurnTimes {
-                began: record.at.unix_millis(),
-                check_periods,
-            };
-            ensure_unsaved_are_unchanged(&record.root, &tree, &times)?;
-            copy.make(|filling| fill(filling, &tree, Some(db)))
-        })
-        .await
-    }
-
-    /// Makes `copy` hold the files as a running turn has left them.
-    pub async fn copy_now(
         &self,
         config: &ProjectConfig,
         session: &SessionId,
         turn: &TurnId,
+        check_periods: Vec<Range<i64>>,
+        may_read: impl Fn(&Path) -> bool + Send + 'static,
         copy: ProjectCopy,
     ) -> Result<()> {
         let scanner = self.scanner(config);
         let session = session.clone();
         let turn = turn.clone();
+        self.with_db(move |shared, db| {
+            let _no_pruning = shared.prune_lock.read();
+            let record = db.record(&session, &turn)?;
+            let record = record.context("the turn has no checkpoint")?;
+            let root = &record.root;
+            ensure!(*root == copy.root, "the project's root has moved");
+            ensure!(record.gap.is_none(), NOT_COVERED);
+
+            let mut sources = sources_now(db, &scanner)?;
+            for (path, delta) in db.all_deltas(record.id)? {
+                match path.strip_prefix(root) {
+                    Ok(name) => take_back(&mut sources, name, delta.before),
+                    Err(_) if delta.by_tools => {
+                        bail!("the turn changed {}, outside the project", path.display())
+                    }
+                    Err(_) => {}
+                }
+            }
+
+            for (name, source) in &sources {
+                let is_saved = matches!(source, Source::Saved(_));
+                ensure!(
+                    !is_saved || may_read(&root.join(name)),
+                    "the turn changed {}, which the session may not read",
+                    name.display()
+                );
+            }
+
+            let times = TurnTimes {
+                began: record.at.unix_millis(),
+                check_periods,
+            };
+            ensure_shared_are_unchanged(root, &sources, &times)?;
+            copy.make(|filling| fill(filling, &sources, db))
+        })
+        .await
+    }
+
+    /// Makes `copy` hold the files as a running turn has left them.
+    pub async fn copy_now(&self, config: &ProjectConfig, copy: ProjectCopy) -> Result<()> {
+        let scanner = self.scanner(config);
         self.with_db(move |_, db| {
-            let (_, before) = first_listing(db, &session, &turn, &copy)?;
-            let only_hash = &mut |content: Vec<u8>| Ok(crate::hash(&content));
-            let tree = scanner.scan(Pass::Closing, &before, only_hash)?;
-            let tree = tree.context("the project has too many files (checkpoints.max_files)")?;
-            copy.make(|filling| fill(filling, &tree, None))
+            let sources = sources_now(db, &scanner)?;
+            copy.make(|filling| fill(filling, &sources, db))
         })
         .await
     }
 }
 
-fn first_listing(
-    db: &Db,
-    session: &SessionId,
-    turn: &TurnId,
-    copy: &ProjectCopy,
-) -> Result<(Record, Tree)> {
-    let record = db.record(session, turn)?;
-    let record = record.context("the turn has no checkpoint")?;
-    ensure!(record.root == copy.root, "the project's root has moved");
-    let hash = record.tree.as_ref();
-    let tree = db.tree(hash.context("the turn's checkpoint does not cover the whole project")?)?;
-    Ok((record, tree))
+fn sources_now(db: &Db, scanner: &Scanner) -> Result<Sources> {
+    let root = &scanner.root;
+    let rules = &mut Rules::new(root);
+    let previous = Listing::load(db, root)?.tree;
+    let only_hash = &mut |content: Vec<u8>| Ok(crate::hash(&content));
+    let tree = scanner.scan(Pass::Later, rules, &previous, only_hash)?;
+
+    // A folder sorts before its content.
+    let mut sources = Sources::new();
+    for (name, entry) in tree.context(NOT_COVERED)? {
+        let name = PathBuf::from(name);
+        let source = match entry.version {
+            _ if lies_in_shared(&sources, &name) => continue,
+            Version::Folder if rules.ignores(&root.join(&name), true) => Source::Shared,
+            Version::Folder => Source::Folder,
+            version if version.is_restorable() => Source::Unchanged,
+            _ => Source::Shared,
+        };
+        sources.insert(name, source);
+    }
+    Ok(sources)
 }
 
-/// Puts a listing's entries in the copy. Without `saved`, all files come from the project.
-fn fill(filling: &mut Filling, tree: &Tree, saved: Option<&Db>) -> Result<()> {
-    for (name, entry) in tree {
-        let name = Path::new(name);
-        match (&entry.version, saved) {
-            (Version::Folder, _) => {
+/// Makes an entry of the copy what it was `before` the turn changed it.
+fn take_back(sources: &mut Sources, name: &Path, before: Version) {
+    if lies_in_shared(sources, name) {
+        return;
+    }
+    let source = match before {
+        Version::Absent => {
+            sources.remove(name);
+            return;
+        }
+        Version::Folder => Source::Folder,
+        Version::File { .. } | Version::Link { .. } => Source::Saved(before),
+        _ => Source::Shared,
+    };
+    sources.insert(name.to_owned(), source);
+}
+
+fn lies_in_shared(sources: &Sources, name: &Path) -> bool {
+    let mut above = name.ancestors().skip(1);
+    above.any(|folder| matches!(sources.get(folder), Some(Source::Shared)))
+}
+
+fn fill(filling: &mut Filling, sources: &Sources, db: &Db) -> Result<()> {
+    for (name, source) in sources {
+        // What lies in a folder that the turn made was not there either.
+        let has_place = name
+            .parent()
+            .is_none_or(|folder| matches!(sources.get(folder), Some(Source::Folder)));
+        match source {
+            _ if !has_place => {}
+            Source::Folder => {
                 filling.ensure_unlayered(name)?;
                 filling.create_folder(name)?;
             }
-            (Version::File { hash, mode }, Some(db)) => {
+            Source::Saved(Version::File { hash, mode }) => {
                 filling.write_file(name, &db.content(hash)?, *mode)?;
             }
-            (Version::Link { hash }, Some(db)) => {
+            Source::Saved(Version::Link { hash }) => {
                 let destination = db.content(hash)?;
                 filling.write_link(name, Path::new(OsStr::from_bytes(&destination)))?;
             }
@@ -130,10 +191,6 @@ struct TurnTimes {
 }
 
 impl TurnTimes {
-    fn start(&self) -> SystemTime {
-        UNIX_EPOCH + Duration::from_millis(self.began.max(0) as u64)
-    }
-
     fn is_since_start(&self, file: &Metadata) -> bool {
         changed_at(file) > self.began
     }
@@ -144,45 +201,27 @@ impl TurnTimes {
     }
 }
 
-/// No program can set this time.
-fn changed_at(file: &Metadata) -> i64 {
-    file.ctime() * 1000 + file.ctime_nsec() / 1_000_000
-}
-
-fn ensure_unsaved_are_unchanged(root: &Path, tree: &Tree, times: &TurnTimes) -> Result<()> {
-    let mut counts = HashMap::new();
-    for (name, entry) in tree.iter().filter(|(_, it)| !it.version.is_restorable()) {
-        let path = root.join(name);
-        if let Some(changed) = change_of(&path, entry, times) {
+fn ensure_shared_are_unchanged(root: &Path, sources: &Sources, times: &TurnTimes) -> Result<()> {
+    let shared = sources
+        .iter()
+        .filter(|(_, it)| matches!(it, Source::Shared));
+    for (name, _) in shared {
+        if let Some(changed) = change_of(&root.join(name), times) {
             bail!(
-                "the turn changed {}, which its checkpoint does not hold",
+                "the turn changed {}, which a copy cannot take back",
                 crate::shown(&changed, root).display()
             );
         }
-
-        let count: &mut usize = counts.entry(Path::new(name).parent()).or_default();
-        *count += 1;
-        ensure!(
-            *count < MAX_IGNORED_PER_FOLDER,
-            "a folder has more ignored files than a checkpoint lists"
-        );
     }
     Ok(())
 }
 
-/// A path that the turn has changed, at or under an entry that was listed and not saved.
-fn change_of(path: &Path, entry: &Entry, times: &TurnTimes) -> Option<PathBuf> {
-    if !has_no_link_above(path) {
-        return Some(path.to_owned());
+/// A path that the turn has changed, at or under a shared entry.
+fn change_of(path: &Path, times: &TurnTimes) -> Option<PathBuf> {
+    match path.symlink_metadata() {
+        Ok(now) if has_no_link_above(path) => change_under(path, &now, times),
+        _ => (!is_harmless(path)).then(|| path.to_owned()),
     }
-    let Ok(now) = path.symlink_metadata() else {
-        return (!is_harmless(path)).then(|| path.to_owned());
-    };
-    // All folders have the same stamp.
-    if Stamp::of(&now) == entry.stamp {
-        return change_under(path, &now, times);
-    }
-    (!is_harmless(path) && !times.is_by_check(&now)).then(|| path.to_owned())
 }
 
 fn change_under(path: &Path, metadata: &Metadata, times: &TurnTimes) -> Option<PathBuf> {
@@ -201,7 +240,7 @@ fn change_under(path: &Path, metadata: &Metadata, times: &TurnTimes) -> Option<P
                 return Some(changed);
             }
             let created = child_metadata.created().ok();
-            is_explained |= created.is_some_and(|created| created > times.start());
+            is_explained |= created.is_some_and(|created| created > system_time(times.began));
         }
     }
     let is_by_turn = times.is_since_start(metadata) && !times.is_by_check(metadata);

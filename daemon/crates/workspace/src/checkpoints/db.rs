@@ -14,8 +14,9 @@ use sqlx::sqlite::{
 use sqlx::{ConnectOptions, Connection, FromRow, Sqlite, SqliteConnection};
 use tokio::runtime::Handle;
 
-/// The `user_version` that `schema.sql` sets.
-const SCHEMA_VERSION: i64 = 1;
+/// The steps that build the schema. Each sets `user_version` to its own number.
+const SCHEMA_STEPS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema-2.sql")];
+const SCHEMA_VERSION: i64 = SCHEMA_STEPS.len() as i64;
 /// A batch writes out its contents whenever this many bytes are waiting. That bounds its memory,
 /// and how long others wait for the connection.
 const FLUSH_BYTES: usize = 4 << 20;
@@ -66,8 +67,8 @@ impl Db {
             version <= SCHEMA_VERSION,
             "a later release of agentd wrote it; upgrade"
         );
-        if version == 0 {
-            db.commit(vec![sqlx::query(include_str!("schema.sql"))])?;
+        for step in SCHEMA_STEPS.into_iter().skip(version.max(0) as usize) {
+            db.commit(vec![sqlx::query(step)])?;
         }
         Ok(db)
     }
@@ -150,7 +151,11 @@ impl Batch<'_> {
         self.statements.push(statement);
     }
 
+    /// Commits, unless there is no statement that could refer to the contents.
     pub(super) fn commit(mut self) -> Result<()> {
+        if self.statements.is_empty() {
+            return Ok(());
+        }
         self.contents.append(&mut self.statements);
         self.db.commit(self.contents)
     }

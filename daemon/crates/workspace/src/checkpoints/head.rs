@@ -4,6 +4,12 @@
 use std::path::Path;
 
 use agentd_config::read_text;
+use tokio::runtime::Handle;
+
+use crate::Repository;
+
+/// The branch that `HEAD` names in a repository of the reftable format, whatever is checked out.
+pub(super) const REFTABLE_STUB: &str = ".invalid";
 
 /// Returns the branch that is checked out at `root`, or `None` outside git or on a detached HEAD.
 pub(super) fn branch(root: &Path) -> Option<String> {
@@ -17,5 +23,13 @@ pub(super) fn branch(root: &Path) -> Option<String> {
     };
 
     let head = read_text(git_folder.join("HEAD")).ok()?;
-    Some(head.strip_prefix("ref: refs/heads/")?.trim().to_owned())
+    let branch = head.strip_prefix("ref: refs/heads/")?.trim();
+    if branch != REFTABLE_STUB {
+        return Some(branch.to_owned());
+    }
+
+    let repository = Repository(root.to_owned());
+    let asking = repository.git(["symbolic-ref", "--quiet", "HEAD"]);
+    let head = Handle::current().block_on(asking).ok()?;
+    Some(head.strip_prefix("refs/heads/")?.trim().to_owned())
 }

@@ -1,6 +1,7 @@
 //! Keeps the checkpoints under their quota, and deletes contents that nothing refers to.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use agentd_protocol::id::SessionId;
 use anyhow::Result;
@@ -8,27 +9,33 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row};
 
 use super::db::{Db, Sql};
-use super::record::delete_unused_trees;
+use super::record::{delete_unused_trees, path_bytes, path_from_bytes};
+use super::version::Version;
 
 /// About how many bytes a row and its index entry take besides the content.
 const ROW_OVERHEAD_BYTES: u64 = 200;
 
-/// Selects each [`Holder`] in the order of its claim to space: running turns, then newest first.
+/// Selects each [`Holder`], the newest first.
 const SELECT_HOLDERS: &str = "
-    SELECT id, tree, kind = 'open' AS open, at FROM checkpoints WHERE NOT expired
-    UNION ALL SELECT NULL, tree, 0, at FROM baselines
-    ORDER BY open DESC, at DESC";
+    SELECT id, root, tree, NULL AS amendments, kind = 'open' AS open, at
+    FROM checkpoints WHERE NOT expired
+    UNION ALL SELECT NULL, root, tree, amendments, watch IS NOT NULL, at FROM baselines
+    ORDER BY at DESC";
 
 /// Brings the contents down to three quarters of `quota`, so that the next turns need not prune
-/// again. The oldest checkpoints expire first.
-pub(super) fn prune(db: &Db, quota: u64) -> Result<()> {
+/// again. The oldest checkpoints expire first. The listings of `roots_in_use` stay.
+pub(super) fn prune(db: &Db, quota: u64, roots_in_use: &[PathBuf]) -> Result<()> {
     let target_bytes = quota / 4 * 3;
     let sizes: Vec<(String, i64)> =
         db.rows(sqlx::query("SELECT hash, length(content) FROM objects"))?;
     // Each holder that stays takes its contents out of this map, and the rest is deleted.
     let mut unclaimed: HashMap<String, i64> = sizes.into_iter().collect();
 
-    let holders: Vec<Holder> = db.rows(sqlx::query(SELECT_HOLDERS))?;
+    let mut holders: Vec<Holder> = db.rows(sqlx::query(SELECT_HOLDERS))?;
+    for holder in &mut holders {
+        holder.is_open |= holder.checkpoint.is_none() && roots_in_use.contains(&holder.root);
+    }
+    holders.sort_by_key(|holder| !holder.is_open);
     // Running turns always stay, and so does the turn that has just ended, so that it can be
     // undone.
     let newest_closed = holders.iter().position(Holder::is_closed_checkpoint);
@@ -58,21 +65,22 @@ pub(super) fn prune(db: &Db, quota: u64) -> Result<()> {
     db.shrink()
 }
 
-/// Deletes all checkpoints of `sessions`, and the contents that only those checkpoints needed.
-pub(super) fn forget(db: &Db, sessions: &[SessionId], quota: u64) -> Result<()> {
+/// Deletes all checkpoints of `sessions`.
+pub(super) fn forget(db: &Db, sessions: &[SessionId]) -> Result<()> {
     let delete = |session: &SessionId| {
         sqlx::query("DELETE FROM checkpoints WHERE session = ?").bind(session.as_str())
     };
-    db.commit(sessions.iter().map(delete).collect())?;
-    prune(db, quota)
+    db.commit(sessions.iter().map(delete).collect())
 }
 
 /// Something that refers to contents: a checkpoint, or the latest listing of a project.
 struct Holder {
     /// The checkpoint's id, or `None` for a project's latest listing.
     checkpoint: Option<i64>,
+    root: PathBuf,
     /// The hash of the holder's listing, if it has one.
     tree: Option<String>,
+    amendments: Option<String>,
     is_open: bool,
 }
 
@@ -84,16 +92,22 @@ impl Holder {
     /// Returns the hashes of the contents that this holder refers to.
     fn contents(&self, db: &Db) -> Result<HashSet<String>> {
         let mut versions = Vec::new();
-        if let Some(hash) = &self.tree {
+        for hash in self.tree.iter().chain(&self.amendments) {
             versions.extend(db.tree(hash)?.into_values().map(|entry| entry.version));
         }
         if let Some(id) = self.checkpoint {
-            for delta in db.deltas(id)?.into_values() {
+            for delta in db.all_deltas(id)?.into_values() {
                 versions.extend([delta.before, delta.after]);
             }
         }
-        let hashes = versions.iter().filter_map(|version| version.hash());
-        Ok(hashes.map(str::to_owned).collect())
+        let mut hashes = HashSet::new();
+        for version in &versions {
+            hashes.extend(version.hash().map(str::to_owned));
+            if let Version::Large { hash, .. } = version {
+                hashes.extend(db.pieces(hash).unwrap_or_default());
+            }
+        }
+        Ok(hashes)
     }
 
     /// Returns the statements that make this holder let go of its contents.
@@ -103,7 +117,9 @@ impl Holder {
                 sqlx::query("UPDATE checkpoints SET expired = 1 WHERE id = ?").bind(id),
                 sqlx::query("DELETE FROM changes WHERE checkpoint = ?").bind(id),
             ],
-            None => vec![sqlx::query("DELETE FROM baselines WHERE tree = ?").bind(&self.tree)],
+            None => vec![
+                sqlx::query("DELETE FROM baselines WHERE root = ?").bind(path_bytes(&self.root)),
+            ],
         }
     }
 }
@@ -112,7 +128,9 @@ impl FromRow<'_, SqliteRow> for Holder {
     fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
         Ok(Self {
             checkpoint: row.try_get("id")?,
+            root: path_from_bytes(row.try_get("root")?),
             tree: row.try_get("tree")?,
+            amendments: row.try_get("amendments")?,
             is_open: row.try_get("open")?,
         })
     }

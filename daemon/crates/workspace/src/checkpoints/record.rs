@@ -9,9 +9,10 @@ use agentd_protocol::Time;
 use agentd_protocol::id::{SessionId, TurnId};
 use anyhow::{Context, Result};
 use sqlx::sqlite::SqliteRow;
-use sqlx::{FromRow, Row};
+use sqlx::{AssertSqlSafe, FromRow, Row};
 
 use super::db::{Batch, Db, Sql};
+use super::head;
 use super::scan::Tree;
 use super::version::Version;
 
@@ -21,11 +22,12 @@ pub struct Record {
     pub(super) id: i64,
     /// The project's root when the checkpoint was opened.
     pub(super) root: PathBuf,
-    /// The hash of the listing from before the turn. It is set only while the checkpoint is open,
-    /// and only if the project was scanned.
+    /// The hash of the listing from before the turn, in a checkpoint that 0.1.0 left open.
     pub(super) tree: Option<String>,
     /// The git branch that was checked out when the turn ended or the restore was made.
     pub(super) branch: Option<String>,
+    /// For a restore that is under way or was cut short, its [`Unlogged`](super::Unlogged) as JSON.
+    pub(super) unlogged: Option<String>,
     pub kind: Kind,
     /// For a restore, this is the last of the turns that it took back.
     pub turn_id: TurnId,
@@ -56,7 +58,25 @@ pub(super) struct Delta {
     pub(super) after: Version,
     /// Whether the file tools alone made this change.
     pub(super) by_tools: bool,
+    pub(super) certainty: Certainty,
 }
+
+/// How sure it is that a change is all the session's own. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Certainty {
+    Own = 0,
+    /// Someone else changed the file between two of the session's changes.
+    Mixed = 1,
+    /// Someone else may have made the change.
+    Doubtful = 2,
+}
+
+/// The condition that a row of `checkpoints` has something to show or to take back.
+pub(super) const HAS_CONTENT: &str = r#"
+    (kind = 'restore' OR expired OR gap IS NOT NULL OR EXISTS (
+        SELECT 1 FROM changes WHERE checkpoint = id
+        AND '"rebuildable"' NOT IN (before, after)
+        AND (before NOT IN ('"absent"', '"folder"') OR after NOT IN ('"absent"', '"folder"'))))"#;
 
 /// Changes by absolute path.
 pub(super) type Deltas = BTreeMap<PathBuf, Delta>;
@@ -69,6 +89,7 @@ impl Record {
             root: root.to_owned(),
             tree: None,
             branch: None,
+            unlogged: None,
             kind,
             turn_id: turn.clone(),
             at: Time::now(),
@@ -86,6 +107,7 @@ impl FromRow<'_, SqliteRow> for Record {
             root: path_from_bytes(row.try_get("root")?),
             tree: row.try_get("tree")?,
             branch: row.try_get("branch")?,
+            unlogged: row.try_get("unlogged")?,
             kind: Kind::from_name(row.try_get("kind")?),
             turn_id: row.try_get::<String, _>("turn")?.into(),
             at: Time::from_unix_millis(row.try_get("at")?),
@@ -116,13 +138,19 @@ impl Kind {
 }
 
 impl Delta {
-    /// Creates a change that only the scans saw, which any program may have made.
+    /// Creates a change that a scan saw.
     pub(super) fn scanned(before: Version, after: Version) -> Self {
         Self {
             before,
             after,
             by_tools: false,
+            certainty: Certainty::Own,
         }
+    }
+
+    /// Whether dependencies or build output came or went, which is neither listed nor restored.
+    pub(super) fn is_rebuildable(&self) -> bool {
+        self.before == Version::Rebuildable || self.after == Version::Rebuildable
     }
 
     /// Whether only a folder came or went. Such a change is restored, but not worth listing.
@@ -139,17 +167,37 @@ impl Delta {
 }
 
 impl Db {
-    /// Loads the session's checkpoints, oldest first.
+    /// Loads the session's checkpoints that are open or have content, oldest first.
     pub(super) fn records(&self, session: &SessionId) -> Result<Vec<Record>> {
-        let sql = "SELECT * FROM checkpoints WHERE session = ? ORDER BY id";
-        self.rows(sqlx::query(sql).bind(session.as_str()))
+        let sql = format!(
+            "SELECT * FROM checkpoints WHERE session = ? AND (kind = 'open' OR {HAS_CONTENT})
+             ORDER BY id"
+        );
+        self.rows(sqlx::query(AssertSqlSafe(sql)).bind(session.as_str()))
     }
 
-    /// Loads the session's latest checkpoint, if it belongs to this turn.
+    /// Loads the turn's latest checkpoint.
     pub(super) fn record(&self, session: &SessionId, turn: &TurnId) -> Result<Option<Record>> {
-        let sql = "SELECT * FROM checkpoints WHERE session = ? ORDER BY id DESC LIMIT 1";
-        let latest: Option<Record> = self.rows(sqlx::query(sql).bind(session.as_str()))?.pop();
-        Ok(latest.filter(|record| record.turn_id == *turn && record.kind != Kind::Restore))
+        let sql = "
+            SELECT * FROM checkpoints WHERE session = ? AND turn = ? AND kind != 'restore'
+            ORDER BY id DESC LIMIT 1";
+        let query = sqlx::query(sql).bind(session.as_str()).bind(turn.as_str());
+        Ok(self.rows(query)?.pop())
+    }
+
+    /// Adds a checkpoint, and returns it with the `id` that the database chose.
+    pub(super) fn add_record(&self, session: &SessionId, record: &Record) -> Result<Record> {
+        let sql = "
+            INSERT INTO checkpoints (session, turn, kind, at, root, branch)
+            VALUES (?, ?, ?, ?, ?, ?) RETURNING *";
+        let insert = sqlx::query(sql)
+            .bind(session.as_str())
+            .bind(record.turn_id.as_str())
+            .bind(record.kind.name())
+            .bind(record.at.unix_millis())
+            .bind(path_bytes(&record.root))
+            .bind(head::branch(&record.root));
+        self.rows(insert)?.pop().context("no checkpoint was added")
     }
 
     /// Lists the turns that a restore took back, oldest first. The last turn may be listed twice.
@@ -165,22 +213,48 @@ impl Db {
         Ok(rows.into_iter().map(|(turn,)| turn.into()).collect())
     }
 
-    /// Loads the changes of a checkpoint.
+    /// Loads the changes of a checkpoint, without those to what can be rebuilt.
     pub(super) fn deltas(&self, checkpoint: i64) -> Result<Deltas> {
-        let sql = "SELECT path, before, after, by_tools FROM changes WHERE checkpoint = ?";
-        let rows: Vec<(Vec<u8>, String, String, bool)> =
-            self.rows(sqlx::query(sql).bind(checkpoint))?;
+        let mut deltas = self.all_deltas(checkpoint)?;
+        deltas.retain(|_, delta| !delta.is_rebuildable());
+        Ok(deltas)
+    }
 
+    pub(super) fn all_deltas(&self, checkpoint: i64) -> Result<Deltas> {
+        self.load_deltas(sqlx::query("SELECT * FROM changes WHERE checkpoint = ?").bind(checkpoint))
+    }
+
+    /// Loads the changes that a checkpoint has at the paths of `others`, and perhaps some more.
+    pub(super) fn deltas_near(&self, checkpoint: i64, others: &Deltas) -> Result<Deltas> {
+        let paths = || others.keys().map(|path| path_bytes(path));
+        let sql = "SELECT * FROM changes WHERE checkpoint = ? AND path BETWEEN ? AND ?";
+        let query = sqlx::query(sql).bind(checkpoint);
+        self.load_deltas(query.bind(paths().min()).bind(paths().max()))
+    }
+
+    fn load_deltas(&self, query: Sql) -> Result<Deltas> {
+        let rows: Vec<(i64, Vec<u8>, String, String, bool, u8)> = self.rows(query)?;
         let mut deltas = Deltas::new();
-        for (path, before, after, by_tools) in rows {
+        for (_, path, before, after, by_tools, certainty) in rows {
             let delta = Delta {
                 before: serde_json::from_str(&before)?,
                 after: serde_json::from_str(&after)?,
                 by_tools,
+                certainty: match certainty {
+                    0 => Certainty::Own,
+                    1 => Certainty::Mixed,
+                    _ => Certainty::Doubtful,
+                },
             };
             deltas.insert(path_from_bytes(path), delta);
         }
         Ok(deltas)
+    }
+
+    /// Returns the hashes of the pieces of a [`Version::Large`], in order.
+    pub(super) fn pieces(&self, hash: &str) -> Result<Vec<String>> {
+        let list = String::from_utf8(self.content(hash)?)?;
+        Ok(list.lines().map(str::to_owned).collect())
     }
 
     /// Loads a listing by its hash.
@@ -190,84 +264,51 @@ impl Db {
         let (listing,) = rows.first().context("a listing is missing")?;
         Ok(postcard::from_bytes(listing)?)
     }
-
-    /// Loads a project's baseline, which is its latest listing. The baseline only saves a scan some
-    /// reading, so a missing or damaged one is returned as empty.
-    pub(super) fn baseline(&self, root: &Path) -> Result<Tree> {
-        let sql = "SELECT listing FROM baselines JOIN trees ON hash = tree WHERE root = ?";
-        let rows: Vec<(Vec<u8>,)> = self.rows(sqlx::query(sql).bind(path_bytes(root)))?;
-        let tree = rows
-            .first()
-            .and_then(|(listing,)| postcard::from_bytes(listing).ok());
-        Ok(tree.unwrap_or_default())
-    }
 }
 
 impl Batch<'_> {
-    /// Stores `tree` as the project's baseline, and returns the tree's hash.
-    pub(super) fn set_baseline(&mut self, root: &Path, tree: &Tree) -> Result<String> {
+    /// Stores a listing, and returns its hash.
+    pub(super) fn add_tree(&mut self, tree: &Tree) -> Result<String> {
         let listing = postcard::to_extend(tree, Vec::new())?;
         let hash = crate::hash(&listing);
-        let insert_tree = sqlx::query("INSERT OR IGNORE INTO trees VALUES (?, ?)")
-            .bind(&hash)
-            .bind(listing);
-        let set_baseline = sqlx::query("INSERT OR REPLACE INTO baselines VALUES (?, ?, ?)")
-            .bind(path_bytes(root))
-            .bind(&hash)
-            .bind(Time::now().unix_millis());
-        self.push(insert_tree);
-        self.push(set_baseline);
+        let insert = sqlx::query("INSERT OR IGNORE INTO trees VALUES (?, ?)");
+        self.push(insert.bind(&hash).bind(listing));
         Ok(hash)
     }
 
-    /// Adds a checkpoint. The database chooses its `id`.
-    pub(super) fn add_record(&mut self, session: &SessionId, record: &Record) {
-        let sql = "
-            INSERT INTO checkpoints (session, turn, kind, at, root, tree, gap, branch)
-            VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        let insert = sqlx::query(sql)
-            .bind(session.as_str())
-            .bind(record.turn_id.as_str())
-            .bind(record.kind.name())
-            .bind(record.at.unix_millis())
-            .bind(path_bytes(&record.root))
-            .bind(&record.tree)
-            .bind(&record.gap)
-            .bind(&record.branch);
+    /// Sets a checkpoint's change at one path.
+    pub(super) fn set_delta(&mut self, checkpoint: i64, path: &Path, delta: &Delta) -> Result<()> {
+        let insert = sqlx::query("INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?)")
+            .bind(checkpoint)
+            .bind(path_bytes(path))
+            .bind(serde_json::to_string(&delta.before)?)
+            .bind(serde_json::to_string(&delta.after)?)
+            .bind(delta.by_tools)
+            .bind(delta.certainty as u8);
         self.push(insert);
+        Ok(())
     }
 
-    /// Adds changes to the session's latest checkpoint. A path that the checkpoint already has
-    /// keeps its row.
-    pub(super) fn add_deltas(&mut self, session: &SessionId, deltas: &Deltas) -> Result<()> {
-        let sql = "
-            INSERT OR IGNORE INTO changes
-            SELECT max(id), ?, ?, ?, ? FROM checkpoints WHERE session = ?";
-        for (path, delta) in deltas {
-            let insert = sqlx::query(sql)
-                .bind(path_bytes(path))
-                .bind(serde_json::to_string(&delta.before)?)
-                .bind(serde_json::to_string(&delta.after)?)
-                .bind(delta.by_tools)
-                .bind(session.as_str());
-            self.push(insert);
-        }
-        Ok(())
+    pub(super) fn remove_delta(&mut self, checkpoint: i64, path: &Path) {
+        let delete = sqlx::query("DELETE FROM changes WHERE checkpoint = ? AND path = ?");
+        self.push(delete.bind(checkpoint).bind(path_bytes(path)));
     }
 }
 
 /// Returns the statement that deletes the listings which no baseline or checkpoint refers to.
 pub(super) fn delete_unused_trees() -> Sql {
     sqlx::query(
-        "DELETE FROM trees WHERE hash NOT IN
-         (SELECT tree FROM baselines UNION SELECT tree FROM checkpoints WHERE tree IS NOT NULL)",
+        "DELETE FROM trees WHERE hash NOT IN (
+             SELECT tree FROM baselines
+             UNION SELECT amendments FROM baselines WHERE amendments IS NOT NULL
+             UNION SELECT tree FROM checkpoints WHERE tree IS NOT NULL)",
     )
 }
 
-fn path_bytes(path: &Path) -> &[u8] {
+pub(super) fn path_bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }
 
-fn path_from_bytes(bytes: Vec<u8>) -> PathBuf {
+pub(super) fn path_from_bytes(bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
 }

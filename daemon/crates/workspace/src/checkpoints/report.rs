@@ -7,7 +7,7 @@ use agentd_protocol::checkpoint::{CheckpointCreated, Diff, MAX_EVENT_PATHS};
 use agentd_protocol::tool::Change;
 use anyhow::{Context, Result};
 
-use super::record::{Delta, Deltas, Record};
+use super::record::{Certainty, Delta, Deltas, Record};
 use super::version::Version;
 use crate::{diff, shown};
 
@@ -15,36 +15,34 @@ use crate::{diff, shown};
 const MAX_DIFF_BYTES: usize = 4 << 20;
 
 /// A function that loads a content by its hash.
-type LoadContent<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
+pub(super) type LoadContent<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
 
-/// The changes of several turns, merged into one change for each path.
-#[derive(Default)]
-pub(super) struct Combined {
-    pub(super) deltas: Deltas,
-    /// The paths that someone else changed between two of the turns.
-    pub(super) changed_between: BTreeSet<PathBuf>,
-}
-
-/// Merges the changes of `turns`, which go from oldest to newest.
-pub(super) fn combine(turns: Vec<Deltas>) -> Combined {
-    let mut combined = Combined::default();
+/// Merges the changes of `turns`, which go from oldest to newest, into one change for each path.
+pub(super) fn combine(turns: Vec<Deltas>) -> Deltas {
+    let mut combined = Deltas::new();
     for (path, next) in turns.into_iter().flatten() {
-        let Some(delta) = combined.deltas.get_mut(&path) else {
-            combined.deltas.insert(path, next);
+        let Some(delta) = combined.get_mut(&path) else {
+            combined.insert(path, next);
             continue;
         };
-        let is_continuous = delta.after == next.before;
-        delta.after = next.after;
-        delta.by_tools &= next.by_tools && is_continuous;
-        if !is_continuous {
-            combined.changed_between.insert(path);
+        // As within a turn, a doubtful change beside a sure one is taken for the user's.
+        match (delta.certainty, next.certainty) {
+            (Certainty::Doubtful, Certainty::Own | Certainty::Mixed) => *delta = next,
+            (Certainty::Own | Certainty::Mixed, Certainty::Doubtful) => {}
+            _ => {
+                let is_continuous = delta.after == next.before;
+                delta.after = next.after;
+                delta.by_tools &= next.by_tools && is_continuous;
+                delta.certainty = delta.certainty.max(next.certainty);
+                if !is_continuous {
+                    delta.certainty = delta.certainty.max(Certainty::Mixed);
+                }
+            }
         }
     }
 
     // Changes that cancel out are dropped. Two unsaved versions may still differ, so those stay.
-    combined
-        .deltas
-        .retain(|_, delta| delta.before != delta.after || !delta.before.is_restorable());
+    combined.retain(|_, delta| delta.before != delta.after || !delta.before.is_restorable());
     combined
 }
 
@@ -53,6 +51,9 @@ pub(super) fn summary(record: &Record, deltas: &Deltas) -> CheckpointCreated {
     let mut covered = Vec::new();
     let mut uncovered = Vec::new();
     for (path, delta) in deltas.iter().filter(|(_, delta)| !delta.is_folder()) {
+        if delta.certainty == Certainty::Doubtful {
+            continue;
+        }
         if delta.is_covered() {
             covered.push(path.as_path());
         } else {
@@ -91,6 +92,10 @@ pub(super) fn diff(
     let mut diff_bytes = 0;
     for (path, delta) in deltas.iter().filter(|(_, delta)| !delta.is_folder()) {
         let name = shown(path, cwd);
+        if delta.certainty == Certainty::Doubtful {
+            diff.doubtful.push(name);
+            continue;
+        }
         if !delta.is_covered() {
             diff.uncovered.push(name);
             continue;
@@ -132,6 +137,8 @@ fn content_of(version: &Version, load: LoadContent) -> Result<Option<Vec<u8>>> {
         Version::File { hash, .. } | Version::Link { hash } => Ok(Some(load(hash)?)),
         Version::Absent | Version::Folder => Ok(None),
         // The file exists but has no lines to show, so a NUL byte makes it count as binary.
-        Version::Unsaved | Version::Ignored => Ok(Some(vec![0])),
+        Version::Unsaved | Version::Ignored | Version::Rebuildable | Version::Large { .. } => {
+            Ok(Some(vec![0]))
+        }
     }
 }

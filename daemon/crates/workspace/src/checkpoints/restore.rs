@@ -2,23 +2,24 @@
 //! of its files holds work that the checkpoints have not seen.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
-use std::fs::{self, Permissions};
+use std::fs;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use agentd_core::ApiError;
-use agentd_protocol::checkpoint::{Diff, Restored};
+use agentd_policy::Footprint;
+use agentd_protocol::Time;
+use agentd_protocol::checkpoint::{Diff, FilesRestored, MAX_EVENT_PATHS, Restored};
 use agentd_protocol::id::{SessionId, TurnId};
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
-use super::db::{Db, Sql};
-use super::record::{Delta, Deltas, Kind, Record};
-use super::report::Combined;
-use super::version::{Version, has_no_link_above};
-use super::{head, report};
-use crate::{PathLocks, hash, shown, write};
+use super::blame::{Author, Writer};
+use super::db::Db;
+use super::record::{Certainty, Delta, Deltas, Kind, Record};
+use super::unlogged::Unlogged;
+use super::version::Version;
+use super::{Shared, head, patch, report, rewrite};
+use crate::{hash, shown};
 
 /// A request to take back some turns (an undo) or one restore (a redo).
 pub struct Restore {
@@ -33,6 +34,8 @@ pub struct Restore {
     pub force: bool,
     /// Whether to only report what would be restored.
     pub preview: bool,
+    /// The `seq` of the session's last event.
+    pub seq: u64,
 }
 
 /// What a restore will do.
@@ -44,10 +47,12 @@ struct Plan {
     conflicts: Vec<PathBuf>,
     /// The paths that cannot be restored.
     uncovered: Vec<PathBuf>,
+    /// The paths that are left alone, because their change may be someone else's.
+    doubtful: Vec<PathBuf>,
 }
 
 impl Restore {
-    pub(super) fn run(self, db: &Db, locks: &PathLocks) -> Result<Restored> {
+    pub(super) fn run(self, db: &Db, shared: &Shared) -> Result<(Restored, Option<Unlogged>)> {
         for record in &self.records {
             self.check_location(record)?;
         }
@@ -56,26 +61,31 @@ impl Restore {
 
         // This cannot deadlock: all restores lock in the order of the paths, and a file tool locks
         // only one path.
-        let _guards: Vec<_> = combined
-            .deltas
-            .keys()
-            .map(|path| locks.lock(path))
-            .collect();
+        let locks = &shared.locks;
+        let _guards: Vec<_> = combined.keys().map(|path| locks.lock(path)).collect();
         let plan = self.plan(&combined)?;
         // Building the diff also proves, before the first write, that every saved copy is intact.
         let diff = self.diff(db, &plan)?;
+        rewrite::check_large_files(db, &plan.steps)?;
         let turns = self.turns(db)?;
 
         let should_write = !self.preview && (self.force || plan.conflicts.is_empty());
-        if should_write {
-            self.apply(db, &plan.steps)?;
+        let mut unlogged = None;
+        if should_write && let Some(last) = self.records.last() {
+            unlogged = Some(self.note(db, last, &plan.steps, &turns)?);
+            write_apart(db, shared, &last.root, &plan.steps)?;
         }
+        let is_complete =
+            plan.uncovered.is_empty() && plan.doubtful.is_empty() && diff.gaps.is_empty();
         let conflicts: Vec<PathBuf> = plan
             .conflicts
             .iter()
             .map(|path| shown(path, &self.cwd))
             .collect();
-        Ok(Restored::new(turns, should_write, diff).conflicts(conflicts))
+        let restored = Restored::new(turns, should_write, diff)
+            .conflicts(conflicts)
+            .incomplete(!is_complete);
+        Ok((restored, unlogged))
     }
 
     /// Fails if a checkpoint's folder is gone, or if another branch is checked out there now.
@@ -92,6 +102,7 @@ impl Restore {
         // for restored ones.
         if let Some(branch) = &record.branch
             && !self.force
+            && branch != head::REFTABLE_STUB
             && head::branch(&record.root) != record.branch
         {
             let (subject, alternative) = match record.kind {
@@ -107,14 +118,18 @@ impl Restore {
     }
 
     /// Compares the files as they are now with the changes to take back.
-    fn plan(&self, combined: &Combined) -> Result<Plan> {
+    fn plan(&self, combined: &Deltas) -> Result<Plan> {
         let mut plan = Plan::default();
-        for (path, delta) in &combined.deltas {
+        for (path, delta) in combined {
             if self.keep.iter().any(|kept| path.starts_with(kept)) {
                 continue;
             }
             if !delta.is_covered() {
-                plan.uncovered.push(path.clone());
+                let is_gone_again =
+                    delta.before == Version::Absent && path.symlink_metadata().is_err();
+                if !is_gone_again {
+                    plan.uncovered.push(path.clone());
+                }
                 continue;
             }
 
@@ -122,9 +137,15 @@ impl Restore {
             if current == delta.before {
                 continue;
             }
+            if delta.certainty == Certainty::Doubtful && !self.force {
+                if !delta.is_folder() {
+                    plan.doubtful.push(path.clone());
+                }
+                continue;
+            }
             let is_as_recorded = current == delta.after
                 && current.is_restorable()
-                && !combined.changed_between.contains(path);
+                && delta.certainty != Certainty::Mixed;
             if !is_as_recorded {
                 // A folder is not worth a conflict, so it is left as it is.
                 if delta.is_folder() {
@@ -136,6 +157,7 @@ impl Restore {
                 before: current,
                 after: delta.before.clone(),
                 by_tools: delta.by_tools,
+                certainty: Certainty::Own,
             };
             plan.steps.insert(path.clone(), step);
         }
@@ -157,8 +179,14 @@ impl Restore {
         };
 
         let mut diff = report::diff(&plan.steps, &self.records, &self.cwd, &load)?;
+        if self.preview {
+            diff.patch = Some(patch::of(&plan.steps, &self.records, &load)?);
+        }
         for path in &plan.uncovered {
             diff.uncovered.push(shown(path, &self.cwd));
+        }
+        for path in &plan.doubtful {
+            diff.doubtful.push(shown(path, &self.cwd));
         }
         Ok(diff)
     }
@@ -178,63 +206,74 @@ impl Restore {
         Ok(turns)
     }
 
-    /// Changes the files, and then records that. Each write can be repeated, so after a crash or a
-    /// failure the same request finishes the job.
-    fn apply(&self, db: &Db, steps: &Deltas) -> Result<()> {
-        let Some(last) = self.records.last() else {
-            return Ok(());
+    /// Notes the restore before its first write. Each write can be repeated, so after a crash or a
+    /// failure the same request finishes the job, and it then goes on with the same note.
+    fn note(&self, db: &Db, last: &Record, steps: &Deltas, turns: &[TurnId]) -> Result<Unlogged> {
+        let is_redo = last.kind == Kind::Restore;
+        let undone = self.records.iter().filter(|_| !is_redo);
+        let undone: Vec<i64> = undone.map(|record| record.id).collect();
+        let is_first_try = |restore: &Record| {
+            Unlogged::of(restore).is_some_and(|it| it.turns == undone && !it.event.redo)
         };
-        if last.kind == Kind::Turn {
-            self.save_for_redo(db, last, steps)?;
-            write_steps(db, steps)?;
-            db.commit(self.mark_undone())
+        let restore = if is_redo {
+            last.clone()
+        } else if let Some(restore) = db.records(&self.session)?.pop().filter(is_first_try) {
+            restore
         } else {
-            write_steps(db, steps)?;
-            db.commit(self.mark_redone(last))
-        }
-    }
+            let record = Record::new(Kind::Restore, &last.turn_id, &last.root);
+            db.add_record(&self.session, &record)?
+        };
 
-    /// Stores a checkpoint of what an undo is about to overwrite.
-    fn save_for_redo(&self, db: &Db, last_turn: &Record, steps: &Deltas) -> Result<()> {
         let mut batch = db.batch();
-        let mut steps = steps.clone();
-        for (path, step) in &mut steps {
-            step.before = Version::observe(path, &mut |content| batch.save(content))?;
+        let mut written = db.deltas(restore.id)?;
+        if is_redo {
+            written.retain(|path, _| !self.keep.iter().any(|kept| path.starts_with(kept)));
+        } else {
+            // What is about to be overwritten is saved for a redo.
+            for (path, step) in steps {
+                if !written.contains_key(path) {
+                    let mut step = step.clone();
+                    step.before = Version::observe(path, &mut |content| batch.save(content))?;
+                    batch.set_delta(restore.id, path, &step)?;
+                    written.insert(path.clone(), step);
+                }
+            }
         }
 
-        let mut record = Record::new(Kind::Restore, &last_turn.turn_id, &last_turn.root);
-        record.branch = head::branch(&last_turn.root);
-        batch.add_record(&self.session, &record);
-        batch.add_deltas(&self.session, &steps)?;
-        batch.commit()
+        written.retain(|_, step| !step.is_folder());
+        let paths = written.keys().take(MAX_EVENT_PATHS);
+        let paths: Vec<PathBuf> = paths.map(|path| shown(path, Path::new(""))).collect();
+        let unlogged = Unlogged {
+            event: FilesRestored::new(paths)
+                .count(written.len() as u32)
+                .turn_ids(turns.to_vec())
+                .redo(is_redo),
+            after_seq: self.seq,
+            restore: restore.id,
+            turns: undone,
+            keeps_files: !self.keep.is_empty(),
+        };
+        batch.push(unlogged.note()?);
+        batch.commit()?;
+        Ok(unlogged)
     }
+}
 
-    /// Returns the statements that link the turns to the checkpoint of [`Self::save_for_redo`].
-    fn mark_undone(&self) -> Vec<Sql> {
-        let sql = "
-            UPDATE checkpoints SET undone_by = (SELECT max(id) FROM checkpoints WHERE session = ?)
-            WHERE id = ? AND undone_by IS NULL";
-        self.records
-            .iter()
-            .map(|record| sqlx::query(sql).bind(self.session.as_str()).bind(record.id))
-            .collect()
-    }
-
-    /// Returns the statements that forget a `restore` which a redo has taken back.
-    fn mark_redone(&self, restore: &Record) -> Vec<Sql> {
-        // The restore holds the only copy of the files that were left out, so it stays for a later
-        // redo.
-        if !self.keep.is_empty() {
-            return Vec::new();
-        }
-        let unmark = "UPDATE checkpoints SET undone_by = NULL WHERE session = ? AND undone_by = ?";
-        vec![
-            sqlx::query(unmark)
-                .bind(self.session.as_str())
-                .bind(restore.id),
-            sqlx::query("DELETE FROM checkpoints WHERE id = ?").bind(restore.id),
-        ]
-    }
+/// Writes the steps as a writer of its own, so that no call that runs meanwhile is blamed for them.
+fn write_apart(db: &Db, shared: &Shared, root: &Path, steps: &Deltas) -> Result<()> {
+    let writer = Writer {
+        owners: Vec::new(),
+        footprint: Footprint::of_files(steps.keys().cloned()),
+        author: Author::Other,
+        scanner: shared.default_scanner(root),
+        began: Time::now().unix_millis(),
+        is_job: false,
+        last_seen: None,
+    };
+    let (active, _) = shared.tracker.begin(db, writer)?;
+    let written = rewrite::write_steps(db, steps);
+    let ended = shared.tracker.end(db, &active);
+    written.and(ended)
 }
 
 impl Plan {
@@ -294,59 +333,6 @@ fn stays_a_file(path: &Path, steps: &Deltas) -> bool {
         && path
             .symlink_metadata()
             .is_ok_and(|metadata| !metadata.is_dir())
-}
-
-/// Makes the changes on disk. A folder sorts before its content, so the removals go backwards and
-/// the writes go forwards.
-fn write_steps(db: &Db, steps: &Deltas) -> Result<()> {
-    let stopped_at = |path: &Path| {
-        format!(
-            "stopped at {}; fix that and ask again to finish",
-            path.display()
-        )
-    };
-    for (path, step) in steps.iter().rev() {
-        clear(path, step).with_context(|| stopped_at(path))?;
-    }
-    for (path, step) in steps {
-        put(db, path, &step.after).with_context(|| stopped_at(path))?;
-    }
-    Ok(())
-}
-
-/// Removes what is at `path`, unless it is a file that only gets new content.
-fn clear(path: &Path, step: &Delta) -> std::io::Result<()> {
-    match (&step.before, &step.after) {
-        (Version::Absent, _) | (Version::File { .. }, Version::File { .. }) => Ok(()),
-        (Version::Folder, _) => fs::remove_dir(path),
-        _ => fs::remove_file(path),
-    }
-}
-
-/// Creates or overwrites `path` so that it holds `version`.
-fn put(db: &Db, path: &Path, version: &Version) -> Result<()> {
-    if *version == Version::Absent {
-        return Ok(());
-    }
-    ensure!(
-        has_no_link_above(path),
-        "a folder above it has become a link"
-    );
-
-    match version {
-        Version::File { hash, mode } => {
-            write::write(path, &db.content(hash)?)?;
-            if fs::metadata(path)?.permissions().mode() & 0o777 != *mode {
-                fs::set_permissions(path, Permissions::from_mode(*mode))?;
-            }
-        }
-        Version::Link { hash } => {
-            fs::create_dir_all(path.parent().unwrap_or(path))?;
-            symlink(OsString::from_vec(db.content(hash)?), path)?;
-        }
-        _ => fs::create_dir_all(path)?,
-    }
-    Ok(())
 }
 
 /// Reads a file's content, or a link's target, as a checkpoint would save it.

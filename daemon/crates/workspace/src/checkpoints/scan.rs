@@ -1,38 +1,34 @@
-//! Lists a project's files and saves their contents. A scan reads only the files that have changed
-//! since the previous listing.
+//! Lists files and saves their contents. A scan reads only the files that have changed since the
+//! previous listing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use ignore::{DirEntry, WalkState};
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::rules::Rules;
 use super::version::{Save, Version};
-use crate::walk::walker;
-use crate::write::is_temporary;
+use super::walk::{Found, Walk};
+use crate::ignored::is_compiled_program;
 
 /// How far a file's times may lag the clock, on a file system that keeps fractions of a second.
 pub(super) const CLOCK_LAG: Duration = Duration::from_millis(20);
 /// How far a file's times may lag the clock, on a file system that keeps whole seconds.
 const COARSE_CLOCK_LAG: Duration = Duration::from_secs(2);
-/// A temporary file of the file tools that is older than this was left by a crash.
-const MAX_TEMP_FILE_AGE: Duration = Duration::from_secs(60);
-/// The most ignored entries of one folder that a listing names.
-pub(super) const MAX_IGNORED_PER_FOLDER: usize = 1000;
 
 /// Scans one project, within the limits of its settings.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Scanner {
     pub(super) root: PathBuf,
+    pub(super) home: PathBuf,
     /// The daemon's data folder, which is skipped if it lies inside the project.
     pub(super) excluded: PathBuf,
-    /// A project with more files and folders than this is not scanned.
+    /// No more files and folders than this are listed.
     pub(super) max_entries: usize,
     /// A larger file is listed but not saved.
     pub(super) max_file_bytes: u64,
@@ -43,13 +39,13 @@ pub(super) struct Scanner {
 /// When a scan takes place.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pass {
-    /// Before a turn, when all files count towards the limit on bytes.
-    Opening,
-    /// After a turn, when only the changed files count.
-    Closing,
+    /// The first of a turn, in which all files count towards the limit on bytes.
+    First,
+    /// Any other, in which only the changed files count.
+    Later,
 }
 
-/// A listing of a project, by path from its root. The root itself has the empty path.
+/// A listing by path. A project's paths are relative, and its root has the empty path.
 pub(super) type Tree = BTreeMap<OsString, Entry>;
 
 /// One path in a listing. Listings are stored field by field, so the order of fields is fixed.
@@ -66,7 +62,7 @@ pub(super) struct Entry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stamp {
     pub(super) inode: u64,
-    size: u64,
+    pub(super) size: u64,
     /// The `ctime`, in seconds and nanoseconds.
     changed: (i64, i64),
     /// The `mtime`, in seconds and nanoseconds.
@@ -75,163 +71,126 @@ pub(super) struct Stamp {
 
 impl Scanner {
     /// Lists the project as it is now, and passes the contents that `previous` lacks to `save`.
-    /// Returns `None` if the project has too many entries.
-    pub(super) fn scan(&self, pass: Pass, previous: &Tree, save: Save) -> Result<Option<Tree>> {
-        let started = SystemTime::now();
-        let Some(mut listed) = self.walk() else {
+    /// Returns `None` if the project is too much to scan, for which [`Self::gap`] has the words.
+    pub(super) fn scan(
+        &self,
+        pass: Pass,
+        rules: &mut Rules,
+        previous: &Tree,
+        save: Save,
+    ) -> Result<Option<Tree>> {
+        if self.holds_home(&self.root) {
             return Ok(None);
+        }
+        let started = SystemTime::now();
+        let is_too_large = |folder: &Path| {
+            let entry = previous.get(folder.as_os_str());
+            pass == Pass::Later && entry.is_some_and(|entry| entry.version == Version::Unsaved)
         };
-        // The smallest files come first, so that as many as possible fit in the limit.
-        listed.sort_unstable_by(|(a_name, a), (b_name, b)| {
-            a.len().cmp(&b.len()).then_with(|| a_name.cmp(b_name))
-        });
+        Walk::project(self, rules, is_too_large)
+            .map(|found| self.read(found, pass, rules, previous, started, save))
+            .transpose()
+    }
 
+    /// As [`Self::scan`], for the paths that a call names, wherever they are.
+    pub(super) fn scan_targets(
+        &self,
+        targets: &BTreeSet<PathBuf>,
+        pass: Pass,
+        previous: &Tree,
+        save: Save,
+    ) -> Result<Tree> {
+        let started = SystemTime::now();
+        let mut outermost: Vec<&Path> = targets.iter().map(PathBuf::as_path).collect();
+        outermost.dedup_by(|later, earlier| later.starts_with(*earlier));
+        let rules = &mut Rules::new(&self.root);
+        let found = Walk::targets(self, rules, &outermost);
+        self.read(found, pass, rules, previous, started, save)
+    }
+
+    /// Says why the project is not scanned, as the start of a sentence.
+    pub(super) fn gap(&self) -> String {
+        let root = self.root.display();
+        if self.holds_home(&self.root) {
+            return format!("{root} holds your home folder");
+        }
+        let max = self.max_entries;
+        format!("{root} has more than {max} files (checkpoints.max_files)")
+    }
+
+    /// Whether `folder` is the home folder or above it, and so is too much and too private to scan.
+    pub(super) fn holds_home(&self, folder: &Path) -> bool {
+        let home = self.home.canonicalize();
+        folder.parent().is_none() || home.is_ok_and(|home| home.starts_with(folder))
+    }
+
+    /// Gives each entry that a walk found its version.
+    fn read(
+        &self,
+        found: Vec<Found>,
+        pass: Pass,
+        rules: &mut Rules,
+        previous: &Tree,
+        started: SystemTime,
+        save: Save,
+    ) -> Result<Tree> {
         let mut bytes_left = self.max_total_bytes;
-        let mut tree = Tree::new();
-        for (name, metadata) in listed {
-            let stamp = Stamp::of(&metadata);
-            let unchanged = previous.get(&name).filter(|entry| entry.stamp == stamp);
-            let version = match self.version_unread(pass, &metadata, unchanged, &mut bytes_left) {
-                Some(version) => version,
-                None => Version::capture(&self.root.join(&name), &metadata, save)?,
+        let mut entries = Vec::with_capacity(found.len());
+        let mut unread = Vec::new();
+        for found in found {
+            let unchanged = previous.get(&found.name);
+            let unchanged = unchanged.filter(|entry| entry.stamp == found.stamp);
+            match (found.version, unchanged) {
+                (Some(version), _) => entries.push((found.name, Entry::bare(version))),
+                (None, Some(entry)) if entry.settled && entry.version.is_restorable() => {
+                    if pass == Pass::First {
+                        bytes_left = bytes_left.saturating_sub(found.stamp.size);
+                    }
+                    entries.push((found.name, entry.clone()));
+                }
+                (None, Some(entry)) if pass == Pass::Later && !entry.version.is_restorable() => {
+                    entries.push((found.name, entry.clone()));
+                }
+                (None, _) => {
+                    let is_ignored = rules.ignores(&self.root.join(&found.name), false);
+                    unread.push((is_ignored, found.stamp, found.name));
+                }
+            }
+        }
+
+        // The project's own files come first, and then the smallest, so that many fit in the limit.
+        unread.sort_by_key(|(is_ignored, stamp, _)| (*is_ignored, stamp.size));
+        for (is_ignored, stamp, name) in unread {
+            let path = self.root.join(&name);
+            let Ok(metadata) = path.symlink_metadata() else {
+                continue;
+            };
+            let is_executable = metadata.is_file() && metadata.mode() & 0o100 != 0;
+            let version = if is_ignored && is_executable && is_compiled_program(&path) {
+                Version::Rebuildable
+            } else if stamp.size > self.max_file_bytes.min(bytes_left) {
+                Version::Unsaved
+            } else {
+                bytes_left -= stamp.size;
+                Version::capture(&path, &metadata, save)?
             };
             let entry = Entry {
                 version,
                 stamp,
                 settled: stamp.is_settled(started),
             };
-            tree.insert(name, entry);
+            entries.push((name, entry));
         }
-
-        let ignored = self.ignored_entries(&tree);
-        tree.extend(ignored);
-        Ok(Some(tree))
-    }
-
-    /// Returns a copy of this scanner for the project at `root`.
-    pub(super) fn at(&self, root: &Path) -> Self {
-        Self {
-            root: root.to_owned(),
-            ..self.clone()
-        }
-    }
-
-    /// Decides an entry's version without reading the file, or returns `None` if the file must be
-    /// read. `unchanged` is the previous entry, if that has the same stamp. A file that counts
-    /// towards the limit is taken off `bytes_left`.
-    fn version_unread(
-        &self,
-        pass: Pass,
-        metadata: &Metadata,
-        unchanged: Option<&Entry>,
-        bytes_left: &mut u64,
-    ) -> Option<Version> {
-        if metadata.is_dir() {
-            return Some(Version::Folder);
-        }
-        if !metadata.is_file() && !metadata.is_symlink() {
-            return Some(Version::Ignored);
-        }
-
-        // After a turn, a file that seems unchanged is saved exactly if it was before the turn.
-        let is_saved = match unchanged {
-            Some(entry) if pass == Pass::Closing => entry.version.is_restorable(),
-            _ if metadata.len() > self.max_file_bytes.min(*bytes_left) => false,
-            _ => {
-                *bytes_left -= metadata.len();
-                true
-            }
-        };
-        if !is_saved {
-            return Some(Version::Unsaved);
-        }
-        let entry = unchanged.filter(|entry| entry.settled && entry.version.hash().is_some())?;
-        Some(entry.version.clone())
-    }
-
-    /// Returns the path and metadata of every entry that git's rules do not ignore, or `None` if
-    /// there are too many.
-    fn walk(&self) -> Option<Vec<(OsString, Metadata)>> {
-        let listed = Mutex::new(Vec::new());
-        let visit = |entry: Result<DirEntry, ignore::Error>| {
-            let Some(described) = entry.ok().and_then(|entry| self.describe(&entry)) else {
-                return WalkState::Continue;
-            };
-            let mut listed = listed.lock();
-            listed.push(described);
-            if listed.len() > self.max_entries {
-                WalkState::Quit
-            } else {
-                WalkState::Continue
-            }
-        };
-        walker(&self.root, Some(self.excluded.clone()))
-            // An `.ignore` file hides files from searches, but changes to them must be undone too.
-            .ignore(false)
-            .build_parallel()
-            .run(|| Box::new(visit));
-
-        let listed = listed.into_inner();
-        (listed.len() <= self.max_entries).then_some(listed)
-    }
-
-    /// Returns an entry's path from the root and its metadata. A temporary file of the daemon's is
-    /// left out, and deleted if it is old.
-    fn describe(&self, entry: &DirEntry) -> Option<(OsString, Metadata)> {
-        let name = entry.path().strip_prefix(&self.root).ok()?;
-        let metadata = entry.metadata().ok()?;
-        if is_temporary(entry.file_name()) {
-            remove_if_abandoned(entry.path(), &metadata);
-            return None;
-        }
-        Some((name.into(), metadata))
-    }
-
-    /// Returns entries for what the walk skipped in the folders of `tree`. With them a change to an
-    /// ignored file can be reported, and the file is not taken for new when the ignore rules
-    /// change.
-    fn ignored_entries(&self, tree: &Tree) -> Vec<(OsString, Entry)> {
-        let mut entries = Vec::new();
-        for (folder, entry) in tree {
-            if entry.version != Version::Folder {
-                continue;
-            }
-            let Ok(children) = fs::read_dir(self.root.join(folder)) else {
-                entries.push((
-                    folder.clone(),
-                    Entry::unread(Version::Unsaved, Stamp::default()),
-                ));
-                continue;
-            };
-
-            let ignored = children
-                .flatten()
-                .map(|child| {
-                    (
-                        Path::new(folder).join(child.file_name()).into_os_string(),
-                        child,
-                    )
-                })
-                .filter(|(name, child)| {
-                    !tree.contains_key(name) && !is_temporary(&child.file_name())
-                });
-            for (name, child) in ignored.take(MAX_IGNORED_PER_FOLDER) {
-                let stamp = child.metadata().map(|metadata| Stamp::of(&metadata));
-                entries.push((
-                    name,
-                    Entry::unread(Version::Ignored, stamp.unwrap_or_default()),
-                ));
-            }
-        }
-        entries
+        Ok(entries.into_iter().collect())
     }
 }
 
 impl Entry {
-    fn unread(version: Version, stamp: Stamp) -> Self {
+    /// Creates the entry of something that has no content to keep track of.
+    pub(super) fn bare(version: Version) -> Self {
         Self {
             version,
-            stamp,
+            stamp: Stamp::default(),
             settled: false,
         }
     }
@@ -239,9 +198,6 @@ impl Entry {
 
 impl Stamp {
     pub(super) fn of(metadata: &Metadata) -> Self {
-        if metadata.is_dir() {
-            return Self::default();
-        }
         Self {
             inode: metadata.ino(),
             size: metadata.len(),
@@ -264,12 +220,12 @@ impl Stamp {
     }
 }
 
-fn remove_if_abandoned(temp_file: &Path, metadata: &Metadata) {
-    let age = metadata
-        .modified()
-        .ok()
-        .and_then(|modified| modified.elapsed().ok());
-    if age.is_some_and(|age| age > MAX_TEMP_FILE_AGE) {
-        _ = fs::remove_file(temp_file);
-    }
+/// Returns when a file last changed, in milliseconds since 1970. No program can set this time.
+pub(super) fn changed_at(file: &Metadata) -> i64 {
+    file.ctime() * 1000 + file.ctime_nsec() / 1_000_000
+}
+
+/// Converts milliseconds since 1970.
+pub(super) fn system_time(millis: i64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(millis.max(0) as u64)
 }

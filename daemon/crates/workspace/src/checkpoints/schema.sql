@@ -16,7 +16,7 @@ CREATE TABLE checkpoints (
     kind TEXT NOT NULL,
     at INTEGER NOT NULL,
     root BLOB NOT NULL,
-    -- While open: the listing from before the turn's first change, if the folder was scanned.
+    -- Only 0.1.0 set this: the listing from before an open turn's first change.
     tree TEXT,
     -- What the scans could not cover, in words.
     gap TEXT,
@@ -30,8 +30,7 @@ CREATE TABLE checkpoints (
 CREATE INDEX checkpoints_by_session ON checkpoints (session, id);
 CREATE INDEX checkpoints_by_tree ON checkpoints (tree) WHERE tree IS NOT NULL;
 
--- Versions are JSON. An open checkpoint has rows only for the paths that a file tool was about to
--- write.
+-- Versions are JSON.
 CREATE TABLE changes (
     checkpoint INTEGER NOT NULL REFERENCES checkpoints ON DELETE CASCADE,
     path BLOB NOT NULL,

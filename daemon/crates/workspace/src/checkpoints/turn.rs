@@ -1,225 +1,201 @@
 //! The steps in the life of a turn's checkpoint: opening it, adding to it and closing it. Every
 //! call blocks.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use agentd_protocol::checkpoint::CheckpointCreated;
-use agentd_protocol::id::{SessionId, TurnId};
+use agentd_protocol::id::SessionId;
 use anyhow::Result;
+use sqlx::AssertSqlSafe;
 
-use super::compare::{Evidence, ToolWrites};
+use super::blame::Owner;
+use super::compare::Comparison;
 use super::db::{Batch, Db};
-use super::record::{Delta, Deltas, Kind, Record, delete_unused_trees};
-use super::scan::{Pass, Scanner, Tree};
+use super::merge::without_ours;
+use super::record::{Certainty, Delta, Deltas, HAS_CONTENT, Kind, Record, delete_unused_trees};
+use super::rules::Rules;
+use super::scan::{Pass, Scanner};
 use super::version::Version;
 use super::{head, report};
 
-/// Explains what follows when a project is not scanned.
-const TOOLS_ONLY: &str =
-    "only what write_file and edit_file changed is covered, not what commands did";
-
-/// Opens the turn's checkpoint with a scan of the project, unless the checkpoint is open already.
-pub(super) fn open(
-    db: &Db,
-    scanner: &Scanner,
-    home: &Path,
-    session: &SessionId,
-    turn: &TurnId,
-) -> Result<()> {
-    let existing = db.record(session, turn)?;
-    if existing.is_some_and(|record| record.kind == Kind::Open) {
-        return Ok(());
+/// Returns the checkpoint to which a turn's changes are added, and creates one of `kind` if need be.
+pub(super) fn open(db: &Db, owner: &Owner, kind: Kind, root: &Path) -> Result<Record> {
+    match db.record(&owner.session, &owner.turn)? {
+        Some(record) if !record.undone && !record.expired => Ok(record),
+        _ => db.add_record(&owner.session, &Record::new(kind, &owner.turn, root)),
     }
-
-    let root = &scanner.root;
-    let mut record = Record::new(Kind::Open, turn, root);
-    let mut batch = db.batch();
-    if holds_home(root, home) {
-        let root = root.display();
-        record.gap = Some(format!(
-            "{root} holds your home folder and is not scanned: {TOOLS_ONLY}."
-        ));
-    } else {
-        let baseline = db.baseline(root)?;
-        match scanner.scan(Pass::Opening, &baseline, &mut |content| batch.save(content))? {
-            Some(tree) => record.tree = Some(batch.set_baseline(root, &tree)?),
-            None => {
-                let too_many = too_many_files(scanner);
-                record.gap = Some(format!("The project has {too_many}: {TOOLS_ONLY}."));
-            }
-        }
-    }
-
-    // An earlier checkpoint that could not be closed must not hold on to its contents for ever.
-    let abandon_earlier = "
-        UPDATE checkpoints SET kind = 'turn', tree = NULL, expired = 1
-        WHERE session = ? AND kind = 'open'";
-    batch.push(sqlx::query(abandon_earlier).bind(session.as_str()));
-    batch.add_record(session, &record);
-    batch.commit()
 }
 
-/// Saves what is at `paths` now in the session's open checkpoint, and notes which folders above
-/// them do not exist yet. A path that the checkpoint already has keeps its earlier state.
-pub(super) fn preserve(db: &Db, session: &SessionId, paths: &[PathBuf]) -> Result<()> {
-    let mut batch = db.batch();
-    let mut deltas = Deltas::new();
-    for path in paths {
-        let file = agentd_policy::resolve(path);
-        let missing_folders = file
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| folder.symlink_metadata().is_err());
-        for path in missing_folders.chain([file.as_path()]) {
-            let version = Version::observe(path, &mut |content| batch.save(content))?;
-            // Only `before` matters until the checkpoint is closed.
-            let delta = Delta {
-                before: version.clone(),
-                after: version,
-                by_tools: true,
-            };
-            deltas.insert(path.to_owned(), delta);
-        }
-    }
-    batch.add_deltas(session, &deltas)?;
-    batch.commit()
-}
-
-/// Replaces an open checkpoint's first listing with a new scan, so that what others have changed is
-/// not counted as the turn's. The paths in `changed_by_turn` keep their old entries.
-pub(super) fn catch_up(
-    db: &Db,
-    scanner: &Scanner,
-    record: &Record,
-    changed_by_turn: &HashSet<PathBuf>,
-) -> Result<()> {
-    let Some(hash) = &record.tree else {
-        return Ok(());
-    };
-    let before = db.tree(hash)?;
-    let mut batch = db.batch();
-    let save = &mut |content| batch.save(content);
-    let Some(mut tree) = scanner
-        .at(&record.root)
-        .scan(Pass::Opening, &before, save)?
-    else {
-        return Ok(());
-    };
-
-    for path in changed_by_turn {
-        let Ok(name) = path.strip_prefix(&record.root) else {
-            continue;
-        };
-        match before.get(name.as_os_str()) {
-            Some(entry) => tree.insert(name.into(), entry.clone()),
-            None => tree.remove(name.as_os_str()),
-        };
-    }
-    if tree == before {
-        return Ok(());
-    }
-
-    let hash = batch.set_baseline(&record.root, &tree)?;
-    let update = sqlx::query("UPDATE checkpoints SET tree = ? WHERE id = ?");
-    batch.push(update.bind(hash).bind(record.id));
-    batch.commit()
-}
-
-/// Returns everything that has changed since an open checkpoint's first listing.
-pub(super) fn changes_so_far(
-    db: &Db,
-    scanner: &Scanner,
-    record: &Record,
-    tool_writes: ToolWrites,
-) -> Result<Deltas> {
-    let mut batch = db.batch();
-    let (deltas, _) = compare(db, &mut batch, scanner, record, tool_writes)?;
-    // The new contents are stored, because a diff loads them from the database.
-    batch.commit()?;
-    Ok(deltas)
-}
-
-/// Closes a checkpoint and returns its summary. A checkpoint with no changed file and no gap is
-/// deleted instead.
-pub(super) fn close(
-    db: &Db,
-    scanner: &Scanner,
-    session: &SessionId,
-    mut record: Record,
-    tool_writes: ToolWrites,
-) -> Result<Option<CheckpointCreated>> {
-    let mut batch = db.batch();
-    let (deltas, after) = compare(db, &mut batch, scanner, &record, tool_writes)?;
-    if let Some(tree) = after {
-        batch.set_baseline(&record.root, &tree)?;
-    } else if record.tree.is_some() {
-        record.gap = Some(format!(
-            "The project grew to {}: files that commands created are not covered.",
-            too_many_files(scanner)
-        ));
-    }
-
-    let is_worth_keeping = record.gap.is_some() || deltas.values().any(|delta| !delta.is_folder());
-    if is_worth_keeping {
-        let sql =
-            "UPDATE checkpoints SET kind = 'turn', tree = NULL, gap = ?, branch = ? WHERE id = ?";
-        let branch = head::branch(&record.root);
-        batch.push(
-            sqlx::query(sql)
-                .bind(&record.gap)
-                .bind(branch)
-                .bind(record.id),
-        );
-        // The real changes replace the rows that `preserve` wrote.
-        batch.push(sqlx::query("DELETE FROM changes WHERE checkpoint = ?").bind(record.id));
-        batch.add_deltas(session, &deltas)?;
-    } else {
-        batch.push(sqlx::query("DELETE FROM checkpoints WHERE id = ?").bind(record.id));
-    }
-    batch.push(delete_unused_trees());
-    batch.commit()?;
-    Ok(is_worth_keeping.then(|| report::summary(&record, &deltas)))
-}
-
-/// Scans the project again. Returns the turn's changes, and the new listing if there is one.
-fn compare(
+/// Adds changes to a turn's checkpoint.
+pub(super) fn add(
     db: &Db,
     batch: &mut Batch,
-    scanner: &Scanner,
-    record: &Record,
-    tool_writes: ToolWrites,
-) -> Result<(Deltas, Option<Tree>)> {
-    let save = &mut |content| batch.save(content);
-    let mut before = Tree::new();
-    let mut after = None;
-    if let Some(hash) = &record.tree {
-        before = db.tree(hash)?;
-        // The record's root is used, because a `git init` above it would have moved the project's.
-        after = scanner
-            .at(&record.root)
-            .scan(Pass::Closing, &before, save)?;
+    owner: &Owner,
+    root: &Path,
+    deltas: Deltas,
+) -> Result<()> {
+    // The user works beside a job. That must not bring an undone turn back to the top of the list.
+    let is_sure = |delta: &Delta| delta.certainty == Certainty::Own;
+    let record = match db.record(&owner.session, &owner.turn)? {
+        Some(record) if !record.undone && !record.expired => record,
+        Some(_) if !deltas.values().any(is_sure) => return Ok(()),
+        _ => open(db, owner, Kind::Turn, root)?,
+    };
+
+    let mut earlier = db.deltas_near(record.id, &deltas)?;
+    for (path, later) in deltas {
+        let delta = match earlier.remove(&path) {
+            Some(earlier) => join(db, batch, earlier, later)?,
+            None => later,
+        };
+        let cancels_out = delta.before == delta.after
+            && delta.before.is_restorable()
+            && delta.certainty != Certainty::Mixed;
+        if cancels_out {
+            batch.remove_delta(record.id, &path);
+        } else {
+            batch.set_delta(record.id, &path, &delta)?;
+        }
+    }
+    Ok(())
+}
+
+/// Notes that a turn may have changed more than its checkpoint knows.
+pub(super) fn add_gap(db: &Db, owner: &Owner, root: &Path, gap: &str) -> Result<()> {
+    let record = open(db, owner, Kind::Turn, root)?;
+    if record.gap.is_some() {
+        return Ok(());
+    }
+    let update = sqlx::query("UPDATE checkpoints SET gap = ? WHERE id = ?");
+    db.commit(vec![update.bind(gap).bind(record.id)])
+}
+
+/// Makes one change of two that a turn made to the same path.
+fn join(db: &Db, batch: &mut Batch, earlier: Delta, later: Delta) -> Result<Delta> {
+    let is_doubtful = |delta: &Delta| delta.certainty == Certainty::Doubtful;
+    // A doubtful change beside a sure one is taken for the user's, which undo then keeps.
+    match (is_doubtful(&earlier), is_doubtful(&later)) {
+        (false, true) => return Ok(earlier),
+        (true, false) => return Ok(later),
+        _ if earlier.before == later.before && later.before.is_restorable() => return Ok(later),
+        _ => {}
     }
 
-    let evidence = Evidence {
-        record,
-        before: &before,
-        after: after.as_ref(),
-        preserved: db.deltas(record.id)?,
-        tool_writes,
+    let mut joined = Delta {
+        before: earlier.before.clone(),
+        after: later.after,
+        by_tools: earlier.by_tools && later.by_tools,
+        certainty: earlier.certainty,
     };
-    let deltas = evidence.deltas(save)?;
-    Ok((deltas, after))
+    if earlier.after != later.before {
+        match rebase(db, batch, &earlier, &later.before)? {
+            Some(before) => joined.before = before,
+            None => joined.certainty = joined.certainty.max(Certainty::Mixed),
+        }
+    }
+    Ok(joined)
 }
 
-/// Whether `root` is the home folder or above it, and so is far too much to scan.
-fn holds_home(root: &Path, home: &Path) -> bool {
-    root.parent().is_none() || home.canonicalize().is_ok_and(|home| home.starts_with(root))
+/// Someone has turned what `ours` left into `theirs`. Returns the file with only their change.
+fn rebase(db: &Db, batch: &mut Batch, ours: &Delta, theirs: &Version) -> Result<Option<Version>> {
+    let mut contents = Vec::new();
+    let mut modes = Vec::new();
+    for version in [&ours.before, &ours.after, theirs] {
+        let Version::File { hash, mode } = version else {
+            return Ok(None);
+        };
+        let Ok(content) = db.content(hash) else {
+            return Ok(None);
+        };
+        contents.push(content);
+        modes.push(*mode);
+    }
+
+    let Some(content) = without_ours(&contents[0], &contents[1], &contents[2]) else {
+        return Ok(None);
+    };
+    let they_kept_the_mode = modes[1] == modes[2];
+    Ok(Some(Version::File {
+        hash: batch.save(content)?,
+        mode: modes[if they_kept_the_mode { 0 } else { 2 }],
+    }))
 }
 
-fn too_many_files(scanner: &Scanner) -> String {
-    format!(
-        "more than {} files (checkpoints.max_files)",
-        scanner.max_entries
-    )
+/// Whether something that may add to a checkpoint is still running when its turn ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Jobs {
+    Running,
+    None,
+}
+
+/// Closes a checkpoint, and returns its summary if it has any content.
+pub(super) fn close(db: &Db, record: &Record, jobs: Jobs) -> Result<Option<CheckpointCreated>> {
+    let deltas = db.deltas(record.id)?;
+    let has_content = record.gap.is_some() || deltas.values().any(|delta| !delta.is_folder());
+    // An empty checkpoint keeps its place in the order for what a job may still change.
+    let statement = if has_content || jobs == Jobs::Running {
+        sqlx::query("UPDATE checkpoints SET kind = 'turn', branch = ? WHERE id = ?")
+            .bind(head::branch(&record.root))
+            .bind(record.id)
+    } else {
+        sqlx::query("DELETE FROM checkpoints WHERE id = ?").bind(record.id)
+    };
+    db.commit(vec![statement])?;
+    Ok(has_content.then(|| report::summary(record, &deltas)))
+}
+
+/// Closes the checkpoints of a session's turns that ended without doing so.
+pub(super) fn close_abandoned(db: &Db, session: &SessionId) -> Result<()> {
+    let close = format!(
+        "UPDATE checkpoints SET kind = 'turn' WHERE session = ? AND kind = 'open' AND {HAS_CONTENT}"
+    );
+    let delete = "DELETE FROM checkpoints WHERE session = ? AND kind = 'open'";
+    db.commit(vec![
+        sqlx::query(AssertSqlSafe(close)).bind(session.as_str()),
+        sqlx::query(delete).bind(session.as_str()),
+    ])
+}
+
+/// Works out the changes so far of the turns that 0.1.0 left open. Such a checkpoint has a listing
+/// from before the turn, and for each file that a tool was about to write only the old version.
+pub(super) fn upgrade_open(db: &Db, scanner_at: impl Fn(&Path) -> Scanner) -> Result<()> {
+    let sql = "
+        SELECT * FROM checkpoints WHERE kind = 'open' AND (tree IS NOT NULL OR id IN
+            (SELECT checkpoint FROM changes WHERE by_tools AND before = after AND NOT certainty))";
+    for record in db.rows::<Record>(sqlx::query(sql))? {
+        let mut batch = db.batch();
+        let save = &mut |content| batch.save(content);
+        let mut deltas = Deltas::new();
+        if let Some(before) = record.tree.as_ref().and_then(|hash| db.tree(hash).ok())
+            && record.root.is_dir()
+        {
+            let root = &record.root;
+            let after = scanner_at(root).scan(Pass::Later, &mut Rules::new(root), &before, save)?;
+            let comparison = Comparison {
+                root,
+                before: &before,
+                after: after.as_ref(),
+                began: record.at.unix_millis(),
+            };
+            deltas = comparison.deltas(save)?;
+        }
+        for (path, mut delta) in db.deltas(record.id)? {
+            delta.after = Version::observe(&path, save)?;
+            let scanned = deltas.get(&path).map(|it| &it.before);
+            if !scanned.is_some_and(|it| it.is_restorable() && *it != delta.before) {
+                deltas.insert(path, delta);
+            }
+        }
+
+        batch.push(sqlx::query("DELETE FROM changes WHERE checkpoint = ?").bind(record.id));
+        for (path, delta) in &deltas {
+            if delta.before != delta.after || !delta.before.is_restorable() {
+                batch.set_delta(record.id, path, delta)?;
+            }
+        }
+        batch.push(sqlx::query("UPDATE checkpoints SET tree = NULL WHERE id = ?").bind(record.id));
+        batch.push(delete_unused_trees());
+        batch.commit()?;
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Describes what is at a path at one moment. Checkpoints are made of these versions.
 
 use std::fs::{self, Metadata};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -10,6 +10,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{MAX_FILE_BYTES, read};
+
+/// The size of the pieces in which a large file is stored. Versions of a file share equal pieces.
+const PIECE_BYTES: u64 = 1 << 20;
+/// No larger file is read, whatever the settings say.
+const MAX_LARGE_BYTES: u64 = 16 << 30;
 
 /// The state of one path.
 ///
@@ -31,8 +36,16 @@ pub(super) enum Version {
     },
     /// Something that is too large to save, or that cannot be read.
     Unsaved,
-    /// Something that scans skip, with everything in it.
+    /// The records of version control, which scans skip. In 0.1.0, any ignored entry.
     Ignored,
+    /// Dependencies, build output, a cache or the like, which scans skip and nobody misses.
+    Rebuildable,
+    /// A file that is too large to hold in memory. The content under `hash` lists the hashes of its
+    /// pieces, one on a line.
+    Large {
+        hash: String,
+        mode: u32,
+    },
 }
 
 /// A function that takes a content, usually to store it, and returns the content's hash.
@@ -60,6 +73,9 @@ impl Version {
             return Ok(Self::Link { hash });
         }
 
+        if metadata.len() > MAX_FILE_BYTES {
+            return Self::capture_large(path, metadata, save);
+        }
         let Ok(content) = read::whole(path, MAX_FILE_BYTES) else {
             return Ok(Self::Unsaved);
         };
@@ -69,17 +85,37 @@ impl Version {
         })
     }
 
+    fn capture_large(path: &Path, metadata: &Metadata, save: Save) -> Result<Self> {
+        let file = read::open(path).ok();
+        let Some(file) = file.filter(|_| metadata.len() <= MAX_LARGE_BYTES) else {
+            return Ok(Self::Unsaved);
+        };
+        let mut pieces = String::new();
+        for _ in 0..metadata.len().div_ceil(PIECE_BYTES) {
+            let mut piece = Vec::with_capacity(PIECE_BYTES as usize);
+            if (&file).take(PIECE_BYTES).read_to_end(&mut piece).is_err() {
+                return Ok(Self::Unsaved);
+            }
+            pieces += &save(piece)?;
+            pieces.push('\n');
+        }
+        Ok(Self::Large {
+            hash: save(pieces.into_bytes())?,
+            mode: metadata.mode() & 0o777,
+        })
+    }
+
     /// Returns the hash of the content, if this version has one.
     pub(super) fn hash(&self) -> Option<&str> {
         match self {
-            Self::File { hash, .. } | Self::Link { hash } => Some(hash),
+            Self::File { hash, .. } | Self::Link { hash } | Self::Large { hash, .. } => Some(hash),
             _ => None,
         }
     }
 
     /// Whether a path can be put back in this state.
     pub(super) fn is_restorable(&self) -> bool {
-        !matches!(self, Self::Unsaved | Self::Ignored)
+        !matches!(self, Self::Unsaved | Self::Ignored | Self::Rebuildable)
     }
 }
 

@@ -1,9 +1,11 @@
 //! Tells what an ignored file is for, from its name and from the marks that tools leave.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::LazyLock;
 
 // The names in each list are separated by spaces.
 
@@ -93,7 +95,28 @@ pub(super) fn lies_in_tool_folder(root: &Path, relative: &Path) -> bool {
     })
 }
 
-pub(super) fn is_compiled_program(path: &Path) -> bool {
+/// Whether an entry that an ignore pattern matches is named like build output.
+pub(crate) fn has_output_name(entry: &Path) -> bool {
+    // A checkpoint's scan asks this about every file.
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+        let folders = OUTPUT_FOLDERS.split_whitespace();
+        folders.chain(OUTPUT_FILES.split_whitespace()).collect()
+    });
+    static EXTENSIONS: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| OUTPUT_EXTENSIONS.split_whitespace().collect());
+    let has = |set: &HashSet<&str>, name: Option<&OsStr>| {
+        name.and_then(OsStr::to_str)
+            .is_some_and(|name| set.contains(name))
+    };
+    has(&NAMES, entry.file_name()) || has(&EXTENSIONS, entry.extension())
+}
+
+/// Whether a folder has a name that only a tool would give it.
+pub(crate) fn has_tool_name(folder: &Path) -> bool {
+    is_listed(TOOL_FOLDERS, folder.file_name())
+}
+
+pub(crate) fn is_compiled_program(path: &Path) -> bool {
     let mut start = [0; 4];
     // Opening a named pipe would block.
     path.is_file()
