@@ -75,7 +75,7 @@ impl Monitor {
         let mut output = capture.borrow().last(MAX_EVENT_OUTPUT_BYTES).to_owned();
         let skipped = capture.borrow().total() - output.len() as u64;
         if skipped > 0 {
-            notes.insert(0, self.jobs.note_on_earlier(job, skipped));
+            output = format!("[{}]\n{output}", self.jobs.note_on_earlier(job, skipped));
         }
         self.scope.overhear(&output).await.redact_in(&mut output);
         if !notes.is_empty() {
