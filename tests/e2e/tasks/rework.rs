@@ -112,7 +112,9 @@ fn verifying_repeats_the_checks_on_the_branch_as_it_is_with_no_model() {
 
 #[test]
 fn verifying_trusts_no_earlier_verdict() {
-    let rig = project().file("../home/service-is-up", "");
+    let rig = project()
+        .file("../home/service-is-up", "")
+        .settings("sandbox.readable = ['~/service-is-up']");
     add(
         &rig,
         "a",

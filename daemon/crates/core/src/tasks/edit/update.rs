@@ -79,6 +79,7 @@ fn only_steers(params: &TaskUpdate) -> bool {
     use TaskStatus::{Cancelled, Pending, Skipped};
     let status_alone = TaskUpdate::new(&params.task_id)
         .cwd(params.cwd.clone())
+        .env(params.env.clone())
         .status(params.status)
         .reason(params.reason.clone());
     matches!(params.status, Some(Cancelled | Skipped | Pending)) && *params == status_alone
