@@ -18,6 +18,8 @@ use super::template::Template;
 
 /// The maximum number of steps in a template.
 const MAX_STEPS: usize = 200;
+/// The most words in a command that is a list. Each is checked against all the words before it.
+const MAX_WORDS: usize = 256;
 /// The maximum number of retries of one step.
 const MAX_RETRIES: u32 = 10;
 const SPLICED_VALUE: &str = "a value cannot be put into shell text, where it could be run: give it \
@@ -269,6 +271,9 @@ fn check_command_line(
         }
         CommandLine::Shell(_) => Ok(()),
         CommandLine::Words(words) if words.is_empty() => Err(key.error("the command is empty")),
+        CommandLine::Words(words) if words.len() > MAX_WORDS => Err(key.error(format!(
+            "a list may have up to {MAX_WORDS} words: write a longer command as shell text"
+        ))),
         CommandLine::Words(words) if injection::runs_a_value(words) => Err(key.error(
             "a value cannot be a program or its text: give it as a further argument, or in `env`",
         )),

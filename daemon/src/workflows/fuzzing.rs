@@ -1,7 +1,7 @@
 //! Fuzzes the reading of templates, and all that the daemon fills in by itself. What it leaves to a
 //! process of its own is tried in the end-to-end tests.
 
-use agentd_core::fuzz::Corpus;
+use agentd_core::fuzz::{Corpus, within_bounds};
 use serde_json::json;
 
 use super::language::{self, Form, Job};
@@ -108,4 +108,14 @@ fn fuzz_template_files() {
 fn a_mistake_far_into_a_line_is_only_a_mistake() {
     let source = format!("{{{{ {} }}}}", "9".repeat(70_000));
     assert!(Variables::default().text(&source).is_err());
+}
+
+#[test]
+fn a_command_of_very_many_words_is_turned_down_at_once() {
+    let words = "'{{0',".repeat(40_000);
+    let template = Template::parse(&format!("steps = [{{id='a',run=['echo',{words}]}}]")).unwrap();
+    within_bounds(move || {
+        let error = super::check::check_template(&template).unwrap_err();
+        assert!(error.message.contains("up to 256 words"));
+    });
 }

@@ -21,6 +21,8 @@ use crate::path::tidy;
 const MAX_DEPTH: usize = 150;
 /// The most text that one walk reads. Nested commands are read once for each level around them.
 const MAX_READ_BYTES: usize = 8 * MAX_COMMAND_BYTES;
+/// Each glob is compiled and looked up. Those past this many count as unknown words.
+const MAX_GLOBS: usize = 256;
 /// Past this many possible working folders, the working folder counts as unknown.
 const MAX_FOLDERS: usize = 16;
 
@@ -37,6 +39,7 @@ pub(super) struct Walker<'a> {
     role: Role,
     depth: usize,
     read_bytes: usize,
+    globs: usize,
     /// When the parser gives up on this line.
     deadline: Instant,
     /// Where in the line the node starts that was visited last.
@@ -58,6 +61,7 @@ impl<'a> Walker<'a> {
             role: Role::Judged,
             depth: 0,
             read_bytes: 0,
+            globs: 0,
             deadline: syntax::deadline(),
             offset: 0,
             inner_scripts: 0,
@@ -266,7 +270,11 @@ impl<'a> Walker<'a> {
 
     /// Reads a word, and visits the commands that are substituted into it.
     fn visit_word(&mut self, node: Node, source: &str) -> Word {
-        let word = Word::read(node, source, self.home);
+        let mut word = Word::read(node, source, self.home);
+        self.globs += usize::from(word.is_glob);
+        if word.is_glob && self.globs > MAX_GLOBS {
+            word = Word::unknown(&word.raw);
+        }
         // `{name}>file` assigns to a variable.
         let names_descriptor =
             word.raw.starts_with('{') && source[node.end_byte()..].starts_with(['<', '>']);

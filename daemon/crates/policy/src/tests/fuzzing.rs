@@ -62,6 +62,7 @@ fn a_denied_command_is_found_after_any_amount_of_nesting() {
             "$((".repeat(25_000),
             ")".repeat(50_000)
         ),
+        format!("ls {}; rm a", "*.rs ".repeat(25_000)),
         format!("ls {}; rm a", "?".repeat(120_000)),
     ] {
         let fixture = fixture();
