@@ -3,6 +3,7 @@
 //! Throughout, `source` is the text from which a node was parsed. For a script inside the line,
 //! such as that of `sh -c '…'`, `source` is the text of that script.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Instant;
 
@@ -493,7 +494,10 @@ impl<'a> Walker<'a> {
         }
 
         let text = text.replace("\\\n", "").replace(['"', '\'', '\\'], "");
-        for piece in text.split([';', '&', '|', '\n', '(', ')', '`', '{', '}']) {
+        let pieces = text.split([';', '&', '|', '\n', '(', ')', '`', '{', '}']);
+        // Each part is held to all the rules, so a repeated piece counts once.
+        let mut seen = HashSet::new();
+        for piece in pieces.filter(|piece| seen.insert(*piece)) {
             let words: Vec<_> = piece
                 .split_whitespace()
                 .skip_while(|word| may_precede_program(word))
