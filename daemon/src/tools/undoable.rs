@@ -138,7 +138,14 @@ fn footprint(accesses: &[Access], scope: &Scope) -> (Footprint, Author) {
     let policy = &scope.policy;
     for access in accesses {
         match access {
-            Access::Command(command) => return (policy.footprint(command), Author::Other),
+            Access::Command(command) => {
+                let mut footprint = policy.footprint(command);
+                // The user does not edit in a worktree, so a test run's changes there are not in doubt.
+                if footprint.extent == Extent::Testing && policy.view().worktree.is_some() {
+                    footprint.extent = Extent::Routine;
+                }
+                return (footprint, Author::Other);
+            }
             Access::Write(path) => {
                 // A file in the session's `/tmp` is not the user's.
                 let file = Some(policy.locate(path)).filter(|it| !policy.view().is_temporary(it));

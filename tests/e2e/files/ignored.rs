@@ -2,7 +2,7 @@
 
 use super::*;
 
-const PICTURE: &str = "find . \\( -name .git -o -name node_modules -o -name dist \\) -prune -o \
+const PICTURE: &str = "find . \\( -name .git -o -name node_modules \\) -prune -o \
                        -type f -exec cksum {} + | LC_ALL=C sort";
 
 fn project() -> Rig {
@@ -14,7 +14,10 @@ fn project() -> Rig {
         .file("data/dev.db", "records")
         .file("data/build/results", "kept")
         .file("run.log", "history")
-        .file("dist/app.js", "no scan may copy")
+        .file("dist/app.js", "built")
+        .file("dist/results.csv", "measured")
+        .file("lib/CMakeLists.txt", "")
+        .file("lib/CMakeCache.txt", "")
         .file("node_modules/a/index.js", "no scan may copy")
 }
 
@@ -38,10 +41,12 @@ fn ignored_and_large_files_come_back_and_rebuildable_ones_are_not_saved() {
     let before = rig.sh(PICTURE);
     let session = rig.session_in("auto");
     for command in [
-        "rm -rf data .env survey.csv node_modules",
+        "rm -rf data .env survey.csv dist lib",
+        "find dist lib -type f -delete",
+        "echo run.log dist/* | xargs shred",
+        "cp .env a.txt; mv *.txt data",
         "sh clean.sh",
         "for f in data/*.db survey.csv; do echo x >> $f; done; cp .env data/new",
-        "git clean -fdx",
     ] {
         turn(&rig, &session, [bash(command)]);
         assert_ne!(rig.sh(PICTURE), before, "{command}");
@@ -49,7 +54,11 @@ fn ignored_and_large_files_come_back_and_rebuildable_ones_are_not_saved() {
         assert_eq!(rig.sh(PICTURE), before, "{command}");
     }
 
-    let building = "echo dist | xargs mkdir; echo run.log dist/new | xargs truncate -s 99";
+    turn(&rig, &session, [bash("git clean -fdx")]);
+    assert_has(rig.ctl(["undo"]).exits(1).stderr, "): node_modules\n");
+    assert_eq!(rig.sh(PICTURE), before);
+
+    let building = "echo run.log dist/new | xargs truncate -s 99";
     let built = turn(&rig, &session, [bash(building)]);
     assert!(built.all("checkpoint.created").is_empty());
     for file in files_under(&rig.data) {
@@ -58,6 +67,31 @@ fn ignored_and_large_files_come_back_and_rebuildable_ones_are_not_saved() {
             "no scan may copy",
         );
     }
+}
+
+#[test]
+fn what_a_build_makes_is_in_no_diff_and_stops_no_undo() {
+    let rig = project()
+        .file("f", "0")
+        .file(
+            "build.sh",
+            "mkdir -p dist; cat f > dist/app.js; touch dist/$(cat f).js",
+        )
+        .file("Makefile", "build:\n\tsh build.sh\n");
+    let session = rig.session_in("auto");
+    let built = turn(&rig, &session, [edit("f", "0", "1"), bash("make build")]);
+    assert_eq!(built.all("checkpoint.created")[0]["count"], 1);
+
+    turn(&rig, &session, [edit("f", "1", "2"), bash("sh build.sh")]);
+    rig.write("dist/app.js", "built by the user");
+    rig.ctl(["undo"]).ok();
+    assert_eq!(rig.sh("cat f dist/app.js"), "1built by the user");
+
+    // Data is data wherever it lies, and even if it has been made anew.
+    let again = bash("echo dist/results.csv | xargs touch");
+    turn(&rig, &session, [bash("rm dist/results.csv"), again]);
+    rig.ctl(["undo"]).ok();
+    assert_eq!(rig.read("dist/results.csv"), "measured");
 }
 
 #[test]

@@ -41,6 +41,28 @@ fn edits_between_calls_and_during_a_command_that_cannot_make_them_are_kept() {
 }
 
 #[test]
+fn a_source_that_the_user_saves_during_a_test_run_or_a_plain_edit_is_kept() {
+    let rig = rig()
+        .file("f", "0")
+        .file("Makefile", "test:\n\tcat ../pipe > report\n");
+    rig.sh("mkfifo ../pipe");
+    let session = rig.session();
+    for (command, status) in [
+        ("export A=1; sed -i s/0/1/ f; chmod +x f; cat ../pipe", 0),
+        ("sed -i s/0/1/ f && make test | tail", 1),
+    ] {
+        rig.write("app.py", "old");
+        rig.model.play([bash(command), say("done")]);
+        let turn = session.prompt("go");
+        rig.sh("exec 3> ../pipe; echo mine > app.py");
+        session.finish(&turn).ok();
+        let undone = rig.ctl(["undo"]).exits(status);
+        assert_eq!(undone.stderr.contains("them: app.py\n"), status == 1);
+        assert_eq!(rig.sh("test ! -e report && cat f app.py"), "0mine\n");
+    }
+}
+
+#[test]
 fn what_another_session_does_during_a_command_is_not_the_commands() {
     let rig = Rig::new(by_prompt([
         ("FIRST", vec![bash("sh script first"), say("done")]),

@@ -13,6 +13,10 @@ use super::{Command, Policy};
 
 /// Folders that hold no files of the user's.
 const KERNEL_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
+/// How the names of the variables start that can make any program do anything.
+const STEERING_VARIABLES: [&str; 8] = [
+    "BASH", "CDPATH=", "GIT_", "GLOB", "HOME=", "IFS=", "LD_", "PATH",
+];
 
 /// What a call can change. Its paths are on the host.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +33,8 @@ pub struct Footprint {
 pub enum Extent {
     #[default]
     Nothing,
+    /// Anything, but it only runs tests or checks, which seldom edit the sources.
+    Testing,
     /// Anything, but it only builds, tests or installs.
     Routine,
     Anything,
@@ -71,9 +77,6 @@ impl Policy {
         if script.doubt.is_some() {
             tracer.widen(Extent::Anything);
         }
-        for part in &script.parts {
-            tracer.add_part(part);
-        }
         for redirect in script.redirects.iter().filter(|redirect| redirect.writes) {
             let target = std::slice::from_ref(&redirect.target);
             for word in expand_globs(target, &redirect.folders, &self.view) {
@@ -83,6 +86,9 @@ impl Policy {
                     tracer.add(file);
                 }
             }
+        }
+        for part in &script.parts {
+            tracer.add_part(part);
         }
         let mut footprint = tracer.footprint;
         footprint
@@ -102,16 +108,27 @@ impl Tracer<'_> {
     fn add_part(&mut self, part: &Part) {
         let words = expand_globs(&part.words, &part.folders, &self.policy.view);
         let writes = programs::writes(&words);
+        // The glob in `mv a b.py; mv *.py src` will match more than it does now.
+        let is_copy = |written: &Written| matches!(written, Written::Copy { .. });
+        if writes.files.iter().any(is_copy)
+            && part.words.iter().any(|word| word.is_glob)
+            && !self.footprint.targets.is_empty()
+        {
+            self.widen(Extent::Anything);
+        }
         for written in &writes.files {
             self.add_written(written, &part.folders);
         }
 
-        // A variable such as `LD_PRELOAD` can make any program do anything.
-        let is_known = writes.is_complete || programs::usage(&words).is_read_only;
-        if part.role == Role::Observed || (is_known && part.variables.is_empty()) {
+        let is_known =
+            words.is_empty() || writes.is_complete || programs::usage(&words).is_read_only;
+        if part.role == Role::Observed || (is_known && !is_steered(part)) {
             return;
         }
-        if programs::is_routine(&words) {
+        // `UPDATE_EXPECT=1 cargo test` rewrites the tests.
+        if programs::only_tests(&words) && !part.variables.contains("UPDATE") {
+            self.widen(Extent::Testing);
+        } else if programs::is_routine(&words) {
             self.widen(Extent::Routine);
         } else {
             self.widen(Extent::Anything);
@@ -186,6 +203,11 @@ impl Tracer<'_> {
     fn widen(&mut self, extent: Extent) {
         self.footprint.extent = self.footprint.extent.max(extent);
     }
+}
+
+fn is_steered(part: &Part) -> bool {
+    let mut assignments = part.variables.split_whitespace();
+    assignments.any(|it| STEERING_VARIABLES.iter().any(|start| it.starts_with(start)))
 }
 
 fn is_kernels(path: &Path) -> bool {

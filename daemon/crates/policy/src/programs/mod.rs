@@ -15,7 +15,7 @@ pub(super) use self::git_line::GitLine;
 pub(super) use self::narrow::{runs_no_input, safe_prefix_length};
 pub(super) use self::needs::needs;
 pub(super) use self::readers::find_roots;
-pub(super) use self::writers::{Written, is_routine, writes};
+pub(super) use self::writers::{Written, is_routine, only_tests, writes};
 use super::shell::Word;
 
 /// What a command does to files, as far as its words show.

@@ -12,6 +12,11 @@ const TASK_RUNNERS: &str = "bazel bun cargo deno dotnet go gradle gradlew just m
                             npm pip pip3 pnpm poetry swift uv yarn";
 const ROUTINE_TASKS: &str = "all bench build check ci clippy compile doc fmt install lint nextest \
                              package sync t test tests typecheck verify vet";
+/// The routine programs and tasks that only test or check.
+const TESTING_WORDS: &str = "--noEmit --test bench check clippy ctest jest mocha mypy nextest \
+                             phpunit pytest rspec t test tests typecheck unittest vet vitest";
+/// Pieces of the flags and tasks with which a test run rewrites files, as `--update-snapshots` does.
+const REWRITING_SIGNS: &str = "accept bless fix regen update write";
 
 /// What a command's words show of the files that it changes.
 #[derive(Default)]
@@ -43,6 +48,7 @@ pub(crate) fn writes(words: &[Word]) -> Writes {
     let (value_flags, plain_flags) = match name {
         "rm" | "unlink" => ("", "-R -d -f -r -v --force --recursive"),
         "cp" | "mv" => ("", "-R -a -f -n -p -r -v --force --recursive"),
+        "chmod" => ("", "-v"),
         "mkdir" => ("", "-p -v --parents"),
         "tee" | "touch" => ("", "-a --append"),
         "truncate" => ("-s --size", "-s --size"),
@@ -53,6 +59,7 @@ pub(crate) fn writes(words: &[Word]) -> Writes {
     let operands = arguments.operands.iter().copied().cloned();
     let files = match (name, arguments.operands.split_last()) {
         ("rm" | "unlink", _) => operands.map(Written::Name).collect(),
+        ("chmod", _) => operands.skip(1).map(Written::Content).collect(),
         ("mkdir", _) => operands.map(Written::Folder).collect(),
         ("cp" | "mv", Some((&destination, sources))) => {
             let mut files = Vec::new();
@@ -94,7 +101,35 @@ fn partly_known(name: &str, words: &[Word]) -> Writes {
     };
     Writes {
         files,
-        is_complete: false,
+        is_complete: name == "sed" && only_edits_in_place(words),
+    }
+}
+
+/// Whether a `sed` command would only print, were it not for `-i`.
+fn only_edits_in_place(words: &[Word]) -> bool {
+    let mut printing = words.to_vec();
+    printing.retain(|word| word.text() != "-i");
+    super::usage(&printing).is_read_only
+}
+
+/// Whether a command only tests or checks a project, or prepares the shell for that.
+pub(crate) fn only_tests(words: &[Word]) -> bool {
+    let texts: Vec<&str> = words.iter().map(Word::text).collect();
+    let tests = |text: &&str| {
+        let name = text.rsplit('/').next().unwrap_or(text);
+        list_contains(TESTING_WORDS, name.split(':').next().unwrap_or(name))
+    };
+    let rewrites = |text: &&str| {
+        let is_option = text.starts_with('-') || text.starts_with("test:");
+        let mut signs = REWRITING_SIGNS.split_whitespace();
+        (is_option && signs.any(|sign| text.contains(sign)))
+            || *text == "-u"
+            || (list_contains(ROUTINE_TASKS, text) && !list_contains(TESTING_WORDS, text))
+    };
+    match texts[..] {
+        ["source" | ".", script] => script.ends_with("/bin/activate"),
+        ["cargo" | "go", "build", ..] => true,
+        _ => is_routine(words) && texts.iter().any(tests) && !texts.iter().any(rewrites),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Works out what changed between two listings.
 
 use std::collections::HashSet;
+use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -40,7 +41,9 @@ impl Comparison<'_> {
         }
         let name = path.strip_prefix(self.root).unwrap_or(path).as_os_str();
         let size = |tree: &Tree| tree.get(name).map(|entry| entry.stamp.size);
-        self.after.and_then(size) > size(self.before) && rules.ignores(path, false)
+        self.after.and_then(size) > size(self.before)
+            && rules.ignores(path, false)
+            && self.before.get(name).is_none_or(|old| starts_as(path, old))
     }
 
     /// Adds the entries of the first listing that now differ.
@@ -117,6 +120,18 @@ fn is_unchanged(old: &Entry, new: &Entry) -> bool {
     } else {
         old.stamp == new.stamp
     }
+}
+
+/// Whether a file still starts with its old content, or is too large for that to be known.
+fn starts_as(path: &Path, old: &Entry) -> bool {
+    let Version::File { hash, .. } = &old.version else {
+        return true;
+    };
+    let mut start = Vec::new();
+    if let Ok(file) = crate::read::open(path) {
+        _ = file.take(old.stamp.size).read_to_end(&mut start);
+    }
+    crate::hash(&start) == *hash
 }
 
 fn is_skipped(version: &Version) -> bool {

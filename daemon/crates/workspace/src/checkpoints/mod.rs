@@ -21,6 +21,7 @@ mod restore;
 mod rewrite;
 mod rules;
 mod scan;
+mod side_effects;
 mod tracker;
 mod turn;
 mod unlogged;
@@ -164,7 +165,7 @@ impl Checkpoints {
             }
             let combined = report::combine(combined);
             let load = |hash: &str| db.content(hash);
-            let mut diff = report::diff(&combined, &records, &cwd, &load)?;
+            let mut diff = report::diff(&combined, &records, &cwd, &load, form)?;
             if form == DiffForm::WithPatch {
                 diff.patch = Some(patch::of(&combined, &records, &load)?);
             }

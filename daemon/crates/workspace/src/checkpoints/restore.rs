@@ -16,6 +16,7 @@ use anyhow::Result;
 use super::blame::{Author, Writer};
 use super::db::Db;
 use super::record::{Certainty, Delta, Deltas, Kind, Record};
+use super::rules::Rules;
 use super::unlogged::Unlogged;
 use super::version::Version;
 use super::{Shared, head, patch, report, rewrite};
@@ -120,6 +121,8 @@ impl Restore {
     /// Compares the files as they are now with the changes to take back.
     fn plan(&self, combined: &Deltas) -> Result<Plan> {
         let mut plan = Plan::default();
+        let last = self.records.last();
+        let mut rules = Rules::new(last.map_or(&self.cwd, |record| &record.root));
         for (path, delta) in combined {
             if self.keep.iter().any(|kept| path.starts_with(kept)) {
                 continue;
@@ -143,12 +146,13 @@ impl Restore {
                 }
                 continue;
             }
+            let is_output = !delta.by_tools && rules.is_output(path);
             let is_as_recorded = current == delta.after
                 && current.is_restorable()
-                && delta.certainty != Certainty::Mixed;
+                && (delta.certainty != Certainty::Mixed || is_output);
             if !is_as_recorded {
-                // A folder is not worth a conflict, so it is left as it is.
-                if delta.is_folder() {
+                // Neither a folder nor output that has been built again is worth a conflict.
+                if delta.is_folder() || (is_output && !self.force) {
                     continue;
                 }
                 plan.conflicts.push(path.clone());
@@ -178,7 +182,13 @@ impl Restore {
             (saved, _) => saved,
         };
 
-        let mut diff = report::diff(&plan.steps, &self.records, &self.cwd, &load)?;
+        let mut diff = report::diff(
+            &plan.steps,
+            &self.records,
+            &self.cwd,
+            &load,
+            patch::DiffForm::Readable,
+        )?;
         if self.preview {
             diff.patch = Some(patch::of(&plan.steps, &self.records, &load)?);
         }

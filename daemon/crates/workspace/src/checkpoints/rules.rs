@@ -5,13 +5,18 @@ use std::path::{Path, PathBuf};
 
 use ignore::IncrementalIgnore;
 
-use crate::ignored::{has_output_name, has_tool_name};
+use crate::ignored::{has_output_folder_name, has_output_name, has_tool_name, is_listed};
 use crate::walk::walker;
 
 /// Folders that are a tool's own even where git does not ignore them.
 const TOOL_FOLDERS: [&str; 2] = ["__pycache__", "node_modules"];
 /// Build tools and Python's virtual environments mark their folders with these files.
 const TOOL_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg"];
+/// A folder with one of these, or with a Python file, holds sources in spite of a marker.
+const MANIFESTS: [&str; 2] = ["CMakeLists.txt", "pyproject.toml"];
+/// Files that are data even in a folder of build output.
+const DATA_EXTENSIONS: &str = "ckpt csv db docx duckdb gguf h5 ipynb jsonl npy npz parquet pkl pt \
+                               pth safetensors sqlite sqlite3 tsv xlsx";
 /// Further ignored entries that tools and editors keep for themselves.
 const TOOL_STATE: [&str; 11] = [
     ".astro",
@@ -67,13 +72,30 @@ impl Rules {
         if is_folder && has_tool_name(name) {
             return self.ignores(path, is_folder);
         }
+        if is_folder && has_output_folder_name(name) {
+            return false;
+        }
         let looks_rebuildable = has_output_name(name)
             || (is_folder && is_one_of(&TOOL_STATE, name.file_name()))
             || is_one_of(&TOOL_STATE_EXTENSIONS, name.extension());
-        // An ignored `build` holds output, but `build` in an ignored `data` holds data.
+        // An ignored `model.a` is a library, but `model.a` in an ignored `data` is data.
+        let above = path.parent().unwrap_or(path);
         looks_rebuildable
             && self.ignores(path, is_folder)
-            && !path.parent().is_some_and(|above| self.ignores(above, true))
+            && (!self.ignores(above, true) || self.is_output(above))
+    }
+
+    /// Whether an entry is probably build output: it is, or lies in, an ignored folder such as
+    /// `dist`. It may still be the only copy of something, so it is saved where that is cheap.
+    pub(super) fn is_output(&mut self, path: &Path) -> bool {
+        if is_listed(DATA_EXTENSIONS, path.extension()) {
+            return false;
+        }
+        // An ignored `build` holds output, but `build` in an ignored `data` holds data.
+        let mut named = path.ancestors().filter(|it| has_output_folder_name(it));
+        named.any(|folder| {
+            self.ignores(folder, true) && !folder.parent().is_some_and(|it| self.ignores(it, true))
+        })
     }
 
     /// Whether an entry, or a folder above it, can be rebuilt.
@@ -81,15 +103,25 @@ impl Rules {
         let root = self.root.clone();
         let mut entries = path.ancestors().take_while(|it| !root.starts_with(it));
         entries.any(|entry| {
-            let is_marked = TOOL_MARKERS.iter().any(|it| entry.join(it).exists());
-            is_marked || self.is_rebuildable(entry, is_folder || entry != path)
+            let children = entry.read_dir().into_iter().flatten().flatten();
+            let has_marker = TOOL_MARKERS.iter().any(|it| entry.join(it).exists());
+            (has_marker && is_tools_own(children.map(|child| child.file_name())))
+                || self.is_rebuildable(entry, is_folder || entry != path)
         })
     }
 }
 
-/// Whether a file of this name marks its folder as a tool's own.
-pub(super) fn is_marker(name: &OsStr) -> bool {
-    is_one_of(&TOOL_MARKERS, Some(name))
+/// Whether the names in a folder show that a tool has marked it, and that it holds no sources.
+pub(super) fn is_tools_own(names: impl Iterator<Item = impl AsRef<OsStr>>) -> bool {
+    let mut is_marked = false;
+    for name in names {
+        let name = name.as_ref();
+        if is_one_of(&MANIFESTS, Some(name)) || name.as_encoded_bytes().ends_with(b".py") {
+            return false;
+        }
+        is_marked |= is_one_of(&TOOL_MARKERS, Some(name));
+    }
+    is_marked
 }
 
 pub(super) fn is_version_control(name: &OsStr) -> bool {

@@ -83,11 +83,11 @@ impl Scanner {
             return Ok(None);
         }
         let started = SystemTime::now();
-        let is_too_large = |folder: &Path| {
+        let was_skipped = |folder: &Path| {
             let entry = previous.get(folder.as_os_str());
-            pass == Pass::Later && entry.is_some_and(|entry| entry.version == Version::Unsaved)
+            pass == Pass::Later && entry.is_some_and(|entry| !entry.version.is_restorable())
         };
-        Walk::project(self, rules, is_too_large)
+        Walk::project(self, rules, was_skipped)
             .map(|found| self.read(found, pass, rules, previous, started, save))
             .transpose()
     }
@@ -152,23 +152,30 @@ impl Scanner {
                     entries.push((found.name, entry.clone()));
                 }
                 (None, _) => {
-                    let is_ignored = rules.ignores(&self.root.join(&found.name), false);
-                    unread.push((is_ignored, found.stamp, found.name));
+                    let path = self.root.join(&found.name);
+                    let is_ignored = rules.ignores(&path, false);
+                    let is_output = is_ignored && rules.is_output(&path);
+                    unread.push((is_ignored, is_output, found.stamp, found.name));
                 }
             }
         }
 
         // The project's own files come first, and then the smallest, so that many fit in the limit.
-        unread.sort_by_key(|(is_ignored, stamp, _)| (*is_ignored, stamp.size));
-        for (is_ignored, stamp, name) in unread {
+        unread
+            .sort_by_key(|(is_ignored, is_output, stamp, _)| (*is_ignored, *is_output, stamp.size));
+        for (is_ignored, is_output, stamp, name) in unread {
             let path = self.root.join(&name);
             let Ok(metadata) = path.symlink_metadata() else {
                 continue;
             };
             let is_executable = metadata.is_file() && metadata.mode() & 0o100 != 0;
-            let version = if is_ignored && is_executable && is_compiled_program(&path) {
+            let is_program = is_ignored && is_executable && is_compiled_program(&path);
+            let is_too_large = stamp.size > self.max_file_bytes;
+            let has_room = stamp.size <= bytes_left;
+            // Unsaved files are kept read-only, which for plain output would stop the next build.
+            let version = if is_program || (is_output && !is_too_large && !has_room) {
                 Version::Rebuildable
-            } else if stamp.size > self.max_file_bytes.min(bytes_left) {
+            } else if is_too_large || !has_room {
                 Version::Unsaved
             } else {
                 bytes_left -= stamp.size;

@@ -22,7 +22,7 @@ use super::listing::Listing;
 use super::record::{Delta, Deltas, Kind, path_from_bytes};
 use super::rules::Rules;
 use super::scan::{Pass, Scanner};
-use super::turn;
+use super::{side_effects, turn};
 
 #[derive(Default)]
 pub(super) struct Tracker {
@@ -268,7 +268,14 @@ impl Tracker {
         let records = |index: usize, path: &Path, delta: &Delta| {
             is_here(&writers[index]) && !writers[index].names(path, delta)
         };
-        record(db, &mut batch, &deltas, &writers, records)?;
+        record(
+            db,
+            &mut batch,
+            &deltas,
+            &writers,
+            &mut project.rules,
+            records,
+        )?;
         project.pass = Pass::Later;
         if let Some(tree) = after {
             return project.listing.replace(batch, tree, None);
@@ -314,7 +321,8 @@ impl Tracker {
         let records = |index: usize, path: &Path, delta: &Delta| {
             Arc::ptr_eq(&all[index], active) && writer.names(path, delta)
         };
-        record(db, &mut batch, &deltas, &writers, records)?;
+        let rules = &mut Rules::new(&scanner.root);
+        record(db, &mut batch, &deltas, &writers, rules, records)?;
         if then == Then::Ends {
             listing.delete(batch)?;
             *slot = None;
@@ -370,10 +378,14 @@ fn record(
     batch: &mut Batch,
     deltas: &Deltas,
     writers: &[Writer],
+    rules: &mut Rules,
     records: impl Fn(usize, &Path, &Delta) -> bool,
 ) -> Result<()> {
-    for ((index, position), share) in share_out(deltas, writers, records) {
+    for ((index, position), mut share) in share_out(deltas, writers, records) {
         let writer = &writers[index];
+        for (path, delta) in &mut share {
+            side_effects::sort_out(path, delta, writer, rules);
+        }
         let owner = &writer.owners[position];
         turn::add(db, batch, owner, &writer.scanner.root, share)?;
     }

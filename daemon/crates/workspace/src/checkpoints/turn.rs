@@ -87,7 +87,7 @@ fn join(db: &Db, batch: &mut Batch, earlier: Delta, later: Delta) -> Result<Delt
         by_tools: earlier.by_tools && later.by_tools,
         certainty: earlier.certainty,
     };
-    if earlier.after != later.before {
+    if earlier.after != later.before && earlier.after != Version::Rebuildable {
         match rebase(db, batch, &earlier, &later.before)? {
             Some(before) => joined.before = before,
             None => joined.certainty = joined.certainty.max(Certainty::Mixed),

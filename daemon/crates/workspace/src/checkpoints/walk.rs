@@ -14,6 +14,8 @@ use crate::write::is_temporary;
 
 /// A temporary file of the file tools that is older than this was left by a crash.
 const MAX_TEMP_FILE_AGE: Duration = Duration::from_secs(60);
+/// A scan of the project skips a folder of build output that has more entries than this.
+const MAX_OUTPUT_ENTRIES: usize = 5_000;
 
 /// One entry that a walk found.
 pub(super) struct Found {
@@ -45,21 +47,25 @@ struct TooMany;
 
 impl<'a> Walk<'a> {
     /// Lists the project, or returns `None` if it has too many entries that git does not ignore. An
-    /// ignored folder that does not fit, or that `is_too_large` is known for, is listed as unsaved.
+    /// ignored folder that does not fit, or that `was_skipped` is true for, is listed but not entered.
     pub(super) fn project(
         scanner: &'a Scanner,
         rules: &'a mut Rules,
-        is_too_large: impl Fn(&Path) -> bool,
+        was_skipped: impl Fn(&Path) -> bool,
     ) -> Option<Vec<Found>> {
         let mut walk = Self::new(scanner, rules, Region::Project);
         let mut ignored = Vec::new();
         walk.add_folder(Path::new(""), Some(&mut ignored)).ok()?;
+        let mut is_output = |folder: &PathBuf| walk.rules.is_output(&scanner.root.join(folder));
+        let mut ignored: Vec<_> = ignored.into_iter().map(|it| (is_output(&it), it)).collect();
         ignored.sort();
-        for folder in ignored {
-            if is_too_large(&folder) {
-                walk.add_bare(&folder, Version::Unsaved);
+        for (is_output, folder) in ignored {
+            if was_skipped(&folder) {
+                walk.skip_folder(&folder);
+            } else if is_output {
+                walk.add_folder_within(&folder, MAX_OUTPUT_ENTRIES);
             } else {
-                walk.add_folder_if_it_fits(&folder);
+                walk.add_folder_within(&folder, scanner.max_entries);
             }
         }
         Some(walk.found)
@@ -114,16 +120,29 @@ impl<'a> Walk<'a> {
         } else if self.scanner.holds_home(path) {
             self.add_bare(path, Version::Unsaved);
         } else {
-            self.add_folder_if_it_fits(path);
+            self.add_folder_within(path, self.scanner.max_entries);
         }
     }
 
-    fn add_folder_if_it_fits(&mut self, name: &Path) {
+    /// Adds a folder, or skips it if it has more than `max_entries` or than there is room for.
+    fn add_folder_within(&mut self, name: &Path, max_entries: usize) {
         let count = self.found.len();
         let entries_left = self.entries_left;
-        if self.add_folder(name, None).is_err() {
+        let reserved = entries_left.saturating_sub(max_entries);
+        self.entries_left -= reserved;
+        if self.add_folder(name, None).is_ok() {
+            self.entries_left += reserved;
+        } else {
             self.found.truncate(count);
             self.entries_left = entries_left;
+            self.skip_folder(name);
+        }
+    }
+
+    fn skip_folder(&mut self, name: &Path) {
+        if self.rules.is_output(&self.scanner.root.join(name)) {
+            self.add_bare(name, Version::Rebuildable);
+        } else {
             self.add_bare(name, Version::Unsaved);
         }
     }
@@ -141,13 +160,13 @@ impl<'a> Walk<'a> {
             self.count()?;
             let folder_path = root.join(&folder);
             let Ok(children) = fs::read_dir(&folder_path) else {
-                self.add_bare(&folder, Version::Unsaved);
+                self.skip_folder(&folder);
                 continue;
             };
             let children = children.flatten().map(|child| (child.file_name(), child));
             let children: Vec<(OsString, DirEntry)> = children.collect();
-            let is_marked = children.iter().any(|(name, _)| rules::is_marker(name));
-            if is_marked && folder_path != *root {
+            let names = children.iter().map(|(name, _)| name);
+            if rules::is_tools_own(names) && folder_path != *root {
                 self.add_bare(&folder, Version::Rebuildable);
                 continue;
             }
@@ -166,6 +185,10 @@ impl<'a> Walk<'a> {
                 } else if skips_history && rules::is_version_control(&file_name) {
                     self.add_bare(&name, Version::Ignored);
                 } else if self.rules.is_rebuildable(&path, metadata.is_dir()) {
+                    // Object files must not keep a walk in a huge `build` going.
+                    if ignored.is_none() {
+                        self.count()?;
+                    }
                     self.add_bare(&name, Version::Rebuildable);
                 } else if !metadata.is_dir() {
                     self.count()?;

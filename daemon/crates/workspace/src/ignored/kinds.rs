@@ -111,6 +111,11 @@ pub(crate) fn has_output_name(entry: &Path) -> bool {
     has(&NAMES, entry.file_name()) || has(&EXTENSIONS, entry.extension())
 }
 
+/// Whether a folder is named like one of build output, which may hold data too.
+pub(crate) fn has_output_folder_name(folder: &Path) -> bool {
+    is_listed(OUTPUT_FOLDERS, folder.file_name())
+}
+
 /// Whether a folder has a name that only a tool would give it.
 pub(crate) fn has_tool_name(folder: &Path) -> bool {
     is_listed(TOOL_FOLDERS, folder.file_name())
@@ -128,6 +133,6 @@ fn has_listed_part(list: &str, path: &Path) -> bool {
     path.iter().any(|name| is_listed(list, Some(name)))
 }
 
-pub(super) fn is_listed(list: &str, name: Option<&OsStr>) -> bool {
+pub(crate) fn is_listed(list: &str, name: Option<&OsStr>) -> bool {
     name.is_some_and(|name| list.split_whitespace().any(|listed| name == listed))
 }

@@ -20,7 +20,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 pub use self::emptied::end_emptied_layers;
-pub(crate) use self::kinds::{Ecosystem, has_output_name, has_tool_name, is_compiled_program};
+pub(crate) use self::kinds::{
+    Ecosystem, has_output_folder_name, has_output_name, has_tool_name, is_compiled_program,
+    is_listed,
+};
 pub use self::only_copies::{Generating, note_agents_files, only_copies};
 pub(crate) use self::only_copies::{add_agents_files, all_only_copies};
 pub(crate) use self::share::share;
