@@ -39,6 +39,11 @@ fn a_template_that_is_too_much_fails_and_one_that_is_only_heavy_works() {
             "{{ [[[[1] * 999] * 999] * 999] * 999 }}".to_owned(),
             too_much,
         ),
+        (
+            "{{ [[1]] | map('to' ~ 'json', 99999999999) | list }}".to_owned(),
+            too_much,
+        ),
+        ("{{ [1] | tojson(99999999999) }}".to_owned(), too_much),
         ("{{ 'a' * 99999999 }}".to_owned(), "fuel"),
         (
             format!("{{{{ [1]{} }}}}", "|batch(1)".repeat(70)),

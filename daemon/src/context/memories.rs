@@ -36,7 +36,7 @@ impl ContextProvider for MemoryProvider {
             let excerpt = scope.excerpt(&list, Keep::Start, 0);
             text += &format!("\nAnd these older memories:\n{}", excerpt.trim_start());
             if excerpt != list {
-                scope.warn_once(format!(
+                scope.warn_of_cut(format!(
                     "The model is shown your newest preferences and corrections, and is told how \
                      to read the other {}. `agentctl memory forget` makes room.",
                     rest.len()

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use agentd_core::{State, blob_name};
+use agentd_core::{Detail, State, blob_name};
 use agentd_store::{Batch, Journal, Statement, StreamId};
 use agentd_text::{ends, head};
 
@@ -103,7 +103,7 @@ impl Scope {
     /// Does the same for a text of the user's, and warns them if it is cut. `what` names the text.
     pub(crate) fn excerpt_of(&self, what: &str, text: &str, keep: Keep, bytes: usize) -> String {
         if !fits(text, bytes) {
-            self.warn_once(cut_warning(what, text, bytes));
+            self.warn_of_cut(cut_warning(what, text, bytes));
         }
         self.excerpt(text, keep, bytes)
     }
@@ -122,4 +122,12 @@ pub(crate) fn cut_warning(what: &str, text: &str, bytes: usize) -> String {
          rest, but may not do so.",
         text.len()
     )
+}
+
+/// Marks a warning as one about a text that the model is not shown whole.
+pub(crate) fn cut_detail() -> Detail {
+    Detail {
+        warns_of_cut: true,
+        ..Detail::default()
+    }
 }

@@ -48,7 +48,7 @@ pub(crate) fn fit(
     let count = shortest_first.len();
     for (index, file) in shortest_first.into_iter().enumerate() {
         if let Some(warning) = file.warning.take() {
-            scope.warn_once(warning);
+            scope.warn_of_cut(warning);
         }
         let share = max_bytes / (count - index);
         max_bytes -= share.min(file.text.len());

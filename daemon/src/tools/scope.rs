@@ -19,6 +19,7 @@ use agentd_protocol::{Env, EventKind, Time};
 use agentd_store::{Commit, Journal, Store};
 use agentd_workspace::{Owner, ProjectCopy};
 
+use super::excerpt::cut_detail;
 use super::undoable::Watched;
 use crate::extensions::hooks::{
     HookInput, HookOutcome, HookScope, Hooks, SessionFacts, transcript,
@@ -68,9 +69,20 @@ impl Scope {
     /// Warns the user, unless the session has given this warning already. A scope that only serves
     /// to show a request has no turn under way, and gives no warning.
     pub(crate) fn warn_once(&self, message: String) {
+        self.warn_once_with(message, Detail::default());
+    }
+
+    /// Does the same for a text of the user's that the model is not shown whole. Whoever watches a
+    /// run gets these warnings of its attempts too.
+    pub(crate) fn warn_of_cut(&self, message: String) {
+        self.warn_once_with(message, cut_detail());
+    }
+
+    fn warn_once_with(&self, message: String, detail: Detail) {
         let is_due = |state: &State| state.turn.is_some() && !state.warnings.contains(&message);
         if self.journal.read(is_due) {
-            self.append(Warning::new(message));
+            let warning = Entry::in_turn(&self.turn_id, Warning::new(message));
+            self.journal.append(warning.with(detail));
         }
     }
 

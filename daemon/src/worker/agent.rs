@@ -12,6 +12,7 @@ use super::outcome::NotDone;
 use super::reading;
 use super::session::{AttemptSession, OrderStage, TurnEnd};
 use super::worktrees::{self, Changes};
+use crate::tools::excerpt::cut_detail;
 
 pub(super) async fn run(
     session: &AttemptSession<'_>,
@@ -86,7 +87,8 @@ pub(super) async fn send(
     prompt.excerpts.save(&loaded.journal);
     if let Some(summary) = prompt.summary {
         for warning in &summary.warnings {
-            loaded.journal.append(Entry::new(Warning::new(warning)));
+            let warning = Entry::new(Warning::new(warning));
+            loaded.journal.append(warning.with(cut_detail()));
         }
         session.link.report_context(summary);
     }

@@ -3,7 +3,7 @@
 //! Each goes through the session's tool pipeline, so hooks, deny rules and the sandbox apply.
 
 use agentd_core::tasks::briefing::file_list;
-use agentd_core::{Clearance, Entry, MAX_STEP_OUTPUT_BYTES};
+use agentd_core::{Clearance, Entry, MAX_COMMAND_OUTPUT_BYTES, MAX_STEP_OUTPUT_BYTES};
 use agentd_exec::WorktreeView;
 use agentd_protocol::approval::Decision;
 use agentd_protocol::id::TurnId;
@@ -152,9 +152,12 @@ pub(super) async fn run_call(
         ToolStatus::Ok => {
             let changes = Changes::discarded_if(work.discard_changes);
             let commit = worktrees::conclude(session, changes).await?;
-            let output = result.stdout.as_ref().unwrap_or(&result.text);
+            let (output, max_bytes) = match &result.stdout {
+                Some(stdout) => (stdout, MAX_COMMAND_OUTPUT_BYTES),
+                None => (&result.text, MAX_STEP_OUTPUT_BYTES),
+            };
             // An output that has lost its middle is known by its size, which it must keep.
-            let is_whole = output.len() <= MAX_STEP_OUTPUT_BYTES;
+            let is_whole = output.len() <= max_bytes;
             let output = if is_whole { output.trim_end() } else { output };
             Ok(end.done(output).commit(commit))
         }

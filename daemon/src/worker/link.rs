@@ -23,6 +23,8 @@ pub(crate) struct Progress {
     pub(crate) worked_ms: u64,
     /// A summary of the context that the agent was given.
     pub(crate) context: Option<ContextBundle>,
+    /// Says which of the user's texts, such as instructions, the agent was shown only in part.
+    pub(crate) cut_warnings: Vec<String>,
 }
 
 impl Link {
@@ -47,6 +49,11 @@ impl Link {
             progress.waiting = waiting;
             progress.worked_ms = worked_ms;
         });
+    }
+
+    pub(super) fn report_cuts(&self, warnings: Vec<String>) {
+        self.progress
+            .send_modify(|progress| progress.cut_warnings = warnings);
     }
 
     pub(super) fn report_context(&self, context: ContextBundle) {

@@ -112,7 +112,10 @@ impl AttemptSession<'_> {
             let has_subagents = finished.is_some() && self.has_busy_subagents().await?;
             let status = sessions.summary(&self.id).await?.status;
             let waiting = self.waiting().await?;
+            let journal = sessions.open(&self.id).await?.journal.clone();
             self.link.report_waiting(waiting.clone(), worked_ms);
+            self.link
+                .report_cuts(journal.read(|state| state.cut_warnings.clone()));
 
             let is_idle = status == SessionStatus::Idle && !has_subagents;
             if let Some(finished) = finished

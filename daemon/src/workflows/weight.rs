@@ -16,9 +16,17 @@ const MAX_BLOCKS: usize = 12;
 /// The deepest nesting of loops, each of which can wrap the value of the loop around it.
 const MAX_LOOPS: usize = 2;
 
-/// The words that put a value into another one any number of times. A filter may be named in a
-/// string, as in `map("batch", …)`.
-const BUILDING_WORDS: [&str; 5] = ["set", "with", "recursive", "batch", "slice"];
+/// The words that put a value into another one any number of times. `tojson` pays for its indent
+/// only after writing it, and `map` can run any of these filters by a name that it computes.
+const BUILDING_WORDS: [&str; 7] = [
+    "set",
+    "with",
+    "recursive",
+    "batch",
+    "slice",
+    "tojson",
+    "map",
+];
 
 /// How much a text may cost, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +91,7 @@ impl Scale {
                 self.brackets = self.brackets.saturating_sub(1);
             }
             Token::Mul => self.is_building = true,
-            Token::Ident(word) | Token::Str(word) => {
+            Token::Ident(word) => {
                 self.is_building |= BUILDING_WORDS.contains(word);
             }
             _ => {}

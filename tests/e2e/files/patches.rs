@@ -58,6 +58,19 @@ fn the_patches_of_a_session_are_exact_from_any_folder() {
 }
 
 #[test]
+fn a_binary_patch_applies_in_a_repository_that_uses_sha_256() {
+    let rig = rig();
+    rig.sh(r"git init -q --object-format=sha256 && printf '\0a' | tee changed > gone");
+    rig.sh("git add -A && git commit -qm Files && git clone -q . ../copy");
+    let change = bash(r"rm gone; printf '\0b' | tee changed > new");
+    rig.model.play(vec![change, say("done")]);
+    rig.session().run("Change them").ok();
+
+    rig.sh("agentctl diff | git -C ../copy apply");
+    assert_eq!(tree(&rig, "../copy"), tree(&rig, "."));
+}
+
+#[test]
 fn the_patches_of_a_run_and_a_task_are_exact() {
     let rig = project();
     rig.model.play(vec![bash(CHANGE), say("done")]);

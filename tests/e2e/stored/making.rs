@@ -48,15 +48,18 @@ pub(super) fn make(folder: &Path) {
         outage,
         workflows,
         schedules,
+        long_texts,
+        many_calls,
+        restore,
         open_work,
     ] {
         scene(&rig);
     }
 
-    let backup =
-        PathBuf::from(string(&rig.ctl(["backup", "--json"]).ok().json()["path"])).join("data");
+    // A backup would lack what the daemon can make again, which a user's own databases hold too.
     for name in DATABASES {
-        rig.write(folder.join(name), rig.bytes(backup.join(name)));
+        let copy = format!("VACUUM INTO '{}'", folder.join(name).display());
+        sql(&rig.data.join(name), &copy);
     }
     let here = places(&rig);
     relocate(folder, [&here[0], &here[1]], PLACEHOLDERS);
@@ -466,6 +469,58 @@ fn schedules(rig: &Rig) {
     add.args(limits).args(choices).run().ok();
     rig.ctl(["schedule", "pause", "yearly"]).ok();
     rig.ctl(["schedule", "run", "yearly"]).ok();
+    settle(rig);
+}
+
+/// A step's prompt is cut, and it reads a text in parts.
+fn long_texts(rig: &Rig) {
+    let template = r#"
+        description = "Has texts that outgrow the window"
+        [[steps]]
+        id = "read"
+        model = "scripted/narrow"
+        agent = "{{ 'Look closely. ' * 500 }}"
+        read = "{{ 'Some words. ' * 500 }}""#;
+    rig.write(rig.data.join("workflows/long.toml"), template);
+    play(rig, []);
+    let ran = rig.ctl(["workflow", "run", "long"]).ok();
+    assert_has(ran.stderr, "The prompt has");
+    assert!(
+        rig.model
+            .requests()
+            .iter()
+            .any(|it| it.contains(", part 2 of"))
+    );
+    settle(rig);
+}
+
+fn many_calls(rig: &Rig) {
+    let settings = rig.read(rig.settings_file());
+    rig.configure("budget.calls = 1");
+    play(rig, [call("read_file", json!({"path": "notes"}))]);
+    let session = rig.session();
+    let turn = session.prompt("This takes two calls");
+    assert_eq!(session.wait("turn.paused")["reason"], "calls");
+    session.call("session/resume", json!({}));
+    session.finish(&turn).ok();
+    rig.write(rig.settings_file(), settings);
+}
+
+/// A restore pauses a workflow and its step's turn.
+fn restore(rig: &Rig) {
+    rig.write(
+        rig.data.join("workflows/held.toml"),
+        "description = 'Is restored'\nsteps = [{ id = 'think', agent = 'Think.' }]",
+    );
+    let gate = Gate::new();
+    play(rig, [say("Half").hold(&gate)]);
+    rig.ctl(["workflow", "run", "held", "--detach"]).ok();
+    gate.reached();
+    rig.ctl(["backup", "../copy"]).ok();
+    let restored = rig.ctl(["restore", "../copy"]).ok();
+    assert_has(restored.stderr, "workflow resume");
+    rig.ctl(["workflow", "resume"]).ok();
+    rig.ctl(["workflow", "watch"]).ok();
     settle(rig);
 }
 

@@ -4,8 +4,8 @@ use super::Terminal;
 use crate::harness::*;
 
 const OPTIONS: &str = "[allow]   [always]   [deny]";
-/// Every printable ASCII character but `q` and `;`, which end `top` and a tmux command.
-const KEYBOARD: &str = "wait why yes always no abcdefghijklmnoprstuvwxyz 0123456789 \
+/// Every printable ASCII character but `;`, which ends a tmux command.
+const KEYBOARD: &str = "wait why yes always no abcdefghijklmnopqrstuvwxyz 0123456789 \
                         ABCDEFGHIJKLMNOPQRSTUVWXYZ !\"#$%&'()*+,-./:<=>?@[\\]^_`{|}~";
 
 #[track_caller]
@@ -103,12 +103,12 @@ fn words_approve_and_cancel_nothing_in_top_and_go_to_the_editor() {
     terminal.sees(OPTIONS);
     terminal.press("Right");
     terminal.sees("▸[allow]");
-    terminal.write(&format!("accept the request {KEYBOARD}"));
+    terminal.write(&format!("quick, accept the request {KEYBOARD}"));
     terminal.press("Left Right Enter");
     // The Enter has attached to the session.
     assert_has(
         terminal.sees("send, and answer afterwards"),
-        "› accept the request wait why",
+        "› quick, accept the request wait why",
     );
     assert_still_waits(&rig);
 }

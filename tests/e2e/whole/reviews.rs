@@ -48,6 +48,17 @@ fn the_review_workflow_finds_what_is_anywhere_in_a_diff_that_outgrows_the_window
 }
 
 #[test]
+fn the_review_workflow_reads_a_diff_of_more_than_a_mebibyte() {
+    let rig = project(script(reviewer));
+    let review = ["workflow", "run", "review", "aspects=bugs"];
+    assert_has(rig.ctl(review).exits(1).stderr, "no changes");
+    for (name, bug) in ["a", "b", "c"].into_iter().zip(BUGS) {
+        rig.write(name, haystack(bug, 400_000));
+    }
+    assert_eq!(rig.ctl(review).ok().stdout.trim(), BUGS.join(" "));
+}
+
+#[test]
 fn a_review_fails_if_one_part_is_not_read_and_repeats_no_part_after_a_crash() {
     let gate = Gate::new();
     let held = gate.clone();

@@ -9,8 +9,13 @@ fn a_steps_output_is_whole_for_the_next_step_or_the_step_fails() {
     rig.sh("seq 5000 >> wide");
     let count = "{{ steps.a.output | lines | length }}";
     for (step, output, expected) in [
-        ("run = 'seq 80000'", count, Ok("80000")),
-        ("run = 'seq 300000'", count, Err("larger than the limit")),
+        ("run = 'seq 200000'", count, Ok("200000")),
+        (
+            "run = 'seq 200000', for_each = '[1]'",
+            count,
+            Err("limit of 1 MiB"),
+        ),
+        ("run = 'printf %17000000s x'", count, Err("limit of 16 MiB")),
         (
             "run = 'seq 300000'",
             "{{ steps.a.status }}",
@@ -86,4 +91,46 @@ fn a_tasks_agent_reaches_every_word_of_its_description_and_of_earlier_results() 
     let requests = rig.model.requests();
     let mut results = requests.iter().flat_map(|request| request.results());
     assert!(results.any(|result| result.contains("IN-A-RESULT")));
+}
+
+#[test]
+fn whoever_watches_a_run_is_told_once_that_the_instructions_are_cut() {
+    let rig = Rig::new(script(|_| say("Nothing needs to change.")))
+        .file("AGENTS.md", haystack("A RULE", 100_000))
+        .git();
+    define(
+        &rig,
+        "steps = [{ id = 'a', agent = 'One' }, { id = 'b', agent = 'Two' }]",
+    );
+    rig.ctl(["task", "add", "first"]).ok();
+    rig.ctl(["task", "add", "second"]).ok();
+    for command in [["task", "run", "--wait"], ["workflow", "run", "w"]] {
+        let said = rig.ctl(command).ok().stderr;
+        assert_eq!(said.matches("AGENTS.md has 999").count(), 1, "{said}");
+    }
+}
+
+#[test]
+fn a_workflows_report_says_how_to_get_all_that_it_cuts() {
+    let rig = Rig::new([]).file("base", "one\n").git();
+    rig.write("../long", haystack("IN-AN-INPUT", 20_000));
+    let template = r#"
+        inputs.text = {}
+        steps = [{ id = "a", run = "head -c 300 /dev/zero > binary; seq -f n%g 30000 > long" }]"#;
+    define(&rig, template);
+    rig.ctl(["workflow", "run", "w", "--file", "text=../long"])
+        .ok();
+
+    let report = rig.ctl(["workflow", "report"]).ok().stdout;
+    assert_lacks(&report, "GIT binary patch");
+    let hints = report
+        .lines()
+        .filter(|line| line.ends_with("prints all of it."));
+    let rest: String = hints
+        .map(|hint| rig.sh(hint.split('`').nth(1).unwrap()))
+        .collect();
+    for needle in ["IN-AN-INPUT", "+n15000\n"] {
+        assert_lacks(&report, needle);
+        assert_has(&rest, needle);
+    }
 }

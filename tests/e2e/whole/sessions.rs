@@ -80,3 +80,20 @@ fn the_log_that_the_end_of_a_job_names_can_be_read_from_a_worktree() {
         requests.iter().any(|it| it.text().contains("n17\n"))
     });
 }
+
+#[test]
+fn the_question_whether_to_keep_changes_shows_all_of_a_huge_diff() {
+    let write = "printf '%5000000s\\n' LAST-OF-A > a; echo ALL-OF-Z > z";
+    let rig = Rig::new([bash(write), say("Done.")]).settings("phases.accept = true");
+    let session = rig.session();
+    session.prompt("Write them");
+    let preview = string(&session.wait("approval.requested")["preview"]);
+    assert!(preview.contains("LAST-OF-A\n") && preview.contains("+ALL-OF-Z\n"));
+
+    // The form to read leaves out the huge file, and only that one.
+    let diff = rig
+        .client()
+        .call("session/diff", json!({"sessionId": session.id}));
+    assert_eq!(diff["changes"][0]["diff"], "");
+    assert_has(&diff["changes"][1]["diff"], "+ALL-OF-Z");
+}

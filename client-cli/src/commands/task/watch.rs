@@ -1,7 +1,7 @@
 //! `agentctl task watch`: prints a run's events until the run ends. The `--wait` of the other verbs
 //! does the same.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use agentd_protocol::EventKind;
 use agentd_protocol::id::{RunId, TaskId};
@@ -98,6 +98,7 @@ async fn print_events(ctl: &Ctl, run: &Run, since: Since) -> Result<()> {
         Since::Seq(seq) => seq,
     };
     let mut feed = Feed::new(ctl, &run.spec.cwd, last_seen);
+    let mut warned = HashSet::new();
 
     // A run can end and be resumed by a retry, so an end among the past events does not count.
     let mut has_ended = run.status.has_ended();
@@ -118,7 +119,7 @@ async fn print_events(ctl: &Ctl, run: &Run, since: Since) -> Result<()> {
 
         if ctl.json {
             output::json(&raw);
-        } else if let Some(description) = describe_event(&event.kind) {
+        } else if let Some(description) = describe_event(&event.kind, &mut warned) {
             let subject = task_name.cloned().unwrap_or(Line::styled(BOLD, "The run"));
             subject.plain(": ").join(description).note();
             if let EventKind::TaskStatusChanged(changed) = &event.kind {
@@ -146,7 +147,7 @@ async fn load_task_names(ctl: &Ctl, run: &Run) -> Result<HashMap<TaskId, Line>> 
 }
 
 /// Describes an event, or returns `None` if the event is not worth a line.
-fn describe_event(kind: &EventKind) -> Option<Line> {
+fn describe_event(kind: &EventKind, warned: &mut HashSet<String>) -> Option<Line> {
     match kind {
         EventKind::AttemptStarted(started) => {
             let session = human::id(started.attempt_session_id.as_str());
@@ -159,8 +160,12 @@ fn describe_event(kind: &EventKind) -> Option<Line> {
         EventKind::AttemptChecked(checked) => {
             describe::remark(&EventKind::Check(checked.check.clone()))
         }
-        EventKind::AttemptBriefed(briefed) if !briefed.context.warnings.is_empty() => {
-            Some(Line::styled(YELLOW, "warning: ").plain(briefed.context.warnings.join(" ")))
+        EventKind::AttemptBriefed(briefed) => {
+            // Every task gets the same instructions, and one warning about them is enough.
+            let mut warnings = briefed.context.warnings.clone();
+            warnings.retain(|warning| warned.insert(warning.clone()));
+            (!warnings.is_empty())
+                .then(|| Line::styled(YELLOW, "warning: ").plain(warnings.join(" ")))
         }
         EventKind::AttemptReviewed(_) => Some(Line::styled(YELLOW, "acting on the review")),
         EventKind::TaskReopened(reopened) => match &reopened.follow_up {

@@ -9,7 +9,7 @@ use crossterm::event::{Event, KeyCode};
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::board::Board;
 use super::draft::Draft;
@@ -78,8 +78,14 @@ impl<'a> Dashboard<'a> {
                 .request
                 .as_ref()
                 .is_some_and(|request| !request.is_armed());
+            let quit_at = self.draft.quit_at;
             let event = tokio::select! {
+                // Keys that have arrived come first, however late this runs.
+                biased;
                 event = input.next() => event?,
+                () = sleep_until(quit_at.unwrap_or_else(Instant::now)), if quit_at.is_some() => {
+                    return Ok(None);
+                }
                 Some(state) = daemon_states.recv() => {
                     input.during(self.reload(state)).await?;
                     continue;
@@ -97,9 +103,8 @@ impl<'a> Dashboard<'a> {
             }
 
             match (key, &self.request) {
-                (Key::Char('q') | Key::Ctrl('c' | 'd') | Key::Plain(KeyCode::Esc), _) => {
-                    return Ok(None);
-                }
+                (Key::Ctrl('c' | 'd') | Key::Plain(KeyCode::Esc), _) => return Ok(None),
+                (Key::Plain(KeyCode::Enter), _) if quit_at.is_some() => return Ok(None),
                 (Key::Plain(KeyCode::Enter), _) if !self.board.rows.is_empty() => {
                     return Ok(self.selected_work().cloned());
                 }
@@ -277,7 +282,7 @@ impl<'a> Dashboard<'a> {
             keys.push(("enter", if is_run { "details" } else { "attach" }));
         }
         keys.push(("ctrl-x", "cancel"));
-        if self.draft.is_empty() {
+        if self.draft.is_empty() || self.draft.quit_at.is_some() {
             keys.push(("q", "quit"));
         } else {
             keys.push(("esc", "clear"));

@@ -161,7 +161,7 @@ fn print_output(output: &Value) {
 #[derive(Default)]
 struct StepPrinter {
     last_seen: HashMap<TaskId, Progress>,
-    warned: HashSet<(TaskId, String)>,
+    warned: HashSet<String>,
 }
 
 /// The parts of a step's state whose change is worth a line.
@@ -184,8 +184,7 @@ impl StepPrinter {
         for step in started {
             let contexts = step.attempts.iter().filter_map(|it| it.context.as_ref());
             for warning in contexts.flat_map(|context| &context.warnings) {
-                let key = (step.task.task_id.clone(), warning.clone());
-                if self.warned.insert(key) {
+                if self.warned.insert(warning.clone()) {
                     warn!("{}: {warning}", step.path);
                 }
             }

@@ -10,6 +10,9 @@ pub const MAX_COMMAND_BYTES: usize = 127 << 10;
 /// The size limit of a workflow step's output, as JSON.
 pub const MAX_STEP_OUTPUT_BYTES: usize = 1 << 20;
 
+/// The same for a step that runs one command, which may print a whole diff for an agent to read.
+pub const MAX_COMMAND_OUTPUT_BYTES: usize = 16 << 20;
+
 /// The stack of each thread of the daemon. Every limit on nesting must fit into it.
 pub const STACK_BYTES: usize = 2 << 20;
 

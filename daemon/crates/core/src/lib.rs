@@ -15,7 +15,8 @@ pub mod tasks;
 mod tokens;
 
 pub use self::bounds::{
-    MAX_COMMAND_BYTES, MAX_GLOB_BYTES, MAX_STEP_OUTPUT_BYTES, STACK_BYTES, shallow, within,
+    MAX_COMMAND_BYTES, MAX_COMMAND_OUTPUT_BYTES, MAX_GLOB_BYTES, MAX_STEP_OUTPUT_BYTES,
+    STACK_BYTES, shallow, within,
 };
 pub use self::error::ApiError;
 pub use self::id_prefix::only_match;

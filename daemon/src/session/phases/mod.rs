@@ -14,7 +14,7 @@ use agentd_protocol::id::MessageId;
 use agentd_protocol::message::{Notice, NoticeKind};
 use agentd_protocol::phase::{Phase, PhaseChanged};
 use agentd_protocol::session::Warning;
-use agentd_workspace::Checkpoints;
+use agentd_workspace::{Checkpoints, DiffForm};
 
 pub(super) use self::analyze::Analyzer;
 pub(super) use self::claim::remove_copy;
@@ -27,11 +27,17 @@ use crate::tools::Scope;
 /// Returns what the turn has changed, or `None` if it changed nothing. Where the changes cannot be
 /// read, the diff has a gap.
 pub(super) async fn turn_changes(checkpoints: &Checkpoints, scope: &Scope) -> Option<Diff> {
-    let diff = turn_diff(checkpoints, scope).await.unwrap_or_else(|error| {
-        let message = format!("What this turn changed cannot be listed: {error:#}");
-        scope.append(Warning::new(message));
-        Diff::new([]).gaps([error.to_string()])
-    });
+    turn_changes_as(DiffForm::Readable, checkpoints, scope).await
+}
+
+async fn turn_changes_as(form: DiffForm, checkpoints: &Checkpoints, scope: &Scope) -> Option<Diff> {
+    let diff = turn_diff(form, checkpoints, scope)
+        .await
+        .unwrap_or_else(|error| {
+            let message = format!("What this turn changed cannot be listed: {error:#}");
+            scope.append(Warning::new(message));
+            Diff::new([]).gaps([error.to_string()])
+        });
     let is_empty = diff.changes.is_empty()
         && diff.uncovered.is_empty()
         && diff.doubtful.is_empty()
@@ -39,18 +45,16 @@ pub(super) async fn turn_changes(checkpoints: &Checkpoints, scope: &Scope) -> Op
     (!is_empty).then_some(diff)
 }
 
-async fn turn_diff(checkpoints: &Checkpoints, scope: &Scope) -> anyhow::Result<Diff> {
+async fn turn_diff(
+    form: DiffForm,
+    checkpoints: &Checkpoints,
+    scope: &Scope,
+) -> anyhow::Result<Diff> {
     let mut records = checkpoints.records(&scope.session_id).await?.into_iter();
     let Some(record) = records.find(|record| record.turn_id == scope.turn_id) else {
         return Ok(Diff::new([]));
     };
-    checkpoints
-        .diff(
-            &scope.cwd,
-            vec![record],
-            agentd_workspace::DiffForm::Readable,
-        )
-        .await
+    checkpoints.diff(&scope.cwd, vec![record], form).await
 }
 
 /// The entry that starts a phase.

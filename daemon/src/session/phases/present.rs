@@ -6,9 +6,9 @@ use agentd_protocol::approval::ApprovalKind;
 use agentd_protocol::message::NoticeKind;
 use agentd_protocol::phase::{Phase, PhaseChanged, Validation};
 use agentd_protocol::turn::FailureCode;
-use agentd_workspace::Checkpoints;
+use agentd_workspace::{Checkpoints, DiffForm};
 
-use super::{ask_at_gate, is_user_session, tell_model, turn_changes};
+use super::{ask_at_gate, is_user_session, tell_model, turn_changes, turn_changes_as};
 use crate::session::steps::StepResult;
 use crate::tools::Scope;
 
@@ -64,7 +64,7 @@ pub(in crate::session) async fn wrap_up(checkpoints: &Checkpoints, scope: &Scope
 
     if scope.config.settings.phases.accept
         && scope.journal.read(is_user_session)
-        && let Some(diff) = turn_changes(checkpoints, scope).await
+        && let Some(diff) = turn_changes_as(DiffForm::Whole, checkpoints, scope).await
     {
         let preview = agentd_workspace::diff::for_approval(&diff);
         let title = "Keep these changes?";

@@ -2,8 +2,8 @@
 //! progress that comes up.
 
 use agentd_core::tasks::{Graph, Waiting};
-use agentd_core::{ApiError, Entry};
-use agentd_protocol::attempt::{AttemptBriefed, AttemptWaiting};
+use agentd_core::{ApiError, Entry, blob_name};
+use agentd_protocol::attempt::{AttemptBriefed, AttemptWaiting, ContextBundle};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -50,7 +50,7 @@ impl CurrentAttempt {
         self.record_progress(&Progress {
             waiting,
             worked_ms,
-            context: None,
+            ..Progress::default()
         })
         .await
     }
@@ -69,14 +69,11 @@ impl CurrentAttempt {
         let task = &self.task.task_id;
         let mut entries = Vec::new();
         let history = graph.nodes[self.state.task].attempt(self.id());
-        if let Some(context) = &progress.context
-            && history.is_some_and(|history| history.context.is_none())
+        if let Some(history) = history
+            && let Some(context) = briefing(history.context.as_ref(), progress)
+            && history.context.as_ref() != Some(&context)
         {
-            entries.push(Entry::new(AttemptBriefed::new(
-                task,
-                self.id(),
-                context.clone(),
-            )));
+            entries.push(Entry::new(AttemptBriefed::new(task, self.id(), context)));
         }
         if progress.waiting != graph.live[self.id()].waiting {
             tracing::debug!(waiting = ?progress.waiting, "the wait changed");
@@ -91,6 +88,18 @@ impl CurrentAttempt {
         }
         entries
     }
+}
+
+/// The summary of the attempt's first context, with every warning about a cut text so far.
+fn briefing(recorded: Option<&ContextBundle>, progress: &Progress) -> Option<ContextBundle> {
+    let mut context = recorded.or(progress.context.as_ref()).cloned();
+    for warning in &progress.cut_warnings {
+        let context = context.get_or_insert_with(|| ContextBundle::new(0_u64, blob_name(b"")));
+        if !context.warnings.contains(warning) {
+            context.warnings.push(warning.clone());
+        }
+    }
+    context
 }
 
 /// Records the worker's progress until the worker drops its link.

@@ -14,7 +14,7 @@ use agentd_protocol::workflow::{StepState, WorkflowState};
 use agentd_protocol::{EventKind, Time};
 use agentd_store::Store;
 use agentd_text::{ends, headline};
-use agentd_workspace::secret_values::SecretSources;
+use agentd_workspace::diff::without_binary_data;
 use jiff::SignedDuration;
 use serde_json::Value;
 
@@ -31,7 +31,6 @@ const MAX_REPORT_BYTES: usize = 8 << 20;
 pub(super) async fn write(graphs: &Graphs, state: &WorkflowState) -> Result<String, ApiError> {
     let config = graphs.config.project(&state.run.spec.cwd).await;
     let policy = Arc::new(Policy::of_project(&config, graphs.config.paths()));
-    let sources = SecretSources::new(&config.project);
     let mut text = overview(state) + &table(&state.steps);
     for step in state.steps.iter().filter(|step| !step.attempts.is_empty()) {
         let task = &step.task;
@@ -51,7 +50,13 @@ pub(super) async fn write(graphs: &Graphs, state: &WorkflowState) -> Result<Stri
         }
         text += &attempts(&graphs.store, step).await?;
         if has_room {
-            text += &results(graphs, task, &policy, &sources).await?;
+            text += &results(graphs, task, &policy).await?;
+        } else {
+            let id = &task.task_id;
+            text += &format!(
+                "\nThe report is full. `agentctl task show {id}` prints this step's output, and \
+                 `agentctl task diff {id}` its diff.\n"
+            );
         }
     }
     Ok(text)
@@ -91,12 +96,11 @@ fn overview(state: &WorkflowState) -> String {
     if let (Some(branch), Some(base)) = (&spec.branch, &spec.base) {
         text += &format!("- Branch: `{branch}`, from `{base}`\n");
     }
-    text += &format!(
-        "\nInputs:\n\n{}",
-        value_block(&Value::from_iter(state.inputs.clone()))
-    );
+    let command = format!("workflow status {} --json", run.run_id);
+    let inputs = Value::from_iter(state.inputs.clone());
+    text += &format!("\nInputs:\n\n{}", value_block(&inputs, &command));
     if let Some(output) = &state.output {
-        text += &format!("\nResult:\n\n{}", value_block(output));
+        text += &format!("\nResult:\n\n{}", value_block(output, &command));
     }
     text
 }
@@ -196,40 +200,27 @@ fn approval(title: &str, decision: Decision, at: Time, message: Option<&str>) ->
 }
 
 /// A step's output and diff.
-async fn results(
-    graphs: &Graphs,
-    task: &Task,
-    policy: &Arc<Policy>,
-    sources: &SecretSources,
-) -> Result<String, ApiError> {
+async fn results(graphs: &Graphs, task: &Task, policy: &Arc<Policy>) -> Result<String, ApiError> {
     let mut text = String::new();
     // The task in a run's state is a summary, without its output.
     let (graph, index) = graphs.find_task(&task.task_id, None).await?;
     if let Some(output) = graph.read(|graph| graph.task(index).output.clone())
         && !as_text(&output).is_empty()
     {
-        text += &format!("\nOutput:\n\n{}", value_block(&output));
-        if format!("{output:#}").len() > MAX_OUTPUT_BYTES {
-            text += &format!(
-                "\n`agentctl task show {}` prints all of it.\n",
-                task.task_id
-            );
-        }
+        let command = format!("task show {}", task.task_id);
+        text += &format!("\nOutput:\n\n{}", value_block(&output, &command));
     }
     if task.commit.is_some() {
         text += &match task_patch(&graph, index, Detail::Lines).await {
             Ok(patch) => {
-                let diff = DiffFilter::apply(policy, &patch.diff);
-                let diff = sources.overhear(&diff, |_| false).await.redact(&diff);
-                let shown = code_block("diff", &ends(&diff, MAX_DIFF_BYTES));
-                let mut text = format!("\nDiff:\n\n{shown}");
-                if diff.len() > MAX_DIFF_BYTES {
-                    text += &format!(
-                        "\n`agentctl task diff {}` prints all of it.\n",
-                        task.task_id
-                    );
-                }
-                text
+                let diff = without_binary_data(&patch.diff);
+                let diff = DiffFilter::apply(policy, &diff);
+                let diff = redacted(&diff);
+                let command = format!("task diff {}", task.task_id);
+                format!(
+                    "\nDiff:\n\n{}",
+                    excerpt_block("diff", &diff, MAX_DIFF_BYTES, &command)
+                )
             }
             Err(error) => format!("\nThe diff cannot be shown: {}\n", escaped(&error.message)),
         };
@@ -283,7 +274,7 @@ fn aside(remark: Option<&str>) -> String {
 fn escaped(text: &str) -> String {
     let words: Vec<&str> = text.split_whitespace().collect();
     let mut line = String::new();
-    for c in headline(&Secrets::known().redact(&words.join(" ")), 400).chars() {
+    for c in headline(&redacted(&words.join(" ")), 400).chars() {
         if "\\`*_[]<>|#&~".contains(c) {
             line.push('\\');
         }
@@ -292,13 +283,27 @@ fn escaped(text: &str) -> String {
     line
 }
 
-fn value_block(value: &Value) -> String {
+/// A text is redacted before it is cut or escaped, which would make a secret unrecognisable.
+fn redacted(text: &str) -> String {
+    Secrets::known().with_evident().redact(text).into_owned()
+}
+
+fn value_block(value: &Value, command: &str) -> String {
     let mut value = value.clone();
-    Secrets::known().redact_json(&mut value);
+    Secrets::known().with_evident().redact_json(&mut value);
     match &value {
-        Value::String(text) => code_block("text", &ends(text, MAX_OUTPUT_BYTES)),
-        json => code_block("json", &ends(&format!("{json:#}"), MAX_OUTPUT_BYTES)),
+        Value::String(text) => excerpt_block("text", text, MAX_OUTPUT_BYTES, command),
+        json => excerpt_block("json", &format!("{json:#}"), MAX_OUTPUT_BYTES, command),
     }
+}
+
+/// Shows a text, or its two ends and the `command` of `agentctl` that prints all of it.
+fn excerpt_block(language: &str, text: &str, max_bytes: usize, command: &str) -> String {
+    let mut block = code_block(language, &ends(text, max_bytes));
+    if text.len() > max_bytes {
+        block += &format!("\nThe middle is left out. `agentctl {command}` prints all of it.\n");
+    }
+    block
 }
 
 /// The fence is longer than any run of backticks in the text, so the text cannot close it.

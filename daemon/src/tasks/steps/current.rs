@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use agentd_core::MAX_STEP_OUTPUT_BYTES;
 use agentd_core::tasks::Ending;
 use agentd_core::tasks::status::is_met;
+use agentd_core::{MAX_COMMAND_OUTPUT_BYTES, MAX_STEP_OUTPUT_BYTES};
 use agentd_protocol::attempt::AttemptCommitted;
 use agentd_protocol::id::CommitId;
 use agentd_protocol::proof::CheckSpec;
@@ -19,8 +19,10 @@ use crate::workflows::{
     Action, CallStep, FilledCall, Invocation, Step, Template, Variables, as_text,
 };
 
-/// How much is kept of a command's output that is over the limit, and that nothing uses.
+/// How much is kept of a command's output that is large, and that nothing uses.
 const UNUSED_OUTPUT_BYTES: usize = 256 << 10;
+/// How much of an output the reason for a failure quotes.
+const QUOTED_OUTPUT_BYTES: usize = 1500;
 /// How many earlier steps' outputs an agent is shown, beyond those of the steps that it needs.
 const MAX_EARLIER_OUTPUTS: usize = 8;
 
@@ -78,7 +80,8 @@ impl<'a> CurrentStep<'a> {
             TaskKind::Agent => done.output.trim().to_owned(),
             // A noisy build must not fail for what it prints.
             TaskKind::Command
-                if is_too_large(&done.output.as_str().into()) && !self.is_output_used() =>
+                if json_bytes(&done.output.as_str().into()) > MAX_STEP_OUTPUT_BYTES
+                    && !self.is_output_used() =>
             {
                 let excerpt = ends(&done.output, UNUSED_OUTPUT_BYTES).replace('\0', "");
                 format!("{excerpt}\n[Only the ends are kept. To see all, run the command again.]")
@@ -220,8 +223,9 @@ impl<'a> CurrentStep<'a> {
     fn accept(&self, mut output: Value) -> Result<Value, Stop> {
         let step = self.definition();
         // The size comes first, since an output that is too large may have lost its middle.
-        if is_too_large(&output) {
-            let limit = MAX_STEP_OUTPUT_BYTES >> 20;
+        let max_bytes = max_output_bytes(step);
+        if json_bytes(&output) > max_bytes {
+            let limit = max_bytes >> 20;
             return Err(Stop::failed(format!(
                 "its output is larger than the limit of {limit} MiB"
             )));
@@ -232,7 +236,9 @@ impl<'a> CurrentStep<'a> {
         if let Some(expectation) = &step.expect {
             let variables = self.variables.clone().with("output", output.clone());
             if !variables.holds(expectation)? {
-                let reason = format!("`{expectation}` does not hold for its output: {output}");
+                let json = output.to_string();
+                let quoted = ends(&json, QUOTED_OUTPUT_BYTES);
+                let reason = format!("`{expectation}` does not hold for its output: {quoted}");
                 return Err(failure_with(output, reason));
             }
         }
@@ -240,8 +246,17 @@ impl<'a> CurrentStep<'a> {
     }
 }
 
-fn is_too_large(output: &Value) -> bool {
-    output.to_string().len() > MAX_STEP_OUTPUT_BYTES
+/// The items of a list have the lower limit, because the graph holds all of their outputs.
+fn max_output_bytes(step: &Step) -> usize {
+    if step.kind() == TaskKind::Command && step.for_each.is_none() {
+        MAX_COMMAND_OUTPUT_BYTES
+    } else {
+        MAX_STEP_OUTPUT_BYTES
+    }
+}
+
+fn json_bytes(output: &Value) -> usize {
+    output.to_string().len()
 }
 
 fn parse_json(schema: &Value, output: Value) -> Result<Value, Stop> {

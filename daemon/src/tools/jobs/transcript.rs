@@ -6,19 +6,19 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use agentd_core::MAX_STEP_OUTPUT_BYTES;
+use agentd_core::MAX_COMMAND_OUTPUT_BYTES;
 use agentd_exec::{Capture, Exec, Shell, TextPipe};
-use agentd_policy::{DiffFilter, Secrets};
+use agentd_policy::DiffFilter;
 use agentd_protocol::id::{JobId, SessionId};
 use agentd_store::LiveText;
 use agentd_text::head;
-use agentd_workspace::secret_values::{Freshness, SecretSources};
 use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
 
+use super::redactor::Redactor;
 use crate::tools::Scope;
 
 /// How many bytes of the output are kept in memory.
@@ -30,18 +30,13 @@ const MAX_FILES: usize = 64;
 /// The pause after each read once the log file is full, so that a command that floods its output
 /// does not also keep the daemon busy.
 const FLOOD_PAUSE: Duration = Duration::from_millis(1);
-/// While output arrives, the secret files are looked at this often. The command may be writing one.
-const LEARNING_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The recorded output of one command.
 pub(crate) struct Transcript {
     /// The part of the output that is in memory.
     capture: watch::Sender<Capture>,
-    secret_sources: SecretSources,
-    learned_at: Option<Instant>,
     diffs: Option<DiffFilter>,
-    /// The latest bytes of the output, held back while they may be the start of a secret.
-    held_back: String,
+    redactor: Redactor,
     /// Sends the output to the clients that are watching the call.
     live: Option<LiveText>,
     exec: Exec,
@@ -95,10 +90,8 @@ impl Transcript {
     fn in_memory(exec: &Exec, scope: &Scope) -> Self {
         Self {
             capture: watch::Sender::new(Capture::new(MAX_MEMORY_BYTES)),
-            secret_sources: scope.secret_sources(),
-            learned_at: None,
             diffs: DiffFilter::new(&scope.policy),
-            held_back: String::new(),
+            redactor: Redactor::new(scope),
             live: None,
             exec: exec.clone(),
             session: scope.session_id.clone(),
@@ -114,7 +107,7 @@ impl Transcript {
     pub(crate) fn with_stdout(mut self, pipe: Option<TextPipe>, scope: &Scope) -> Self {
         if let Some(pipe) = pipe {
             // An output that has lost its middle is then too large for a step, and is not used.
-            let capture = Capture::new(MAX_STEP_OUTPUT_BYTES);
+            let capture = Capture::new(MAX_COMMAND_OUTPUT_BYTES);
             let transcript = Box::new(Self {
                 capture: watch::Sender::new(capture),
                 ..Self::in_memory(&self.exec, scope)
@@ -173,37 +166,23 @@ impl Transcript {
         self.record(&shell.output.written()).await;
     }
 
-    /// Redacts a piece of output and stores it. A secret may be split between two pieces, so an
-    /// end that may be the start of a secret waits for the next piece.
+    /// Redacts a piece of output and stores it.
     pub(super) async fn record(&mut self, text: &str) {
         if text.is_empty() {
             return;
         }
-        if self
-            .learned_at
-            .is_none_or(|at| at.elapsed() > LEARNING_INTERVAL)
-        {
-            self.secret_sources.learn(Freshness::Now).await;
-            self.learned_at = Some(Instant::now());
-        }
-        match &mut self.diffs {
-            Some(diffs) => self.held_back += &diffs.push(text),
-            None => self.held_back += text,
-        }
-
-        let secrets = Secrets::known();
-        let settled_bytes = self.held_back.len() - secrets.unfinished(&self.held_back);
-        let unfinished = self.held_back.split_off(settled_bytes);
-        let settled = std::mem::replace(&mut self.held_back, unfinished);
-        self.store(&secrets.redact(&settled)).await;
+        let filtered = self.diffs.as_mut().map(|diffs| diffs.push(text));
+        let text = filtered.as_deref().unwrap_or(text);
+        let shown = self.redactor.push(text).await;
+        self.store(&shown).await;
     }
 
     /// Completes the log file. If the output was too long to keep in memory, returns a note that
     /// tells the model where the file is.
     pub(crate) async fn close(&mut self) -> Option<String> {
-        let mut rest = std::mem::take(&mut self.held_back);
-        rest.extend(self.diffs.as_mut().map(DiffFilter::finish));
-        self.store(&Secrets::known().redact(&rest)).await;
+        let rest = self.diffs.as_mut().map(DiffFilter::finish);
+        let shown = self.redactor.finish(&rest.unwrap_or_default()).await;
+        self.store(&shown).await;
 
         let total = self.capture.borrow().total();
         let completed = match self.file.take()? {

@@ -73,6 +73,9 @@ pub struct Detail {
     /// The server dropped much of the request for this reply.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub request_was_cut: bool,
+    /// This warning says that the model is not shown all of a text of the user's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub warns_of_cut: bool,
     /// The daemon discovered the selected model, because the user had named none.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub found: bool,

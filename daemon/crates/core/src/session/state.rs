@@ -88,6 +88,8 @@ pub struct State {
     pub unreported: Option<TurnId>,
     /// The latest warnings, so that none is given twice.
     pub warnings: Vec<String>,
+    /// The latest of those that are about a text which the model is not shown whole.
+    pub cut_warnings: Vec<String>,
     pub conversation: Conversation,
     pub working: WorkingMemory,
     /// The content hash of each file as the model last saw it, by canonical path.
@@ -160,6 +162,13 @@ impl State {
             }
             EventKind::Warning(warning) => {
                 push_recent(&mut self.warnings, warning.message.clone(), WARNINGS_KEPT);
+                if entry.detail.warns_of_cut {
+                    push_recent(
+                        &mut self.cut_warnings,
+                        warning.message.clone(),
+                        WARNINGS_KEPT,
+                    );
+                }
             }
             EventKind::CheckpointCreated(checkpoint) if !checkpoint.paths.is_empty() => {
                 self.last_changed = entry.turn.clone();

@@ -5,23 +5,27 @@ use std::path::Path;
 use agentd_protocol::checkpoint::ExactPatch;
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use tokio::runtime::Handle;
 
 use super::record::{Certainty, Delta, Deltas, Record};
 use super::report::LoadContent;
 use super::version::Version;
 use crate::diff::MAX_PATCH_BYTES;
 use crate::diff::patch::{self, Blob, Mode};
+use crate::repository::Repository;
 
 /// What the diff of some checkpoints holds.
 #[derive(Clone, Copy, PartialEq)]
 pub enum DiffForm {
     /// Only the diffs for people to read.
     Readable,
+    /// The same for an approval, where no file gives way to others until the size of a patch.
+    Whole,
     /// The exact patch too.
     WithPatch,
 }
 
-/// Builds the patch of `deltas`, which are the changes of `records`.
+/// Builds the patch of `deltas`, which are the changes of `records`. This blocks.
 pub(super) fn of(deltas: &Deltas, records: &[Record], load: LoadContent) -> Result<ExactPatch> {
     let Some(record) = records.last() else {
         return Ok(ExactPatch::new(""));
@@ -30,6 +34,7 @@ pub(super) fn of(deltas: &Deltas, records: &[Record], load: LoadContent) -> Resu
     let mut folders = record.root.ancestors().take_while(|folder| folder.exists());
     let repository = folders.find(|folder| folder.join(".git").exists());
     let top = repository.unwrap_or(&record.root);
+    let format = Handle::current().block_on(Repository(top.to_owned()).object_format());
 
     let mut bytes = Vec::new();
     let mut missing = Vec::new();
@@ -42,7 +47,7 @@ pub(super) fn of(deltas: &Deltas, records: &[Record], load: LoadContent) -> Resu
         if reason.is_none() {
             let old = blob(&delta.before, load)?;
             let new = blob(&delta.after, load)?;
-            let part = patch::of_file(name, old.as_ref(), new.as_ref());
+            let part = patch::of_file(name, old.as_ref(), new.as_ref(), format);
             if bytes.len() + part.len() <= MAX_PATCH_BYTES {
                 bytes.extend(part);
             } else {

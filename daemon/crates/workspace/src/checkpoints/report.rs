@@ -7,11 +7,12 @@ use agentd_protocol::checkpoint::{CheckpointCreated, Diff, MAX_EVENT_PATHS};
 use agentd_protocol::tool::Change;
 use anyhow::{Context, Result};
 
+use super::patch::DiffForm;
 use super::record::{Certainty, Delta, Deltas, Record};
 use super::version::Version;
 use crate::{diff, shown};
 
-/// Once the diffs in one answer are this long together, further files are listed without a diff.
+/// The size of the diffs in one answer together. A file that does not fit is listed without a diff.
 const MAX_DIFF_BYTES: usize = 4 << 20;
 
 /// A function that loads a content by its hash.
@@ -82,7 +83,12 @@ pub(super) fn diff(
     records: &[Record],
     cwd: &Path,
     load: LoadContent,
+    form: DiffForm,
 ) -> Result<Diff> {
+    let max_bytes = match form {
+        DiffForm::Whole => diff::MAX_PATCH_BYTES,
+        DiffForm::Readable | DiffForm::WithPatch => MAX_DIFF_BYTES,
+    };
     let gaps: BTreeSet<String> = records
         .iter()
         .filter_map(|record| record.gap.clone())
@@ -106,10 +112,11 @@ pub(super) fn diff(
 
         let mut change = file_change(name, delta, load)
             .with_context(|| format!("cannot use {}", path.display()))?;
-        diff_bytes += change.diff.len();
-        if diff_bytes > MAX_DIFF_BYTES {
+        // One huge file must not crowd out the small ones after it.
+        if diff_bytes + change.diff.len() > max_bytes {
             change.diff.clear();
         }
+        diff_bytes += change.diff.len();
         diff.changes.push(change);
     }
     Ok(diff)

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use miniz_oxide::deflate::compress_to_vec_zlib;
 use sha1::{Digest, Sha1};
+use sha2::Sha256;
 
 use super::Hunks;
 use crate::repository::{Repository, failure};
@@ -13,8 +14,6 @@ use crate::repository::{Repository, failure};
 /// The largest patch that is sent to a client.
 pub const MAX_PATCH_BYTES: usize = 64 << 20;
 
-/// The id that stands for a file that does not exist.
-const NO_OBJECT: &str = "0000000000000000000000000000000000000000";
 const BASE85_DIGITS: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 /// The letter that starts a line of binary data says how many bytes the line holds.
@@ -37,16 +36,28 @@ pub(crate) enum Mode {
     Link = 0o120_000,
 }
 
+/// The hash by which a repository names its contents.
+#[derive(Clone, Copy)]
+pub(crate) enum ObjectFormat {
+    Sha1,
+    Sha256,
+}
+
 /// Returns the part of a patch that turns `old` into `new`, where `None` means that there is no
 /// file. `path` is relative.
-pub(crate) fn of_file(path: &Path, old: Option<&Blob>, new: Option<&Blob>) -> Vec<u8> {
+pub(crate) fn of_file(
+    path: &Path,
+    old: Option<&Blob>,
+    new: Option<&Blob>,
+    format: ObjectFormat,
+) -> Vec<u8> {
     let modes = match (old, new) {
         (None, None) => return Vec::new(),
         (Some(old), Some(new)) if old == new => return Vec::new(),
         // A file cannot change into a link, so the one is deleted and the other created.
         (Some(old), Some(new)) if (old.mode == Mode::Link) != (new.mode == Mode::Link) => {
-            let deletion = of_file(path, Some(old), None);
-            return [deletion, of_file(path, None, Some(new))].concat();
+            let deletion = of_file(path, Some(old), None, format);
+            return [deletion, of_file(path, None, Some(new), format)].concat();
         }
         (None, Some(new)) => format!("new file mode {:o}\n", new.mode as u32),
         (Some(old), None) => format!("deleted file mode {:o}\n", old.mode as u32),
@@ -59,6 +70,10 @@ pub(crate) fn of_file(path: &Path, old: Option<&Blob>, new: Option<&Blob>) -> Ve
     };
 
     let mut header = first_line(path) + &modes;
+    let object_id = match format {
+        ObjectFormat::Sha1 => object_id::<Sha1>,
+        ObjectFormat::Sha256 => object_id::<Sha256>,
+    };
     header += &format!("index {}..{}", object_id(old), object_id(new));
     if let (Some(old), Some(new)) = (old, new)
         && old.mode == new.mode
@@ -87,6 +102,18 @@ impl Repository {
             return Err(failure(&output));
         }
         Ok(output.stdout)
+    }
+
+    /// Outside a repository, `git apply` takes SHA-1.
+    pub(crate) async fn object_format(&self) -> ObjectFormat {
+        match self
+            .git(["rev-parse", "--show-object-format"])
+            .await
+            .as_deref()
+        {
+            Ok("sha256") => ObjectFormat::Sha256,
+            _ => ObjectFormat::Sha1,
+        }
     }
 }
 
@@ -147,16 +174,17 @@ fn quoted(side: &str, path: &Path) -> String {
     }
 }
 
-/// Returns git's id of a content, against which `git apply` checks a binary file.
-fn object_id(blob: Option<&Blob>) -> String {
+/// Returns git's id of a content, against which `git apply` checks a binary file. Zeros
+/// stand for a file that does not exist.
+fn object_id<Hash: Digest>(blob: Option<&Blob>) -> String {
     let Some(Blob { content, .. }) = blob else {
-        return NO_OBJECT.to_owned();
+        return "00".repeat(<Hash as Digest>::output_size());
     };
-    let digest = Sha1::new()
+    let digest = Hash::new()
         .chain_update(format!("blob {}\0", content.len()))
         .chain_update(content)
         .finalize();
-    format!("{digest:x}")
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Encodes a whole binary file: compressed, and in git's base 85.
