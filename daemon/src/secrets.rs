@@ -2,9 +2,10 @@
 //!
 //! What a model is sent is a fold of the log, so redacting each new entry covers every way in.
 
-use agentd_config::{ProjectConfig, secret};
+use agentd_config::{Project, ProjectConfig, secret};
 use agentd_core::{ApiError, Clearance, Entry};
 use agentd_policy::Secrets;
+use agentd_protocol::workflow::{InputKind, Inputs, WorkflowInput};
 use agentd_protocol::{Env, EventKind};
 use agentd_workspace::secret_values::{Freshness, SecretSources};
 use serde::Serialize;
@@ -112,6 +113,37 @@ where
         return Ok(value);
     }
     serde_json::from_value(json).map_err(ApiError::failed)
+}
+
+/// Redacts a workflow's inputs that are text for an agent, and returns a warning for each that held
+/// a secret. A command or a single word stays exact, because a step's program is to get it.
+pub(crate) async fn redact_inputs(
+    inputs: &mut Inputs,
+    declared: &[WorkflowInput],
+    project: &Project,
+) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for input in declared {
+        let Some(Value::String(text)) = inputs.get_mut(&input.name) else {
+            continue;
+        };
+        let secrets = overhear(text, project).await;
+        let is_prose =
+            input.kind != InputKind::Command && text.trim().contains(char::is_whitespace);
+        if is_prose && secrets.redact_in(text) {
+            let name = &input.name;
+            warnings.push(format!(
+                "a placeholder has replaced a secret in the input {name}"
+            ));
+        }
+    }
+    warnings
+}
+
+/// Learns the secrets in the URLs and private keys of a text that a user gave outside any session.
+/// Returns all that the daemon knows.
+pub(crate) async fn overhear(text: &str, project: &Project) -> Secrets {
+    SecretSources::new(project).overhear(text, |_| false).await
 }
 
 /// Learns the secrets of a project and of a client, for a request outside any session. Returns all

@@ -20,9 +20,6 @@ const NAMING_FIELDS: [&str; 14] = [
 ];
 
 pub(super) async fn redact(database: PathBuf, secrets: Secrets) -> Result<()> {
-    if secrets.is_empty() {
-        return Ok(());
-    }
     let rewrite = move |form, text: &str| match form {
         Stored::Text => match secrets.redact(text) {
             Cow::Owned(redacted) => Some(redacted),

@@ -59,7 +59,8 @@ impl Writer {
             .await
             .with_context(|| format!("cannot copy {}", database.display()))?;
         let screen = self.screen().await?;
-        records::redact(data.join(manifest::DATABASE), screen.secrets.clone()).await?;
+        let secrets = screen.secrets.clone().with_evident();
+        records::redact(data.join(manifest::DATABASE), secrets).await?;
         let mut warnings = Vec::from_iter(self.copy_checkpoints(&data, &screen).await?);
         warnings.extend(work::save_all(self, &screen, &data).await?);
 
@@ -102,7 +103,7 @@ impl Writer {
         )))
     }
 
-    /// Gathers the known secrets of the user, and of every folder in which a session has worked.
+    /// Gathers the known secrets of the user, and of the folder of every session and schedule.
     async fn screen(&self) -> Result<Screen> {
         let mut folders = BTreeSet::new();
         let sessions = self.store.sessions();
@@ -110,6 +111,8 @@ impl Writer {
             folders.extend(session.worktree.map(|worktree| worktree.path));
             folders.insert(session.cwd);
         }
+        let schedules = self.store.schedules().await?;
+        folders.extend(schedules.into_iter().map(|schedule| schedule.cwd));
         Secrets::collect(&self.config.user(), &self.env);
         let paths = self.config.paths();
         let mut projects = Vec::new();

@@ -123,6 +123,7 @@ impl Schedules {
             self.0.envs.give(&id, env)?;
         }
         self.0.validator.check_work(&schedule).await?;
+        self.0.validator.redact_work(&mut schedule).await?;
         self.check_room_for(&schedule).await?;
         self.fill_in_budgets(&mut schedule).await?;
         schedule.next_at = Some(validate::first_time(&schedule)?);

@@ -5,11 +5,12 @@ use agentd_config::{Config, ProjectConfig};
 use agentd_core::ApiError;
 use agentd_protocol::id::ScheduleId;
 use agentd_protocol::schedule::{Schedule, ScheduleAdd, ScheduleStatus};
-use agentd_protocol::workflow::WorkflowPreview;
+use agentd_protocol::workflow::{Workflow, WorkflowPreview};
 use agentd_protocol::{Time, code};
 
 use super::timetable::Timetable;
 use crate::routing::Router;
+use crate::secrets;
 use crate::session::folder;
 use crate::tasks::WorkflowStarter;
 
@@ -52,17 +53,36 @@ impl Validator {
         let inputs = serde_json::to_string(&schedule.inputs).map_err(ApiError::failed)?;
         check_size(&inputs)?;
 
-        let request = WorkflowPreview::new(&schedule.cwd, name)
-            .inputs(schedule.inputs.clone())
-            .permission_mode(schedule.options.permission_mode);
-        let preview = self.workflows.preview(request).await?;
-        if preview.workflow.untrusted {
+        if self.workflow_of(schedule, name).await?.untrusted {
             return Err(ApiError::new(
                 code::UNTRUSTED,
                 format!("the workflow {name} is not trusted; `agentctl trust` shows it"),
             ));
         }
         Ok(())
+    }
+
+    /// Redacts the prompt and the inputs as each firing would, so that they are not stored with
+    /// their secrets.
+    pub(super) async fn redact_work(&self, schedule: &mut Schedule) -> Result<(), ApiError> {
+        let config = self.config.project(&schedule.cwd).await;
+        secrets::learn(&config, None).await;
+        if let Some(prompt) = &mut schedule.prompt {
+            let known = secrets::overhear(prompt, &config.project).await;
+            known.redact_in(prompt);
+        }
+        if let Some(name) = &schedule.workflow {
+            let declared = self.workflow_of(schedule, name).await?.inputs;
+            secrets::redact_inputs(&mut schedule.inputs, &declared, &config.project).await;
+        }
+        Ok(())
+    }
+
+    async fn workflow_of(&self, schedule: &Schedule, name: &str) -> Result<Workflow, ApiError> {
+        let request = WorkflowPreview::new(&schedule.cwd, name)
+            .inputs(schedule.inputs.clone())
+            .permission_mode(schedule.options.permission_mode);
+        Ok(self.workflows.preview(request).await?.workflow)
     }
 }
 

@@ -78,12 +78,13 @@ impl Worktrees {
         }
 
         let merge = || async {
+            let config = self.config.project(&worktree.origin).await;
             // Only a folder shows the work that was kept for its submodules.
             if worktree::can_be_made_again(worktree).await? {
-                let config = self.config.project(&worktree.origin).await;
                 worktree::ensure(worktree, None, self.sharing(&config)).await?;
             }
-            worktree::apply(worktree, &summary.title).await
+            let policy = agentd_policy::Policy::of_project(&config, self.config.paths());
+            worktree::apply(worktree, &summary.title, policy).await
         };
         let applied = match on_fault {
             OnFault::Fail => merge().await?,

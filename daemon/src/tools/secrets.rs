@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use agentd_config::secret::Secret;
-use agentd_core::Message;
+use agentd_core::{Message, State};
 use agentd_mcp::brought;
 use agentd_policy::{Access, Secrets, absolute};
+use agentd_store::Journal;
 use agentd_workspace::secret_values::{Freshness, SecretSources};
 
 use super::Scope;
@@ -37,20 +38,27 @@ impl Scope {
                 _ => {}
             }
         }
-        self.learn_secret_files(paths).await;
+        // A file tool names all that it may have made.
+        let is_file = |access: &Access| matches!(access, Access::Read(_) | Access::Write(_));
+        let freshness = if !touched.is_empty() && touched.iter().all(is_file) {
+            Freshness::Recent
+        } else {
+            Freshness::Now
+        };
+        self.learn_secret_files(paths, freshness).await;
     }
 
     /// Learns the secrets in a prompt, and in the secret files that it names or has attached.
     pub(crate) async fn learn_secrets_of_prompt(&self, text: &str, attached: Vec<PathBuf>) {
         let mut paths = self.paths_in(text, &self.cwd);
         paths.extend(attached.iter().map(|path| self.cwd.join(path)));
-        self.learn_secret_files(paths).await;
+        self.learn_secret_files(paths, Freshness::Now).await;
         self.overhear(text).await;
     }
 
     /// Learns the secrets in a text's URLs and private keys, and returns all that are known.
     pub(crate) async fn overhear(&self, text: &str) -> Secrets {
-        let is_models_own = |secret: &Secret| self.model_has_written(&secret.value);
+        let is_models_own = |secret: &Secret| is_made_up(secret, &self.journal);
         self.secret_sources().overhear(text, is_models_own).await
     }
 
@@ -65,11 +73,11 @@ impl Scope {
         }
     }
 
-    async fn learn_secret_files(&self, seen: Vec<PathBuf>) {
+    async fn learn_secret_files(&self, seen: Vec<PathBuf>, freshness: Freshness) {
         let view = self.policy.view();
         let on_host = seen.iter().map(|path| view.on_host(path).into_owned());
         let sources = self.secret_sources().with_files(on_host);
-        sources.learn(Freshness::Now).await;
+        sources.learn(freshness).await;
     }
 
     /// Each word of a text that could be a path, as one.
@@ -80,18 +88,18 @@ impl Scope {
         let paths = words.filter(|word| word.contains('/')).take(MAX_WORDS);
         paths.map(|word| absolute(word, cwd, home)).collect()
     }
+}
 
-    /// A value that the model has made up, as for a test, is no secret from it.
-    fn model_has_written(&self, value: &str) -> bool {
-        let messages = self.journal.read(|state| state.conversation.messages());
-        messages.iter().any(|message| match &**message {
-            Message::Assistant(reply) => {
-                let mut calls = reply.calls.iter();
-                calls.any(|call| holds(&call.arguments, value))
-            }
-            _ => false,
-        })
-    }
+/// A value that the model has made up, as for a test, is no secret from it.
+pub(super) fn is_made_up(secret: &Secret, journal: &Journal<State>) -> bool {
+    let messages = journal.read(|state| state.conversation.messages());
+    messages.iter().any(|message| match &**message {
+        Message::Assistant(reply) => {
+            let mut calls = reply.calls.iter();
+            calls.any(|call| holds(&call.arguments, &secret.value))
+        }
+        _ => false,
+    })
 }
 
 fn holds(json: &serde_json::Value, text: &str) -> bool {

@@ -60,3 +60,29 @@ fn a_review_and_its_snapshot_leave_out_denied_files() {
     assert_lacks(&stored, "HIDDEN untracked");
     assert_has(rig.sh("git diff --cached"), "HIDDEN staged");
 }
+
+#[test]
+fn applying_work_puts_no_denied_file_into_gits_store() {
+    let rig = with_denied_files();
+    rig.write("c.private", "HIDDEN untracked\n");
+    rig.write(
+        rig.data.join("workflows/w.toml"),
+        "[[steps]]\nid = 'a'\nrun = 'echo more >> a.txt'",
+    );
+    rig.ctl(["workflow", "run", "w"]).ok();
+    rig.ctl(["task", "apply"]).ok();
+    rig.ctl(["task", "apply", "--commits"]).ok();
+    rig.model.play([bash("echo new > new.txt"), say("done")]);
+    rig.ctl(["run", "--worktree", "--mode", "auto", "Add a file"])
+        .ok();
+    rig.ctl(["session", "apply"]).ok();
+
+    assert_eq!(
+        rig.read("a.txt") + &rig.read("new.txt"),
+        "first\nmore\nnew\n"
+    );
+    assert_has(rig.read("src/b.private"), "HIDDEN new");
+    let stored = rig.sh("git cat-file --batch-all-objects --batch | grep -a HIDDEN");
+    assert_lacks(&stored, "HIDDEN new");
+    assert_lacks(&stored, "HIDDEN untracked");
+}

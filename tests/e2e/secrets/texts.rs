@@ -98,3 +98,89 @@ fn a_workflows_agents_and_its_report_get_placeholders() {
     assert_has(rig.ctl(["task", "diff"]).ok().stdout, &key(2));
     assert_kept(&rig, [1]);
 }
+
+#[test]
+fn a_secret_that_first_appears_in_output_is_in_no_live_text_or_log_file() {
+    let rig = rig();
+    let url = |number| format!("https://h.example/a?token={}\n", key(number));
+    rig.write("split", url(1));
+    rig.write("flood", (100..3100).map(url).collect::<String>());
+    let label = "PRIVATE KEY-----";
+    let pem = format!("-----BEGIN {label}\n{}\n-----END {label}\n", key(2));
+    rig.write("pem", pem);
+    let session = rig.session_in("auto");
+    let in_two = |file: &str| format!("head -c 36 {file}; sleep 0.2; tail -c +37 {file}");
+    let turn = play(
+        &rig,
+        &session,
+        [
+            bash(&format!("{}; {}", in_two("split"), in_two("pem"))),
+            bash("cat flood; seq 100000"),
+        ],
+    );
+    assert_has(turn.output(0), "a?token=[REDACTED");
+    assert_lacks(json!(session.seen()), "Zq81");
+    assert_lacks(json!(session.seen()), "Lp09");
+    assert_kept(&rig, [1, 2].into_iter().chain((100..3100).step_by(97)));
+}
+
+#[test]
+fn a_schedule_and_a_changed_task_are_stored_without_their_secrets() {
+    let rig = rig();
+    rig.write(".env", format!("API_KEY={}\n", key(1)));
+    let text = |number| format!("Use {} at https://h.example/?sig={}", key(1), key(number));
+    rig.write(
+        rig.data.join("workflows/w.toml"),
+        "inputs = { ticket = {} }\n[[steps]]\nid = 'a'\nagent = '{{ inputs.ticket }}'",
+    );
+    let add = || rig.agentctl(["schedule", "add", "--cron", "0 3 29 2 *"]);
+    add().args([text(2)]).run().ok();
+    let input = format!("ticket={}", text(3));
+    let with_input = add().args(["--workflow", "w", "--input", &input]);
+    with_input.run().ok();
+    rig.ctl(["task", "add", "Rotate", "--name", "t"]).ok();
+    rig.ctl(["task", "update", "t", "--prompt", &text(4)]).ok();
+    assert_kept(&rig, 1..=4);
+}
+
+#[test]
+fn a_url_in_a_typed_command_or_an_approval_stays_here_after_a_restart_too() {
+    let rig = rig();
+    let url = |number| format!("https://me:{}@h.example/", key(number));
+    let session = rig.session_in("auto");
+    play(&rig, &session, []);
+    let arguments = json!({"name": "bash", "arguments": {"command": format!(": {}", url(1))}});
+    session.finish(&string(&session.call("session/call", arguments)["turnId"]));
+
+    rig.restart();
+    rig.model
+        .play([bash(&format!("touch {}", url(2))), say("no")]);
+    rig.ctl([
+        "run", "-c", "--mode", "default", "--on-ask", "deny", "Go on",
+    ]);
+    assert_has(sent(&rig), "me:[REDACTED");
+    assert_lacks(sent(&rig), &key(1));
+
+    let mut copies = Vec::new();
+    for format in ["markdown", "jsonl"] {
+        let export = rig.ctl(["session", "export", "--format", format]);
+        copies.push(export.ok().stdout);
+    }
+    rig.ctl(["backup", "saved"]).ok();
+    copies.push(String::from_utf8_lossy(&rig.bytes("saved/data/agentd.db")).into());
+    for copy in copies {
+        assert_has(&copy, "touch https://me:[REDACTED");
+        assert_lacks(&copy, &key(1));
+        assert_lacks(&copy, &key(2));
+    }
+}
+
+#[test]
+fn a_committed_login_is_hidden_and_a_committed_link_is_not() {
+    let link = format!("![](https://h.example/badge.svg?token={})\n", key(1));
+    let login = format!("db = 'postgres://app:{}@db/app'\n", key(2));
+    let rig = rig().file("README.md", &link).file("db.py", login).git();
+    let turn = play(&rig, &rig.session_in("auto"), [bash("cat README.md db.py")]);
+    assert_has(turn.output(0), &link);
+    assert_kept(&rig, [2]);
+}

@@ -7,7 +7,7 @@ mod values;
 use serde_json::Value;
 
 pub use self::names::{is_descriptive_name, is_secret_name};
-pub use self::texts::in_text;
+pub use self::texts::{in_text, lead_in, undecided};
 pub use self::values::{
     Evidence, Secret, in_variable, is_path, is_switch, looks_like_token, looks_random,
 };

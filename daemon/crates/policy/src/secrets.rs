@@ -38,7 +38,11 @@ struct Known {
 
 /// A set of values to redact. It is cheap to clone.
 #[derive(Clone, Default)]
-pub struct Secrets(Option<Arc<Matcher>>);
+pub struct Secrets {
+    matcher: Option<Arc<Matcher>>,
+    /// See [`Self::with_evident`].
+    hides_evident: bool,
+}
 
 impl Secrets {
     /// All that the daemon knows now.
@@ -105,19 +109,34 @@ impl Secrets {
 
     /// A set of just these secrets.
     pub fn of<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Self {
-        Self(Matcher::new(secrets).map(Arc::new))
+        Self {
+            matcher: Matcher::new(secrets).map(Arc::new),
+            hides_evident: false,
+        }
+    }
+
+    /// Also redacts the secrets that each text gives away by its URLs and private keys, without
+    /// remembering them. A text that was stored exactly may be older than all that the daemon knows.
+    #[must_use]
+    pub fn with_evident(mut self) -> Self {
+        self.hides_evident = true;
+        self
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.matcher.is_none() && !self.hides_evident
     }
 
     /// Replaces each secret in `text` with [`PLACEHOLDER`]. The text keeps its lines.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let spans = self.0.as_ref().map(|matcher| matcher.spans(text));
-        let Some(spans) = spans.filter(|spans| !spans.is_empty()) else {
+        let mut evident = None;
+        if self.hides_evident {
+            evident = Matcher::new(&secret::in_text(text));
+        }
+        let spans = matcher::spans(self.matcher.as_deref().into_iter().chain(&evident), text);
+        if spans.is_empty() {
             return text.into();
-        };
+        }
         let mut redacted = String::with_capacity(text.len());
         let mut copied = 0;
         for span in spans {
@@ -151,7 +170,7 @@ impl Secrets {
     /// How many bytes at the end of `text` a stream must hold back before it redacts the rest,
     /// because its next piece may complete a secret.
     pub fn unfinished(&self, text: &str) -> usize {
-        self.0.as_ref().map_or(0, |it| it.unfinished(text))
+        self.matcher.as_ref().map_or(0, |it| it.unfinished(text))
     }
 }
 

@@ -3,11 +3,13 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use agentd_policy::Policy;
 use anyhow::{Context, Result};
 use tokio::task::spawn_blocking;
 
-use crate::repository::{GITLINK_MODE, Repository};
+use crate::repository::{GITLINK_MODE, PathChange, Repository};
 use crate::staging::{ScratchIndex, stage};
 use crate::swap::{Swap, export};
 use crate::untracked::UntrackedFiles;
@@ -41,13 +43,17 @@ pub(crate) enum Plan {
 /// Merges changes into a checkout's working tree.
 ///
 /// Applying the same changes twice does no harm, but two calls must not run at once.
-pub(crate) async fn apply(checkout: &Repository, all_changes: &[Changes]) -> Result<Outcome> {
+pub(crate) async fn apply(
+    checkout: &Repository,
+    all_changes: &[Changes],
+    policy: Option<Arc<Policy>>,
+) -> Result<Outcome> {
     let mut swaps = Vec::new();
     let mut changed = Vec::new();
     let mut conflicts = Vec::new();
     for Changes { folder, base, tip } in all_changes {
         let from_top = |path: PathBuf| folder.join(path);
-        match plan(&checkout.at(folder), base, tip).await? {
+        match plan(&checkout.at(folder), base, tip, policy.clone()).await? {
             Plan::Ready { swap, paths } => {
                 swaps.push(swap);
                 changed.extend(paths.into_iter().map(from_top));
@@ -62,8 +68,13 @@ pub(crate) async fn apply(checkout: &Repository, all_changes: &[Changes]) -> Res
     Ok(Outcome::Applied(changed))
 }
 
-async fn plan(repository: &Repository, base: &str, tip: &str) -> Result<Plan> {
-    let left_out = left_out_of_merge(repository, base, tip).await?;
+async fn plan(
+    repository: &Repository,
+    base: &str,
+    tip: &str,
+    policy: Option<Arc<Policy>>,
+) -> Result<Plan> {
+    let left_out = left_out_of_merge(repository, base, tip, &[], policy).await?;
     let (index, current_tree) = stage(repository, &left_out).await?;
     let merge = repository.replay(base, tip, &current_tree).await?;
     if !merge.conflicts.is_empty() {
@@ -126,17 +137,29 @@ pub(crate) async fn plan_swap(
 ///
 /// A secret or large file that an earlier merge wrote is staged if it is still as it was. Git has
 /// that content already, and the next change to the file can then be merged.
+///
+/// The user's work in a file that `policy` denies reading is staged only if it has to be merged,
+/// because the file is among the changes from `base` to `tip` or in `further`.
 pub(crate) async fn left_out_of_merge(
     repository: &Repository,
     base: &str,
     tip: &str,
+    further: &[PathChange],
+    policy: Option<Arc<Policy>>,
 ) -> Result<Vec<PathBuf>> {
-    let mut left_out: HashSet<PathBuf> =
-        HashSet::from_iter(UntrackedFiles::of(repository).await?.left_out());
+    let files = UntrackedFiles::under(repository, policy).await?;
+    let mut left_out: HashSet<PathBuf> = HashSet::from_iter(files.left_out());
     if left_out.is_empty() {
         return Ok(Vec::new());
     }
-    for change in repository.changes(base, tip).await? {
+    let changes = repository.changes(base, tip).await?;
+    let denied: HashSet<&PathBuf> = files.denied.iter().collect();
+    for change in changes.iter().chain(further) {
+        if denied.contains(&change.path) {
+            left_out.remove(&change.path);
+        }
+    }
+    for change in changes {
         if left_out.contains(&change.path) {
             let hash = [Path::new("hash-object"), Path::new("--"), &change.path];
             let id = repository.git(hash).await;

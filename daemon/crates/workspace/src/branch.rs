@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use agentd_policy::Policy;
 use agentd_protocol::agent::Applied;
 use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 
 use crate::apply::{self, Changes, Outcome};
-use crate::{Repository, in_unicode};
+use crate::{Repository, in_unicode, step_notes};
 
 /// Held while git reads or changes a list of worktrees. Git does not lock that list, and fails to
 /// read it while a worktree is being added.
@@ -117,13 +119,18 @@ impl Branch {
     }
 
     /// Merges the changes from the base to `tip` into the checkout's files. On success, `tip`
-    /// becomes the base.
-    pub async fn apply(&self, tip: &str) -> Result<Applied> {
-        self.apply_with(tip, &[]).await
+    /// becomes the base. Files that `policy` denies reading stay out of git, unless they change.
+    pub async fn apply(&self, tip: &str, policy: Option<Arc<Policy>>) -> Result<Applied> {
+        self.apply_with(tip, &[], policy).await
     }
 
     /// Like [`Self::apply`], together with changes in the checkout's submodules.
-    pub(crate) async fn apply_with(&self, tip: &str, in_submodules: &[Changes]) -> Result<Applied> {
+    pub(crate) async fn apply_with(
+        &self,
+        tip: &str,
+        in_submodules: &[Changes],
+        policy: Option<Arc<Policy>>,
+    ) -> Result<Applied> {
         let _guard = APPLY_LOCK.lock().await;
         let Some(base) = self.base().await? else {
             return Ok(Applied::new([], []));
@@ -134,7 +141,7 @@ impl Branch {
             tip: tip.to_owned(),
         }];
         changes.extend_from_slice(in_submodules);
-        match apply::apply(&self.repository, &changes).await? {
+        match apply::apply(&self.repository, &changes, policy).await? {
             Outcome::Applied(paths) => {
                 self.set_base(tip).await?;
                 Ok(Applied::new(in_unicode(&paths), []))
@@ -257,6 +264,7 @@ impl Branch {
     /// Deletes the refs that say what was applied. The base goes last, because it is by the base
     /// that [`Self::forget_deleted`] finds them.
     async fn forget_applied(&self) -> Result<()> {
+        step_notes::forget(self).await?;
         self.update_ref(&["-d", &self.committed_ref()]).await?;
         self.update_ref(&["-d", &self.base_ref()]).await
     }

@@ -13,7 +13,9 @@ mod series;
 mod tests;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use agentd_policy::Policy;
 use agentd_protocol::agent::Applied;
 use anyhow::{Result, ensure};
 
@@ -43,6 +45,7 @@ impl Branch {
         run_base: &str,
         tip: &str,
         landed: &[Landed],
+        policy: Option<Arc<Policy>>,
     ) -> Result<Applied> {
         let _guard = APPLY_LOCK.lock().await;
         let repository = &self.repository;
@@ -78,7 +81,7 @@ impl Branch {
             from: &old,
             to: new,
         };
-        let update = match Update::plan(repository, &lock, of_run, of_head).await? {
+        let update = match Update::plan(repository, &lock, of_run, of_head, policy).await? {
             Ok(update) => update,
             Err(conflicts) => return Ok(Applied::new([], in_unicode(&conflicts))),
         };

@@ -82,8 +82,11 @@ impl UntrackedFiles {
 
         let root = checkout.0.clone();
         let sort = move || {
-            let is_denied =
-                |path: &PathBuf| policy.as_ref().is_some_and(|it| it.denies_reading(path));
+            // The checkout may be a submodule of the policy's project.
+            let is_denied = |path: &PathBuf| {
+                let mut policy = policy.iter();
+                policy.any(|it| it.denies_reading(&root.join(path)))
+            };
             selection.denied = changed.into_iter().filter(is_denied).collect();
             // A secret file keeps that reason, which says how to take the file along.
             let is_only_denied = |path: &mut PathBuf| is_denied(path) && !holds_secret(&root, path);

@@ -8,6 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use agentd_exec::WorktreeView;
+use agentd_policy::Policy;
 use agentd_protocol::Time;
 use agentd_protocol::agent::{Applied, Worktree};
 use agentd_protocol::id::SessionId;
@@ -51,10 +52,7 @@ pub fn is_for_check(worktree: &Worktree) -> bool {
 
 /// Starts a worktree's branch at a snapshot of its origin, unless the worktree or the branch exists.
 /// Returns what that snapshot takes along and leaves out.
-pub async fn start_branch(
-    worktree: &Worktree,
-    policy: agentd_policy::Policy,
-) -> Result<UntrackedFiles> {
+pub async fn start_branch(worktree: &Worktree, policy: Policy) -> Result<UntrackedFiles> {
     let branch = branch(worktree);
     if is_for_check(worktree) || is_complete(worktree).await? || branch.tip().await?.is_some() {
         return Ok(UntrackedFiles::default());
@@ -253,7 +251,7 @@ pub async fn nested(worktree: &Worktree, tip: &str) -> Result<Vec<PathBuf>> {
 
 /// Saves the worktree, and merges its unapplied changes into the files of the origin and of its
 /// submodules.
-pub async fn apply(worktree: &Worktree, message: &str) -> Result<Applied> {
+pub async fn apply(worktree: &Worktree, message: &str, policy: Policy) -> Result<Applied> {
     let Some(tip) = save(worktree, message).await? else {
         return Ok(Applied::new([], []));
     };
@@ -270,7 +268,9 @@ pub async fn apply(worktree: &Worktree, message: &str) -> Result<Applied> {
     for work in work::find(worktree).await? {
         in_submodules.push(work.bring_back(worktree).await?);
     }
-    let applied = branch(worktree).apply_with(&tip, &in_submodules).await?;
+    let applied = branch(worktree)
+        .apply_with(&tip, &in_submodules, Some(policy.into()))
+        .await?;
     if applied.conflicts.is_empty() {
         for changes in &in_submodules {
             work::mark_applied(worktree, changes).await?;
@@ -406,7 +406,7 @@ fn origin(worktree: &Worktree) -> Repository {
     Repository(worktree.origin.clone())
 }
 
-fn branch(worktree: &Worktree) -> Branch {
+pub(crate) fn branch(worktree: &Worktree) -> Branch {
     Branch {
         repository: origin(worktree),
         name: worktree.branch.clone(),

@@ -123,9 +123,10 @@ impl Transfer {
         Ok(Export::new(lines).next_cursor(after.to_string()))
     }
 
-    /// All known secrets, with those that the project of a session's folder has now.
+    /// The secrets that an export must lack, with those that the project of `cwd` has now.
     pub(crate) async fn secrets_of(&self, cwd: &Path) -> agentd_policy::Secrets {
-        crate::secrets::learn(&*self.config.project(cwd).await, None).await
+        let config = self.config.project(cwd).await;
+        crate::secrets::learn(&config, None).await.with_evident()
     }
 
     /// Creates a session from an exported file. The events are staged in the store, and the new

@@ -111,7 +111,7 @@ impl Models {
 
         let mut messages = conversation.messages();
         // A call that the user made is in the log as it ran, and the model is told of it.
-        let secrets = scope.secrets();
+        let secrets = scope.secrets().with_evident();
         for message in &mut messages {
             if let Message::User { text, images } = &**message
                 && agentd_core::fixed_texts::is_direct_call(text)

@@ -28,9 +28,11 @@ impl TaskEditor {
         let cwd = session::folder(&params.cwd).await?;
         let project = &self.graphs.project(&cwd).await?.project;
         self.graphs.secrets(&cwd, params.env.as_ref()).await;
-        let texts = serde_json::to_string(&params.tasks).map_err(ApiError::failed)?;
-        let sources = agentd_workspace::secret_values::SecretSources::new(project);
-        sources.overhear(&texts, |_| model.is_some()).await;
+        // What a model writes into a task is no secret from it.
+        if model.is_none() {
+            let texts = serde_json::to_string(&params.tasks).map_err(ApiError::failed)?;
+            crate::secrets::overhear(&texts, project).await;
+        }
         let scope = format!("{} {}", TaskImport::NAME, project.key);
 
         let origin = Origin {
@@ -62,6 +64,13 @@ impl TaskEditor {
             .await?;
         if let Some(cwd) = &params.cwd {
             self.graphs.secrets(cwd, params.env.as_ref()).await;
+            if model.is_none() {
+                let config = self.graphs.config.project(cwd).await;
+                let texts = [&params.title, &params.prompt, &params.reason];
+                for text in texts.into_iter().flatten() {
+                    crate::secrets::overhear(text, &config.project).await;
+                }
+            }
         }
         let cancels = params.status == Some(TaskStatus::Cancelled);
         graph

@@ -3,6 +3,7 @@
 use agentd_core::tasks::{self, Graph, label};
 use agentd_core::{ApiError, Entry};
 use agentd_exec::with_git_env;
+use agentd_policy::Policy;
 use agentd_protocol::agent::Applied;
 use agentd_protocol::code;
 use agentd_protocol::id::{CommitId, RunId};
@@ -36,11 +37,15 @@ impl RunResults {
         let tip = existing_tip(&branch).await?;
         let base = run.spec.base.as_deref().unwrap_or_default();
 
+        let config = &self.graphs.config;
+        let policy = Policy::of_project(&*config.project(&run.spec.cwd).await, config.paths());
+        let policy = Some(policy.into());
+
         let applying = async {
             if params.commits {
-                branch.apply_as_commits(base, &tip, &landed).await
+                branch.apply_as_commits(base, &tip, &landed, policy).await
             } else {
-                branch.apply(&tip).await
+                branch.apply(&tip, policy).await
             }
         };
         let env = self.envs.for_request(&id, params.env.clone()).await;

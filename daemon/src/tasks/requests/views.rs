@@ -77,10 +77,11 @@ impl WorkflowViews {
     ) -> Result<String, ApiError> {
         let state = self.state(query).await?;
         let secrets = self.graphs.secrets(&state.run.spec.cwd, env.as_ref()).await;
+        let secrets = secrets.with_evident();
         // Markdown's escapes would make a secret unrecognisable.
         let state = crate::secrets::redacted(state, &secrets)?;
         let report = workflow_report::write(&self.graphs, &state).await?;
-        Ok(agentd_policy::Secrets::known().redact(&report).into_owned())
+        Ok(secrets.redact(&report).into_owned())
     }
 
     /// As [`Graphs::find_run`], but a folder alone means its project's latest workflow.

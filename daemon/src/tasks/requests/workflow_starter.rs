@@ -22,8 +22,8 @@ use super::library::WorkflowLibrary;
 use super::starter::{RunStarter, check_budget, new_run, run_spec};
 use crate::tasks::branch;
 use crate::tasks::steps::{expansion, repeats};
-use crate::trial;
 use crate::workflows::{Catalogue, Loaded};
+use crate::{secrets, trial};
 
 #[derive(Clone)]
 pub(crate) struct WorkflowStarter {
@@ -94,8 +94,9 @@ impl WorkflowStarter {
             return Err(untrusted(name));
         }
 
-        crate::secrets::learn(&config, params.env.as_ref()).await;
-        warnings.extend(redact_prose(&mut inputs, &loaded, &config.project).await);
+        secrets::learn(&config, params.env.as_ref()).await;
+        let declared = &loaded.outline.inputs;
+        warnings.extend(secrets::redact_inputs(&mut inputs, declared, &config.project).await);
 
         // A workflow that changes no file has no use for the project's checks, trusted or not.
         let steps = &loaded.template.steps;
@@ -224,28 +225,6 @@ impl WorkflowStarter {
         }
         Ok(loaded)
     }
-}
-
-/// Redacts the inputs that are text for an agent, and returns a warning for each that held a secret.
-/// A command or a single word stays exact, because a step's program is to get it.
-async fn redact_prose(inputs: &mut Inputs, loaded: &Loaded, project: &Project) -> Vec<String> {
-    let sources = agentd_workspace::secret_values::SecretSources::new(project);
-    let mut warnings = Vec::new();
-    for input in &loaded.outline.inputs {
-        let Some(serde_json::Value::String(text)) = inputs.get_mut(&input.name) else {
-            continue;
-        };
-        let secrets = sources.overhear(text, |_| false).await;
-        let is_prose =
-            input.kind != InputKind::Command && text.trim().contains(char::is_whitespace);
-        if is_prose && secrets.redact_in(text) {
-            let name = &input.name;
-            warnings.push(format!(
-                "a placeholder has replaced a secret in the input {name}"
-            ));
-        }
-    }
-    warnings
 }
 
 /// A workflow whose agents work toward a command is tried as a run of tasks is. A command that the

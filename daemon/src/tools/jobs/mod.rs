@@ -6,6 +6,7 @@
 mod logs;
 mod monitor;
 mod network;
+mod redactor;
 mod tools;
 mod transcript;
 

@@ -1,7 +1,7 @@
 //! Finds the secrets that any text gives away by their form: those in URLs, and private keys.
 
 use super::names::{is_among, is_secret_name};
-use super::values::{Evidence, Secret, looks_like_token, looks_random};
+use super::values::{Evidence, Secret, has_key_prefix, looks_like_token, looks_random};
 
 /// Parameters of a query that hold a secret without being named like one.
 const SIGNATURES: &str = "sig signature x-amz-signature x-goog-signature";
@@ -9,18 +9,85 @@ const SIGNATURES: &str = "sig signature x-amz-signature x-goog-signature";
 const PAGING_PARTS: [&str; 4] = ["page", "next", "continu", "cursor"];
 /// No more than this of a URL is read.
 const MAX_URL_BYTES: usize = 8 << 10;
+const MAX_PARAMETER_NAME_BYTES: usize = 64;
+/// A private key that has not ended after this many bytes is none.
+const MAX_KEY_BYTES: usize = 16 << 10;
+/// What stands before a parameter of a URL.
+const PARAMETER_MARKS: [char; 3] = ['?', '&', '#'];
+const KEY_START: &str = "-----BEGIN ";
+const KEY_END: &str = "-----END ";
 
 /// Returns the secrets in a text's URLs, and the lines of its private keys.
 pub fn in_text(text: &str) -> Vec<Secret> {
     let mut secrets = Vec::new();
     for (start, separator) in text.match_indices("://") {
-        let rest = agentd_text::head(&text[start + separator.len()..], MAX_URL_BYTES);
-        let ends_url = |c: char| c.is_whitespace() || "\"'`<>\\".contains(c);
-        let url = rest.split(ends_url).next().unwrap_or_default();
-        secrets.extend(in_url(url.trim_end_matches(['.', ',', ';', ')', ']'])));
+        secrets.extend(in_url(url_at(&text[start + separator.len()..])));
     }
+    secrets.extend(in_parameters(text));
     secrets.extend(in_private_keys(text));
     secrets
+}
+
+/// How many bytes at the end of a stream's `text` [`in_text`] cannot judge yet, because the next
+/// piece may go on with a secret. An ordinary address or prompt is never among them.
+pub fn undecided(text: &str) -> usize {
+    let word = last_word(text);
+    if open_private_key(text).is_some() || may_end_in_secret(word) {
+        word.len()
+    } else {
+        0
+    }
+}
+
+/// The end of a stream's `text` that [`in_text`] needs to judge the next piece.
+pub fn lead_in(text: &str) -> &str {
+    let last_line = || {
+        let end = agentd_text::tail(text, MAX_URL_BYTES / 8);
+        end.rsplit('\n').next().unwrap_or_default()
+    };
+    open_private_key(text).unwrap_or_else(last_line)
+}
+
+fn may_end_in_secret(word: &str) -> bool {
+    let last_pair = word.rsplit_once(PARAMETER_MARKS);
+    let parameter = last_pair.and_then(|(_, pair)| pair.split_once('='));
+    if parameter.is_some_and(|(name, _)| is_secret_parameter(name)) {
+        return true;
+    }
+    let Some((_scheme, url)) = word.rsplit_once("://") else {
+        return false;
+    };
+    if let Some((authority, path)) = url.split_once('/') {
+        return is_webhook(authority, path);
+    }
+    // Until an `@` or a `/` comes, only a host and a port are known to be no login.
+    let (name, port) = url.rsplit_once(':').unwrap_or((url, "80"));
+    let is_host = name == "localhost" || name.contains(['.', '[']);
+    let is_address = is_host && port.parse::<u16>().is_ok();
+    !is_address && !url.contains('@')
+}
+
+/// The private key that has begun in `text` and not ended.
+fn open_private_key(text: &str) -> Option<&str> {
+    let end = agentd_text::tail(text, MAX_KEY_BYTES);
+    let block = &end[end.rfind(KEY_START)?..];
+    (block.contains("PRIVATE KEY") && !block.contains(KEY_END)).then_some(block)
+}
+
+fn ends_url(character: char) -> bool {
+    character.is_whitespace() || "\"'`<>\\".contains(character)
+}
+
+/// The part of a URL with which `text` begins.
+fn url_at(text: &str) -> &str {
+    let mut words = agentd_text::head(text, MAX_URL_BYTES).split(ends_url);
+    let url = words.next().unwrap_or_default();
+    url.trim_end_matches(['.', ',', ';', ')', ']'])
+}
+
+fn last_word(text: &str) -> &str {
+    let mut words = agentd_text::tail(text, MAX_URL_BYTES).rsplit(ends_url);
+    words.next().unwrap_or_default()
 }
 
 /// `url` is without its scheme.
@@ -36,24 +103,58 @@ fn in_url(url: &str) -> Vec<Secret> {
 
     let mut secrets = Vec::from_iter(in_place(&format!("://{user}:"), password));
     if looks_random(user) || (user.len() >= 20 && looks_like_token(user)) {
-        secrets.extend(Secret::anywhere(user, Evidence::Strong));
+        secrets.extend(token_of_link(user));
     }
     for pair in query.split(['&', '#']) {
         if let Some((name, value)) = pair.split_once('=')
             && is_secret_parameter(name)
             && (value.contains(|c: char| c.is_ascii_digit()) || value.len() >= 16)
         {
-            secrets.extend(in_place(&pair[..=name.len()], value));
+            // `in_parameters` finds the generated values.
+            let secret = in_place(&pair[..=name.len()], value);
+            secrets.extend(secret.filter(|it| it.evidence == Evidence::Weak));
         }
     }
-    let is_webhook = host.starts_with("hook")
-        || host.contains("webhook")
-        || host == "api.telegram.org"
-        || path.starts_with("api/webhooks/");
-    if is_webhook {
+    if is_webhook(host, path) {
         secrets.extend(in_webhook(address));
     }
     secrets
+}
+
+/// The generated values of secret parameters. These need no scheme before them, since a server's
+/// log has only paths, and JSON may escape the slashes.
+fn in_parameters(text: &str) -> impl Iterator<Item = Secret> {
+    text.match_indices(PARAMETER_MARKS)
+        .filter_map(|(index, _)| {
+            let pair = &text[index + 1..];
+            let is_name = |c: char| c.is_ascii_alphanumeric() || "_-.;%[]".contains(c);
+            let start = agentd_text::head(pair, MAX_PARAMETER_NAME_BYTES);
+            let (name, rest) = pair.split_at(start.find(|c| !is_name(c))?);
+            let rest = rest.strip_prefix('=')?;
+            if !is_secret_parameter(name) {
+                return None;
+            }
+            let value = url_at(rest).split(['&', '#']).next()?;
+            let is_generated = Secret::password("", value)?.evidence == Evidence::Strong;
+            token_of_link(value).filter(|_| is_generated)
+        })
+}
+
+/// Source code has links whose tokens are public, such as those of badges and images.
+fn token_of_link(token: &str) -> Option<Secret> {
+    let evidence = if has_key_prefix(token) {
+        Evidence::Strong
+    } else {
+        Evidence::Weak
+    };
+    Secret::anywhere(token, evidence)
+}
+
+fn is_webhook(host: &str, path: &str) -> bool {
+    host.starts_with("hook")
+        || host.contains("webhook")
+        || host == "api.telegram.org"
+        || path.starts_with("api/webhooks/")
 }
 
 /// Manuals are full of made-up passwords, so only a generated one is hidden outside its URL.
@@ -84,20 +185,23 @@ pub(super) fn in_webhook(url: &str) -> impl Iterator<Item = Secret> {
 /// numbered, indented or escaped.
 fn in_private_keys(text: &str) -> Vec<Secret> {
     let mut secrets = Vec::new();
-    for block in text.split("-----BEGIN ").skip(1) {
+    for block in text.split(KEY_START).skip(1) {
         let Some((label, rest)) = block.split_once("-----") else {
             continue;
         };
         if !label.contains("PRIVATE KEY") {
             continue;
         }
-        let body = rest.split("-----END ").next().unwrap_or_default();
+        let (body, evidence) = match rest.split_once(KEY_END) {
+            Some((body, _)) => (body, Evidence::Strong),
+            None => (rest, Evidence::Weak),
+        };
         let body = body.replace("\\n", "\n").replace("\\r", "");
         let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
         for word in body.split(|c| !is_base64(c)).filter(|it| is_key_line(it)) {
             // A diff puts a plus before the line.
             let line = word.trim_start_matches('+');
-            secrets.extend(Secret::anywhere(line, Evidence::Strong));
+            secrets.extend(Secret::anywhere(line, evidence));
         }
     }
     secrets

@@ -181,7 +181,7 @@ pub fn looks_like_token(value: &str) -> bool {
             && !is_stand_in(value))
 }
 
-fn has_key_prefix(value: &str) -> bool {
+pub(super) fn has_key_prefix(value: &str) -> bool {
     let is_key_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
     value.len() >= 20
         && KEY_PREFIXES

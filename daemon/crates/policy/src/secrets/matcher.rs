@@ -75,22 +75,6 @@ impl Matcher {
         })
     }
 
-    /// The parts of a text to hide, in order. Secrets that overlap make one part.
-    pub(super) fn spans(&self, text: &str) -> Vec<Range<usize>> {
-        let matches = self.automaton.find_overlapping_iter(text);
-        let mut found: Vec<_> = matches.filter_map(|it| self.span(text, it)).collect();
-        found.sort_by_key(|span| span.start);
-
-        let mut spans: Vec<Range<usize>> = Vec::new();
-        for span in found {
-            match spans.last_mut() {
-                Some(last) if span.start < last.end => last.end = last.end.max(span.end),
-                _ => spans.push(span),
-            }
-        }
-        spans
-    }
-
     fn span(&self, text: &str, found: Match) -> Option<Range<usize>> {
         let bytes = text.as_bytes();
         let is_word_at = |index: usize| bytes.get(index).is_some_and(u8::is_ascii_alphanumeric);
@@ -143,6 +127,28 @@ impl Matcher {
         }
         text.len() - held_from
     }
+}
+
+/// The parts of a text to hide, in order. Secrets that overlap make one part.
+pub(super) fn spans<'a>(
+    matchers: impl Iterator<Item = &'a Matcher>,
+    text: &str,
+) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for matcher in matchers {
+        let matches = matcher.automaton.find_overlapping_iter(text);
+        found.extend(matches.filter_map(|it| matcher.span(text, it)));
+    }
+    found.sort_by_key(|span| span.start);
+
+    let mut spans: Vec<Range<usize>> = Vec::new();
+    for span in found {
+        match spans.last_mut() {
+            Some(last) if span.start < last.end => last.end = last.end.max(span.end),
+            _ => spans.push(span),
+        }
+    }
+    spans
 }
 
 /// A value as it is, and as programs commonly print it.

@@ -78,6 +78,40 @@ fn a_secret_is_found_escaped_or_cut_and_a_common_one_only_in_its_place() {
     }
 }
 
+/// `§` stands for a key in the text, and for the placeholder in what is shown.
+#[test]
+fn a_text_gives_away_the_secrets_in_its_urls_and_nothing_else() {
+    let secrets = Secrets::default().with_evident();
+    for template in [
+        "GET /api?page=2&token=§ 200",
+        "https://h.example/done#access_token=§&expires=3600",
+        r#"{"next": "https:\/\/h.example\/?api_key=§"}"#,
+        "<a href='https://h.example/?a=1&amp;sig=x&amp;token=§'>",
+        "git clone https://me:§@h.example/a.git.",
+        "fetch(`/api?token=${token}&key=` + key); flags&key==mask; a?b:c # key=value",
+        "https://h.example/list?page_token=Ab12Cd34Ef56Gh78&v=Ab12Cd34Ef56",
+    ] {
+        let text = template.replace('§', "Zq81xT4vLp09Rk27");
+        assert_eq!(secrets.redact(&text), template.replace('§', PLACEHOLDER));
+    }
+}
+
+#[test]
+fn a_stream_waits_only_for_a_word_that_may_go_on_with_a_secret() {
+    for (text, held) in [
+        ("Listening on http://localhost:3000", ""),
+        ("Open https://h.example/docs?page=2", ""),
+        ("Password:", ""),
+        ("at https://me:Zq8", "https://me:Zq8"),
+        ("GET /a?token=Zq8", "/a?token=Zq8"),
+        ("to https://hooks.example/Zq8", "https://hooks.example/Zq8"),
+        ("-----BEGIN PRIVATE KEY-----\nZq8", "Zq8"),
+    ] {
+        let undecided = agentd_config::secret::undecided(text);
+        assert_eq!(&text[text.len() - undecided..], held);
+    }
+}
+
 #[test]
 fn a_stream_leaves_nothing_of_a_secret_wherever_it_is_split() {
     let secrets = secrets(&[

@@ -3,7 +3,9 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use agentd_policy::Policy;
 use anyhow::Result;
 use tokio::task::spawn_blocking;
 
@@ -37,10 +39,12 @@ impl Update {
         lock: &IndexLock,
         of_run: Move<'_>,
         of_head: Move<'_>,
+        policy: Option<Arc<Policy>>,
     ) -> Result<Result<Self, Vec<PathBuf>>> {
-        let left_out = left_out_of_merge(repository, of_run.from, of_run.to).await?;
-        let (scratch_index, files) = stage(repository, &left_out).await?;
         let committed = repository.changes(of_head.from, of_head.to).await?;
+        let left_out =
+            left_out_of_merge(repository, of_run.from, of_run.to, &committed, policy).await?;
+        let (scratch_index, files) = stage(repository, &left_out).await?;
 
         let merge = repository.replay(of_run.from, of_run.to, &files).await?;
         let edits = follow_head(repository, &files, of_head, &committed).await?;

@@ -66,7 +66,7 @@ impl Run {
 
     async fn try_apply(&self) -> anyhow::Result<Applied> {
         self.branch
-            .apply_as_commits(&self.base, &self.tip, &self.landed)
+            .apply_as_commits(&self.base, &self.tip, &self.landed, None)
             .await
     }
 
@@ -286,7 +286,7 @@ async fn commits_follow_a_plain_apply() {
         let mut run = Run::new(&[]).await;
         run.land("a", &[("f", "a"), (".env", "A=1")]).await;
         run.land("b", &[("f", "b")]).await;
-        run.branch.apply(&run.tip).await.unwrap();
+        run.branch.apply(&run.tip, None).await.unwrap();
         for command in *commands {
             run.checkout.git(command).await;
         }
@@ -297,7 +297,7 @@ async fn commits_follow_a_plain_apply() {
 
     let mut run = Run::new(&[]).await;
     run.land("a", &[("f", "a")]).await;
-    run.branch.apply(&run.tip).await.unwrap();
+    run.branch.apply(&run.tip, None).await.unwrap();
     run.checkout.write(&[("f", "edited")]);
     assert_eq!(run.apply().await, ["a"]);
     assert_eq!(run.checkout.read("f"), "edited");
@@ -309,7 +309,7 @@ async fn what_the_user_has_committed_is_not_committed_again() {
     let mut run = Run::new(&[]).await;
     run.land("a", &[("f", "a"), ("scrap", "1")]).await;
     run.land("b", &[("f", "b"), ("scrap", GONE)]).await;
-    run.branch.apply(&run.tip).await.unwrap();
+    run.branch.apply(&run.tip, None).await.unwrap();
     run.checkout.commit(&[]).await;
     run.land("c", &[("c", "1")]).await;
     assert_eq!(run.apply().await, ["c"]);
@@ -366,7 +366,7 @@ async fn both_ways_to_apply_count_from_a_new_base() {
         .unwrap();
     run.land("b", &[("a", "2")]).await;
 
-    let applied = run.branch.apply(&run.tip).await.unwrap();
+    let applied = run.branch.apply(&run.tip, None).await.unwrap();
     assert_eq!(applied.paths, [PathBuf::from("a")]);
     assert_eq!(run.apply().await, ["b"]);
     run.assert_clean_at_tip().await;

@@ -10,7 +10,7 @@ mod scan;
 use std::path::{Path, PathBuf};
 
 use agentd_config::Project;
-use agentd_config::secret::{self, Evidence, Secret};
+use agentd_config::secret::{self, Secret};
 use agentd_policy::Secrets;
 use tokio::task::spawn_blocking;
 
@@ -97,9 +97,7 @@ impl SecretSources {
     /// Returns all that the daemon knows.
     pub async fn overhear(&self, text: &str, is_exempt: impl Fn(&Secret) -> bool) -> Secrets {
         let mut candidates = Vec::new();
-        for mut secret in secret::in_text(text) {
-            // The text may be any source file of the project.
-            secret.evidence = Evidence::Weak;
+        for secret in secret::in_text(text) {
             if !Secrets::is_known(&secret) && !is_exempt(&secret) {
                 candidates.push(Candidate { secret, file: None });
             }

@@ -27,14 +27,13 @@ const MAX_FILES: usize = 2000;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_SCANS: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 const RECENT: Duration = Duration::from_millis(250);
-/// A slower search for new files is repeated so seldom that it takes a twentieth of the time.
-const QUICK_SEARCH: Duration = Duration::from_millis(5);
 const SAMPLES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
 static SCANS: LazyLock<Mutex<LruCache<PathBuf, Arc<Mutex<Scan>>>>> =
     LazyLock::new(|| Mutex::new(LruCache::new(MAX_SCANS)));
 
-/// How old the last look at the files may be.
+/// How old the last search of the subfolders for new files may be. It takes a `stat` for each
+/// folder, so it is repeated at once only after something that may have made a file.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Freshness {
     Now,
@@ -46,8 +45,7 @@ struct Scan {
     folders: HashMap<PathBuf, Stamps>,
     /// A file that has not been read yet has `None`.
     files: HashMap<PathBuf, Option<Content>>,
-    looked_at: Option<Instant>,
-    next_search: Option<Instant>,
+    searched_at: Option<Instant>,
 }
 
 struct Content {
@@ -67,19 +65,15 @@ pub(super) fn candidates(
         .get_or_insert(root.to_owned(), Arc::default)
         .clone();
     let mut scan = scan.lock();
-    let is_recent = scan.looked_at.is_some_and(|at| at.elapsed() < RECENT);
-    let has_new_file = further.iter().any(|file| !scan.files.contains_key(file));
-    if freshness == Freshness::Now || !is_recent || has_new_file {
-        scan.search(root);
-        if scan.files.len() > 2 * MAX_FILES {
-            scan.files
-                .retain(|file, _| file.starts_with(root) && file.exists());
-        }
-        for file in further {
-            scan.files.entry(file).or_default();
-        }
-        scan.read_changed_files();
+    scan.search(root, freshness);
+    if scan.files.len() > 2 * MAX_FILES {
+        scan.files
+            .retain(|file, _| file.starts_with(root) && file.exists());
     }
+    for file in further {
+        scan.files.entry(file).or_default();
+    }
+    scan.read_changed_files();
 
     let mut candidates = Vec::new();
     for (path, content) in &scan.files {
@@ -96,19 +90,17 @@ pub(super) fn candidates(
 
 impl Scan {
     /// Lists the folders that are new or have changed. The root is always looked at.
-    fn search(&mut self, root: &Path) {
-        let began = Instant::now();
-        let is_due = self.next_search.is_none_or(|time| time <= began);
+    fn search(&mut self, root: &Path, freshness: Freshness) {
+        let is_recent = self.searched_at.is_some_and(|at| at.elapsed() < RECENT);
         let mut queue = VecDeque::new();
         if !self.folders.get(root).is_some_and(Stamps::are_current) {
             queue.push_back(root.to_owned());
         }
-        if is_due {
+        if freshness == Freshness::Now || !is_recent {
             let folders = self.folders.iter().filter(|(folder, _)| *folder != root);
             let changed = folders.filter(|(_, stamps)| !stamps.are_current());
             queue.extend(changed.map(|(folder, _)| folder.clone()));
-            let took = began.elapsed();
-            self.next_search = (took > QUICK_SEARCH).then(|| began + 20 * took);
+            self.searched_at = Some(Instant::now());
         }
         while let Some(folder) = queue.pop_front() {
             self.list(root, folder, &mut queue);
@@ -151,7 +143,6 @@ impl Scan {
     }
 
     fn read_changed_files(&mut self) {
-        self.looked_at = Some(Instant::now());
         for (path, content) in &mut self.files {
             if !content.as_ref().is_some_and(|it| it.stamps.are_current()) {
                 *content = Some(Content::read(path));

@@ -49,7 +49,7 @@ pub(crate) async fn bring_in(worktree: &Worktree) -> Result<()> {
         }
     }
     if !changes.is_empty() {
-        apply(&Repository(worktree.path.clone()), &changes).await?;
+        apply(&Repository(worktree.path.clone()), &changes, None).await?;
     }
     Ok(())
 }

@@ -157,7 +157,7 @@ pub async fn take_over(new: &Worktree, from: &Worktree) -> Result<()> {
         }
     }
     // Each submodule is still at the base of its changes, so nothing can conflict.
-    apply(&top, &changes).await?;
+    apply(&top, &changes, None).await?;
     Ok(())
 }
 
