@@ -1,9 +1,9 @@
-//! Wires the tools and methods for commands and background jobs, and the doctor's check of the
+//! Wires the tools and methods for commands and background jobs, and the doctor's checks of the
 //! sandbox.
 
 use super::Core;
 use crate::rpc;
-use crate::tools::bash::Bash;
+use crate::tools::bash::{Bash, set_aside_findings};
 use crate::tools::jobs::{JobOutput, JobStop};
 
 pub(super) fn wire(core: &mut Core) {
@@ -21,4 +21,8 @@ pub(super) fn wire(core: &mut Core) {
     let exec = core.exec.clone();
     core.health
         .add(move |_| std::future::ready(vec![exec.abilities().finding()]));
+    let exec = core.exec.clone();
+    core.health.add_at_start(move |project| {
+        set_aside_findings(exec.clone(), project.config.project.root.clone())
+    });
 }

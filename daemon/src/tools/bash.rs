@@ -5,6 +5,7 @@ mod hidden;
 mod hint;
 mod on_copy;
 mod segments;
+mod taken_back;
 mod temporary;
 mod variables;
 mod worktree;
@@ -25,7 +26,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub(super) use self::hint::taken_back;
+pub(crate) use self::taken_back::{set_aside_findings, take_back};
 use self::worktree::Invocation;
 use super::jobs::{Jobs, StartedCommand, Transcript};
 use super::network::Network;
@@ -284,7 +285,7 @@ impl Bash {
         } else {
             transcript.stop(started.shell).await;
         }
-        notes.extend(taken_back(&protected).await);
+        notes.extend(take_back(protected, &self.exec, scope).await);
         output.failed = output.exit_code != Some(0);
         output.stdout = transcript.take_stdout().await;
 

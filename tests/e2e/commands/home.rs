@@ -191,3 +191,36 @@ fn settings_are_shown_without_their_logins() {
         "[no output]"
     );
 }
+
+#[test]
+fn dotfiles_are_hidden_where_they_really_lie() {
+    let private =
+        "setup/zsh/exports setup/rc .dotfiles/netrc dotfiles/aws/credentials other/my.cnf";
+    let needed = "setup/bin/tool .dotfiles/bin/tool other/rules.mk";
+    let rig = with_files(private, "SECRET", with_files(needed, "needed", rig()));
+    let rig = with_path(rig, &["setup/bin", ".dotfiles/bin"]);
+    rig.sh("cd ~; git init -q setup; ln -s setup/rc .zshrc; ln -s other/my.cnf .my.cnf");
+    let seen = shell_in(&rig, "app").run("sh look");
+    for name in private.split_whitespace() {
+        assert_lacks(seen.ok(), name);
+    }
+    for name in needed.split_whitespace() {
+        assert_has(seen.ok(), name);
+    }
+}
+
+#[test]
+fn a_folder_beside_the_project_with_too_many_secrets_shows_only_its_toolchains() {
+    let rig = with_path(rig(), &["../big/kit/bin"]);
+    rig.sh("mkdir -p ../big/kit/bin ../small; cd ../big
+            for n in $(seq 300); do echo SECRET > $n.env; done
+            echo SECRET > kit/.env; echo needed | tee kit/bin/tool > ../small/code");
+    rig.write(
+        "look",
+        "grep -rsh -e SECRET -e needed ../big ../small; true",
+    );
+    assert_eq!(
+        Shell::sandboxed(&rig).run("sh look").ok(),
+        "needed\nneeded\n"
+    );
+}

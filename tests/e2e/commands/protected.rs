@@ -67,7 +67,7 @@ fn leave_to_commit_is_no_leave_to_make_git_run_programs() {
         .file("lint", hook);
     rig.sh("chmod +x own-hooks/*");
     let committed = Shell::sandboxed(&rig).run_with(&[], "git commit -q --allow-empty -m x");
-    assert_has(committed.ok(), "alias.st, core.hookspath is as it was");
+    assert_has(committed.ok(), "only alias.st, core.hookspath;");
     assert_eq!(planted(&rig), "./lint\n");
     assert_eq!(
         rig.sh("git config core.hooksPath; git config pull.rebase"),
@@ -162,4 +162,98 @@ fn a_job_loses_what_it_planted_but_not_what_was_approved_meanwhile() {
         rig.sh("cat .envrc.unapproved pkg/.envrc lefthook.yml"),
         "planted\nmine\napproved"
     );
+}
+
+fn warnings(session: &Session) -> Vec<String> {
+    let messages = session
+        .stored()
+        .into_iter()
+        .filter(|it| it["type"] == "session.warning");
+    let messages = messages.map(|warning| string(&warning["message"]));
+    messages.filter(|it| it.contains("taken back")).collect()
+}
+
+/// The content of each version that a text names.
+fn versions(rig: &Rig, text: &str) -> String {
+    let places = text.split("version is at ").skip(1);
+    let places = places.map(|rest| rest.split(')').next().unwrap());
+    places.map(|place| rig.read(place)).collect()
+}
+
+#[test]
+fn what_the_user_changes_while_a_command_runs_is_kept_and_reported() {
+    let rig = project().file(".envrc.unapproved", "earlier\n");
+    rig.sh("mkfifo gate");
+    let shell = Shell::sandboxed(&rig);
+    for (at, background) in [false, true].into_iter().enumerate() {
+        let arguments = json!({"command": "read x < gate", "background": background});
+        let turn = shell.begin("bash", arguments);
+        rig.sh("{ echo mine > .envrc; git -C nested config alias.st my-status; echo go; } > gate");
+        shell.end(&turn).ok();
+        if background {
+            let job = shell.latest_job();
+            shell.call("job_output", json!({"job": job, "timeout": 60}));
+        }
+        let warning = warnings(&shell.session).remove(at);
+        assert_has(versions(&rig, &warning), "mine\n");
+        assert_has(versions(&rig, &warning), "st = my-status");
+    }
+    assert_eq!(rig.read(".envrc.unapproved"), "earlier\n");
+}
+
+#[test]
+fn a_change_is_taken_back_and_reported_although_the_daemon_ends_first() {
+    for end in [Rig::kill9, Rig::stop] {
+        let rig = project();
+        rig.sh("mkfifo gate");
+        let shell = Shell::sandboxed(&rig);
+        shell.start("sh plant .envrc nested/.git/hooks/x; read x < gate; sleep 600");
+        open_gate(&rig);
+        let approved = json!({"path": "lefthook.yml", "content": "approved"});
+        let writing = shell.begin("write_file", approved);
+        shell.session.answer("allow");
+        shell.end(&writing).ok();
+
+        end(&rig);
+        rig.start();
+        assert_eq!(planted(&rig), "");
+        assert_eq!(rig.read("lefthook.yml"), "approved");
+        let in_new_session = || {
+            let session = rig.session();
+            session.run("Hello.");
+            warnings(&session)
+        };
+        let warning = in_new_session().remove(0);
+        assert_eq!(versions(&rig, &warning), "planted\nplanted\n");
+
+        rig.sh("rm .envrc.unapproved nested/.git/hooks/x.unapproved");
+        assert!(in_new_session().is_empty());
+    }
+}
+
+#[test]
+fn a_file_to_which_a_start_up_file_in_the_home_folder_leads_is_protected() {
+    let rig = project().file("zsh/rc", "mine\n");
+    rig.sh("ln -s $PWD/zsh/rc ~/.zshrc");
+    Shell::sandboxed(&rig).run("sh plant zsh/rc").ok();
+    assert_eq!(rig.read("zsh/rc"), "mine\n");
+    let checked = rig.ctl(["permission", "check", "Edit", "zsh/rc", "--mode", "auto"]);
+    assert_has(checked.stdout, "can change what may run");
+}
+
+#[test]
+fn what_the_user_made_after_the_machine_restarted_stays() {
+    let rig = project();
+    let shell = Shell::sandboxed(&rig);
+    shell.start("sleep 600");
+    rig.kill9();
+    // The job now seems to have begun before the machine did.
+    let records = rig.data.join("protected/running");
+    let backdate = r#"s/("began":\{"secs_since_epoch":)[0-9]+/\11/"#;
+    rig.sh(&format!("sed -Ei '{backdate}' {}/*", records.display()));
+    rig.write(".envrc", "mine\n");
+    rig.start();
+    rig.session();
+    assert_eq!(rig.read(".envrc"), "mine\n");
+    assert_eq!(records.read_dir().unwrap().count(), 0);
 }

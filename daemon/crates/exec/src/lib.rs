@@ -30,6 +30,7 @@ mod sandbox;
 mod secret_names;
 mod shell;
 mod spawn;
+mod taken_back;
 mod text;
 mod view;
 mod worktree_view;
@@ -60,8 +61,9 @@ pub use self::sandbox::MountedLayers;
 use self::sandbox::Sandboxes;
 pub use self::sandbox::Visibility;
 pub use self::secret_names::has_secret_name;
-pub use self::shell::{ProtectedFiles, Shell, Streams, TakenBack};
+pub use self::shell::{Shell, Streams};
 pub use self::spawn::{Finished, Piped, Spawn};
+pub use self::taken_back::{ProtectedFiles, TakenBack};
 pub use self::text::TextPipe;
 pub use self::view::{FileView, TEMPORARY_FOLDERS};
 pub use self::worktree_view::{Layer, WorktreeView};
@@ -205,8 +207,8 @@ impl Exec {
         let _ = tokio::task::spawn_blocking(delete).await;
     }
 
-    /// Ends what earlier daemons of this home left running. Call it at start-up, holding the
-    /// instance lock.
+    /// Ends what earlier daemons of this home left running, and takes back their commands' changes
+    /// to protected files. Call it at start-up, holding the instance lock.
     pub async fn end_survivors(&self) {
         let created = tokio::fs::File::create_new(&self.0.running_file).await;
         let stopped_cleanly = created.is_ok();
@@ -221,6 +223,7 @@ impl Exec {
         if count > 0 {
             tracing::info!("ended {count} processes that the last daemon left running");
         }
+        self.take_back_unchecked().await;
     }
 
     /// Ends every process that this daemon started. Call it last when stopping.
@@ -228,7 +231,21 @@ impl Exec {
         self.0.is_closing.store(true, Ordering::Relaxed);
         let this_run = self.0.mark;
         cleanup::end_all(move |pid| this_run.is_on(pid), SHORT_GRACE).await;
+        self.take_back_unchecked().await;
         let _ = tokio::fs::remove_file(&self.0.running_file).await;
+    }
+
+    async fn take_back_unchecked(&self) {
+        let exec = self.clone();
+        let _ = tokio::task::spawn_blocking(move || exec.0.sandboxes.take_back_unchecked()).await;
+    }
+
+    /// The changes in a workspace that were taken back when no session could tell the user, and whose
+    /// versions the user has not yet moved or deleted.
+    pub async fn still_set_aside(&self, workspace: PathBuf) -> Vec<TakenBack> {
+        let exec = self.clone();
+        let read = move || exec.0.sandboxes.still_set_aside(&workspace);
+        tokio::task::spawn_blocking(read).await.unwrap_or_default()
     }
 
     /// Whether a process that ends now may have been ended by [`Self::close`].

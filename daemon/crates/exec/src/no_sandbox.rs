@@ -54,7 +54,14 @@ impl Guard {
     pub(super) fn check(&self) -> Vec<TakenBack> {
         match *self {}
     }
+
+    pub(super) fn check_unattended(&self) {
+        match *self {}
+    }
 }
+
+/// With no sandbox, no change is taken back, so none needs to be noted.
+pub fn approve(_file: &Path, _content: &[u8]) {}
 
 impl Sandboxes {
     pub(super) fn new(_paths: &Paths) -> Self {
@@ -70,6 +77,12 @@ impl Sandboxes {
     }
 
     pub(super) fn forget(&self, _session: &SessionId) {}
+
+    pub(super) fn take_back_unchecked(&self) {}
+
+    pub(super) fn still_set_aside(&self, _workspace: &Path) -> Vec<TakenBack> {
+        Vec::new()
+    }
 
     pub(super) fn network(&self, _session: &SessionId) -> io::Result<SessionNetwork> {
         Err(io::Error::other("this machine has no sandbox"))

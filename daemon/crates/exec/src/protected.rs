@@ -3,15 +3,14 @@
 //! The policy asks before a file tool or a redirection changes such a file. The sandbox keeps every
 //! other command from doing so (`sandbox/guard`).
 
-use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use agentd_protocol::Env;
-use parking_lot::Mutex;
 
 use crate::git_settings;
 use crate::repository::git_folders;
+pub use crate::sandbox::approve;
 
 /// Files and folders at any depth, each as a folder's name or `""`, and the names in that folder.
 const PROTECTED: &[(&str, &[&str])] = &[
@@ -82,12 +81,6 @@ const PROTECTED: &[(&str, &[&str])] = &[
     (".zed", &["settings.json", "tasks.json"]),
 ];
 
-/// How many approved changes are remembered for the commands that were running meanwhile.
-const MAX_APPROVED: usize = 256;
-
-/// The files that were changed with the user's leave, each with the hash of its new content.
-static APPROVED: Mutex<VecDeque<(PathBuf, blake3::Hash)>> = Mutex::new(VecDeque::new());
-
 /// Whether a path is on the list, or lies in a folder that is.
 pub fn is_listed(path: &Path) -> bool {
     holder(path).is_some()
@@ -128,12 +121,30 @@ pub(crate) fn begins_listed(name: &OsStr) -> bool {
 }
 
 /// The files and folders of a project that are protected under a name of their own: those that git
-/// is set up to use, and those to which a listed name at the project's root leads. This blocks.
+/// is set up to use, and those to which a listed name at the project's root or in the home folder
+/// leads. This blocks.
 pub fn unlisted(root: &Path, home: &Path, env: &Env) -> Vec<PathBuf> {
     let mut paths = used_by_git(root, home, env);
-    let targets = listed().filter_map(|name| root.join(name).canonicalize().ok());
-    paths.extend(targets.filter(|target| !root.starts_with(target)));
+    paths.extend(targets_of_listed(root).filter(|target| !root.starts_with(target)));
+    paths.extend(linked_from_home(root, home));
     paths
+}
+
+/// What the home folder's listed names lead to in a project, such as the `zshrc` of a repository of
+/// dotfiles. This blocks.
+pub(crate) fn linked_from_home(root: &Path, home: &Path) -> Vec<PathBuf> {
+    if home.starts_with(root) {
+        return Vec::new();
+    }
+    let is_inside = |target: &PathBuf| target.starts_with(root) && target != root;
+    targets_of_listed(home).filter(is_inside).collect()
+}
+
+/// Where the listed names that exist in a folder really are.
+fn targets_of_listed(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let paths = listed().map(|name| folder.join(name));
+    let existing = paths.filter(|path| path.exists());
+    existing.filter_map(|path| path.canonicalize().ok())
 }
 
 /// Git's settings files, the folder that `core.hooksPath` names, and the scripts to which hooks are
@@ -167,20 +178,4 @@ pub(crate) fn used_by_git(root: &Path, home: &Path, env: &Env) -> Vec<PathBuf> {
     };
     let paths = paths.into_iter().map(real);
     paths.filter(|path| !root.starts_with(path)).collect()
-}
-
-/// Notes that a file was given this content with the user's leave, so that a command which is
-/// running meanwhile is not taken to have changed it.
-pub fn approve(file: &Path, content: &[u8]) {
-    let mut approved = APPROVED.lock();
-    approved.retain(|(path, _)| path != file);
-    approved.truncate(MAX_APPROVED - 1);
-    approved.push_front((file.to_owned(), blake3::hash(content)));
-}
-
-#[cfg(target_os = "linux")]
-pub(crate) fn is_approved(file: &Path, content: &[u8]) -> bool {
-    let approved = APPROVED.lock();
-    let mut entries = approved.iter();
-    entries.any(|(path, hash)| path == file && *hash == blake3::hash(content))
 }

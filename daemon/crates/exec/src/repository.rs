@@ -9,9 +9,13 @@ const POINTER_FILE_LIMIT: u64 = 8192;
 
 /// Returns the checkout's `.git` folder. For a linked worktree or a submodule, returns the folder
 /// that its `.git` file names, and for a worktree also the folder that all worktrees share.
+/// `workspace` must have no link in its path.
 pub(crate) fn git_folders(workspace: &Path) -> Vec<PathBuf> {
     let dot_git = workspace.join(".git");
-    let git_folder = if dot_git.is_dir() {
+    let kind = dot_git.symlink_metadata();
+    let git_folder = if kind.is_ok_and(|kind| kind.is_dir()) {
+        Some(dot_git)
+    } else if dot_git.is_dir() {
         dot_git.canonicalize().ok()
     } else {
         read_pointer_file(&dot_git, b"gitdir: ")

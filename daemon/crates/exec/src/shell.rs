@@ -7,15 +7,14 @@ use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use agentd_protocol::Env;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::net::unix::pipe;
 
 use super::launch::launch;
-use super::sandbox::{Guard, PreparedSandbox};
-use super::{Process, Spawn, TextPipe};
+use super::sandbox::PreparedSandbox;
+use super::{Process, ProtectedFiles, Spawn, TextPipe};
 
 /// The descriptor on which [`SCRIPT`] reports its last folder. The number is far from those that
 /// scripts pick for themselves.
@@ -68,29 +67,6 @@ pub struct Shell {
     pub stdout: Option<TextPipe>,
     pub protected: ProtectedFiles,
     folder_report: PipeReader,
-}
-
-/// The protected files that a sandboxed command could change. Cheap to clone.
-#[derive(Clone)]
-pub struct ProtectedFiles(Option<Arc<Guard>>);
-
-/// A command's change to a protected file, which did not last.
-pub struct TakenBack {
-    /// The path from the workspace, or the whole path if the file lies outside it.
-    pub file: PathBuf,
-    /// What became of the change, in words.
-    pub outcome: String,
-}
-
-impl ProtectedFiles {
-    /// Takes back the command's changes to protected files. Call it when the command has ended.
-    pub async fn take_back_changes(&self) -> Vec<TakenBack> {
-        let Some(guard) = self.0.clone() else {
-            return Vec::new();
-        };
-        let checked = tokio::task::spawn_blocking(move || guard.check()).await;
-        checked.unwrap_or_default()
-    }
 }
 
 impl Shell {

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use agentd_exec::{Confinement, Grant, ProtectedFiles, protected};
+use agentd_exec::{Confinement, Grant, protected};
 use agentd_text::tail;
 
 use crate::tools::Call;
@@ -21,7 +21,7 @@ const NEEDS_GIT: &str =
     "the sandbox keeps .git read-only; to change it, run the command again with access: [\"git\"]";
 const NEEDS_PATH: &str = "the sandbox lets commands write only in the workspace and $TMPDIR; to write \
                           elsewhere, run the command again with that folder in access";
-const NEEDS_PROTECTED: &str = "the sandbox protects hooks and settings that later run outside it; to \
+pub(super) const NEEDS_PROTECTED: &str = "the sandbox protects hooks and settings that later run outside it; to \
                                ask the user, use write_file or edit_file, or run the command again \
                                with that path in access";
 const NEEDS_HOST: &str = "the sandbox hides credentials, sockets and other processes; end jobs \
@@ -33,9 +33,6 @@ const NEEDS_LOGIN: &str = "the sandbox hides the user's logins; to use one outsi
                            the command again with access: [\"unconfined\"]";
 const PRIVATE_TMP: &str =
     "the sandbox has a /tmp of its own; keep files that other tools use in the workspace";
-
-/// The most changes that a note names.
-const MAX_NAMED_CHANGES: usize = 5;
 
 /// How many bytes at the end of the output are searched for signs.
 const MAX_SEARCHED_BYTES: usize = 8 << 10;
@@ -90,24 +87,6 @@ pub(super) fn for_failure(
     let mut grant = call.sandbox.clone();
     grant.network |= call.scope.config.settings.sandbox.network;
     diagnose(output, &grant, confinement)
-}
-
-/// Takes back an ended command's changes to protected files, and returns a note if there were any.
-pub(crate) async fn taken_back(files: &ProtectedFiles) -> Option<String> {
-    let changes = files.take_back_changes().await;
-    let named = changes.iter().take(MAX_NAMED_CHANGES);
-    let mut list: Vec<String> = named
-        .map(|change| format!("{} ({})", change.file.display(), change.outcome))
-        .collect();
-    if changes.len() > MAX_NAMED_CHANGES {
-        list.push(format!("{} more", changes.len() - MAX_NAMED_CHANGES));
-    }
-    (!list.is_empty()).then(|| {
-        format!(
-            "changes were taken back: {}; {NEEDS_PROTECTED}",
-            list.join(", ")
-        )
-    })
 }
 
 /// Picks the hint that fits the output. The more specific signs are tried first.

@@ -150,6 +150,8 @@ fn apply(
 
     agentd_exec::protected::approve(&target.on_host, &plan.content);
     agentd_workspace::write(&target.path, &plan.content).map_err(|error| target.explain(&error))?;
+    // Again, for a command that began during the write.
+    agentd_exec::protected::approve(&target.on_host, &plan.content);
     let mut note = plan.note;
     if scope.policy.view().is_temporary(&target.on_host) {
         let real = target.on_host.display();

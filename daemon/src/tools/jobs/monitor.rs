@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use super::network::{LookRequest, NetworkWatch};
 use super::{Jobs, Kind, RunningJob, StartedCommand, Transcript};
 use crate::tools::Scope;
-use crate::tools::bash::{taken_back, with_notes};
+use crate::tools::bash::{take_back, with_notes};
 
 /// How many bytes from the end of a job's output its `job.finished` event holds.
 const MAX_EVENT_OUTPUT_BYTES: usize = 2 << 10;
@@ -59,7 +59,7 @@ impl Monitor {
             self.transcript.stop(started.shell).await;
             JobFinished::new(&job.job_id, JobStatus::Stopped)
         };
-        notes.extend(taken_back(&protected).await);
+        notes.extend(take_back(protected, &self.jobs.exec, &self.scope).await);
         self.transcript.close().await;
         if let Some(watched) = &self.scope.watched {
             let scope = &self.scope;

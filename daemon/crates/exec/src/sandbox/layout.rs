@@ -6,6 +6,7 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use agentd_protocol::{Env, Paths};
+use serde::{Deserialize, Serialize};
 
 use super::home::{Survey, show_links};
 use crate::repository::git_folders;
@@ -19,11 +20,11 @@ const NEEDED_IN_RUN: [&str; 2] = ["/run/current-system", "/run/opengl-driver"];
 
 /// The views of some paths. Any other path looks as its nearest listed ancestor does, and is
 /// read-only if it has none. Parents sort before their children, which is the order to mount in.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Layout(BTreeMap<PathBuf, View>);
 
 /// How a file or folder looks to the command.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum View {
     ReadOnly,
     Writable,

@@ -40,6 +40,7 @@ use agentd_protocol::{Env, Paths};
 
 use self::caches::Caches;
 pub(super) use self::guard::Guard;
+pub use self::guard::approve;
 use self::home::Survey;
 use self::landlock::Rules;
 use self::layers::LayerMounts;
@@ -54,7 +55,7 @@ use self::seccomp::{Filter, RefusedSockets};
 pub use self::visibility::Visibility;
 use super::child::Failure;
 use super::folders::{self, DAY, SharedFolders};
-use super::{Abilities, Confinement, Grant, Sandbox};
+use super::{Abilities, Confinement, Grant, Sandbox, TakenBack, protected};
 
 /// How long a session's temporary folder is kept after its last use.
 const TEMPORARY_FOLDER_LIFETIME: Duration = DAY.saturating_mul(7);
@@ -149,6 +150,19 @@ impl Sandboxes {
         self.sessions.delete(session.as_str());
     }
 
+    fn guards_folder(&self) -> PathBuf {
+        self.paths.data.join("protected")
+    }
+
+    /// Takes back the changes of commands that were never checked. No command may be running.
+    pub(super) fn take_back_unchecked(&self) {
+        guard::check_recorded(&self.guards_folder());
+    }
+
+    pub(super) fn still_set_aside(&self, workspace: &Path) -> Vec<TakenBack> {
+        guard::still_set_aside(&self.guards_folder(), workspace)
+    }
+
     /// Works out a command's sandbox, and points its environment at the folders that it may write.
     /// `output_folder` holds the session's long outputs, which the command may read.
     pub(super) fn prepare(
@@ -208,12 +222,14 @@ impl Sandboxes {
         // The placeholders come first, because only what exists can be made read-only.
         let has_mounts = user_namespace.is_some();
         let placeholders = has_mounts.then(|| Placeholders::create(sandbox));
+        let mut unlisted = protected::used_by_git(&sandbox.workspace, &home, env);
+        unlisted.extend_from_slice(&survey.linked_from_home);
         let guard = Guard::begin(
             &mut layout,
             has_mounts,
             sandbox,
-            (&home, env),
-            output_folder,
+            unlisted,
+            self.guards_folder(),
         );
         match &placeholders {
             Some(placeholders) => {

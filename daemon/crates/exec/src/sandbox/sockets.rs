@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
@@ -11,7 +13,9 @@ use super::layout::{Layout, View, real_path};
 
 /// Hides each socket that is bound now in a part of the file tree that the command may only read.
 pub(super) fn hide(layout: &mut Layout) {
-    let table = std::fs::read("/proc/net/unix").unwrap_or_default();
+    // The table has no size to go by, and the kernel makes a part of it anew for each small read.
+    let mut table = Vec::with_capacity(16 << 10);
+    _ = File::open("/proc/net/unix").and_then(|mut file| file.read_to_end(&mut table));
     for path in bound_paths(&table) {
         if layout.view_of(path) == &View::ReadOnly
             && is_socket(path)

@@ -5,29 +5,42 @@
 //! subfolder. So all the others are compared when the command has ended, and changes are taken back.
 
 mod git;
+mod locks;
+mod record;
 mod search;
 mod snapshot;
+mod unattended;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
-use agentd_protocol::Env;
+use serde::{Deserialize, Serialize};
 
+use self::locks::{found_to_lock, granted, known_to_lock, lock};
+use self::record::Record;
+pub use self::record::approve;
 use self::search::{Found, Search};
 use self::snapshot::{Content, Item, Snapshot};
-use super::layout::{Layout, SETTINGS_FOLDERS, View, real_path};
-use super::listings::CLOCK_TICK;
+pub(super) use self::unattended::{check_recorded, still_set_aside};
+use super::layout::{Layout, View};
+use super::listings::{CLOCK_TICK, Recent};
 use crate::repository::git_folders;
 use crate::{Sandbox, TakenBack, protected};
 
-/// The most files below the top of a folder that are mounted read-only for a job.
-const MAX_MOUNTS_FOR_JOB: usize = 100;
-/// What is added to the name of a file that a job has left.
+/// What is added to the name of a version that was taken back.
 const SET_ASIDE_ENDING: &str = ".unapproved";
+/// The subfolders of the guards' folder, for running commands and for what was taken back.
+const RECORDS_FOLDER: &str = "running";
+const VERSIONS_FOLDER: &str = "unapproved";
+
+/// A lock for each workspace. Of two checks at once, one would set aside what the other put back.
+static CHECKS: Recent<PathBuf, ()> = Recent::new(64);
 
 /// The protected files that one command could change, as they were when it started.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Guard {
     search: Search,
     /// The command's layout, which tells what it can write.
@@ -37,13 +50,22 @@ pub(crate) struct Guard {
     before: Snapshot,
     began: SystemTime,
     trust: Trust,
-    /// Where a foreground command's versions are kept. A job runs for long, so what appears meanwhile
-    /// may be the user's, and stays beside its place.
-    keep_in: Option<PathBuf>,
+    /// The guards' folder in the daemon's data.
+    folder: PathBuf,
+    /// Whether a version that is taken back stays beside its place. A job runs for long, so what
+    /// appears in the user's checkout meanwhile may well be the user's.
+    keeps_beside: bool,
+    /// When the command had surely ended, if that was long before the check.
+    #[serde(skip)]
+    ended_by: Option<SystemTime>,
+    #[serde(skip)]
+    record: Arc<Record>,
+    #[serde(skip)]
     is_checked: AtomicBool,
 }
 
 /// How far git may vouch for a changed file. It cannot if the command could also stage that file.
+#[derive(Serialize, Deserialize)]
 struct Trust {
     index_at_top: bool,
     index_below: bool,
@@ -53,17 +75,17 @@ struct Trust {
 
 impl Guard {
     /// Makes protected files read-only in the layout if there will be mounts, and notes the state of
-    /// those that stay writable.
+    /// those that stay writable. `unlisted` is what is protected although its name is not listed.
     pub(super) fn begin(
         layout: &mut Layout,
         has_mounts: bool,
         sandbox: &Sandbox,
-        (home, env): (&Path, &Env),
-        output_folder: &Path,
+        mut unlisted: Vec<PathBuf>,
+        folder: PathBuf,
     ) -> Self {
+        let record = Record::create(&folder.join(RECORDS_FOLDER));
         let began = SystemTime::now() - CLOCK_TICK;
         let workspace = &sandbox.workspace;
-        let mut unlisted = protected::used_by_git(workspace, home, env);
         // A submodule's repository is among these, and is searched as a repository.
         unlisted.extend(
             sandbox
@@ -91,7 +113,7 @@ impl Guard {
             .last()
             .is_some_and(|it| layout.view_of(it) != &View::Writable);
         let may_stage = sandbox.grant.git && !sandbox.checks_out;
-        Self {
+        let guard = Self {
             before: Snapshot::take(&found, layout),
             search,
             layout: layout.clone(),
@@ -102,13 +124,20 @@ impl Guard {
                 index_below: !may_stage,
                 any_object: sandbox.checks_out && sandbox.grant.git,
             },
-            keep_in: (!sandbox.is_job).then(|| output_folder.join("unapproved")),
+            folder,
+            keeps_beside: sandbox.is_job && sandbox.worktree.is_none(),
+            ended_by: None,
+            record,
             is_checked: AtomicBool::new(false),
-        }
+        };
+        guard.record.save(&guard);
+        guard
     }
 
     /// Takes back what the command has changed. This blocks.
     pub(crate) fn check(&self) -> Vec<TakenBack> {
+        let checks = CHECKS.get(self.search.workspace.clone());
+        let _alone = checks.lock();
         self.is_checked.store(true, Ordering::Relaxed);
         let found = self.search.run(&self.layout);
         let mut taken = Vec::new();
@@ -119,27 +148,15 @@ impl Guard {
             snapshot::each_file(path, &self.layout, &mut |file, item| {
                 match self.take_back(file, &item, &found) {
                     Ok(change) => taken.extend(change),
-                    Err(error) => {
-                        taken.push(self.report(file, format!("it is still changed: {error}")))
-                    }
+                    Err(error) => taken.push(TakenBack {
+                        error: Some(error.to_string()),
+                        ..self.report(file, None)
+                    }),
                 }
                 true
             });
         }
         taken
-    }
-
-    /// For a command whose end nobody has waited for. This blocks.
-    pub(super) fn check_if_due(&self) {
-        if !self.is_checked.load(Ordering::Relaxed) {
-            for change in self.check() {
-                tracing::warn!(
-                    "a command changed {}: {}",
-                    change.file.display(),
-                    change.outcome
-                );
-            }
-        }
     }
 
     fn take_back(&self, file: &Path, now: &Item, found: &Found) -> io::Result<Option<TakenBack>> {
@@ -149,7 +166,7 @@ impl Guard {
         }
         if self.granted.iter().any(|path| file.starts_with(path)) {
             if let Content::Bytes(bytes) = &now.content {
-                protected::approve(file, bytes);
+                approve(file, bytes);
             }
             return Ok(None);
         }
@@ -161,24 +178,35 @@ impl Guard {
             && let Content::Bytes(_) = now.content
             && let Some(keys) = git::take_back_settings(file, before.map_or(&[], Item::bytes))
         {
-            let outcome = format!("{} is as it was", keys.join(", "));
-            return Ok((!keys.is_empty()).then(|| self.report(file, outcome)));
+            if keys.is_empty() {
+                return Ok(None);
+            }
+            approve(file, &std::fs::read(file)?);
+            let mut places = self.places_to_keep(file, now).into_iter();
+            let kept = places.find(|place| now.restore(place).is_ok());
+            return Ok(Some(TakenBack {
+                settings: keys,
+                ..self.report(file, kept)
+            }));
         }
 
-        let kept = self.place_to_keep(file);
-        snapshot::set_aside(file, &kept)?;
+        let kept = snapshot::set_aside(file, self.places_to_keep(file, now))?;
         match before {
-            Some(before) => before.restore(file)?,
+            Some(before) => {
+                before.restore(file)?;
+                // Another command may have begun while the file was changed.
+                approve(file, before.bytes());
+            }
             None => self.remove_empty_folders(file),
         }
-        Ok(Some(self.report(
-            file,
-            format!("the new version is at {}", kept.display()),
-        )))
+        Ok(Some(self.report(file, Some(kept))))
     }
 
     /// Whether a file that differs from before is no doing of the command's, or does no harm.
     fn is_innocent(&self, file: &Path, now: &Item, found: &Found) -> bool {
+        if self.ended_by.is_some_and(|ended| now.changed > ended) {
+            return true;
+        }
         let is_new = self.before.get(file).is_none();
         if is_new && !self.before.is_whole && now.changed < self.began {
             return true;
@@ -192,7 +220,7 @@ impl Guard {
         let (Content::Bytes(bytes), 1) = (&now.content, now.links) else {
             return false;
         };
-        if protected::is_approved(file, bytes) {
+        if self.record.is_approved(file, bytes) {
             return true;
         }
         if found.is_in_repository(file) {
@@ -207,14 +235,22 @@ impl Guard {
             || (self.trust.any_object && git::is_stored(file, bytes))
     }
 
-    fn place_to_keep(&self, file: &Path) -> PathBuf {
+    /// Where a version may be kept without replacing another, the best place first.
+    fn places_to_keep(&self, file: &Path, version: &Item) -> Vec<PathBuf> {
         let name = self.name_of(file);
-        let mut place = match &self.keep_in {
-            Some(folder) => folder.join(name.strip_prefix("/").unwrap_or(name)),
-            None => file.to_owned(),
-        };
-        place.as_mut_os_string().push(SET_ASIDE_ENDING);
-        place
+        let folder = self.folder.join(VERSIONS_FOLDER).join(version.digest());
+        let mut apart = folder.join(name.strip_prefix("/").unwrap_or(name));
+        apart.as_mut_os_string().push(SET_ASIDE_ENDING);
+        let mut beside = file.to_owned();
+        beside.as_mut_os_string().push(SET_ASIDE_ENDING);
+
+        if beside.symlink_metadata().is_ok() {
+            vec![apart]
+        } else if self.keeps_beside {
+            vec![beside, apart]
+        } else {
+            vec![apart, beside]
+        }
     }
 
     /// An empty `.husky` would be read-only for the next command.
@@ -231,77 +267,12 @@ impl Guard {
         file.strip_prefix(&self.search.workspace).unwrap_or(file)
     }
 
-    fn report(&self, file: &Path, outcome: String) -> TakenBack {
+    fn report(&self, file: &Path, kept: Option<PathBuf>) -> TakenBack {
         TakenBack {
             file: self.name_of(file).to_owned(),
-            outcome,
+            settings: Vec::new(),
+            kept,
+            error: None,
         }
-    }
-}
-
-/// The paths of a command's access that are themselves protected. Leave to write to a folder is no
-/// leave to change the protected files in it.
-fn granted(sandbox: &Sandbox, unlisted: &[PathBuf]) -> Vec<PathBuf> {
-    let is_protected = |path: &&PathBuf| {
-        protected::is_listed(path.strip_prefix(&sandbox.workspace).unwrap_or(path))
-            || unlisted.iter().any(|other| path.starts_with(other))
-            || protected::listed()
-                .any(|name| real_path(sandbox.workspace.join(name)).as_ref() == Some(*path))
-    };
-    let paths = sandbox.grant.writable.iter();
-    let paths = paths.filter(|path| !sandbox.workspace.starts_with(path));
-    paths.filter(is_protected).cloned().collect()
-}
-
-/// What is read-only whatever a search finds: the repository, or with git access only its hooks.
-fn known_to_lock(layout: &Layout, sandbox: &Sandbox, repositories: &[PathBuf]) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    if sandbox.grant.git {
-        paths.extend(repositories.iter().map(|folder| folder.join("hooks")));
-        paths.extend(Some(sandbox.workspace.join(".git")).filter(|it| it.is_file()));
-    } else {
-        paths.extend(layout.paths(&View::Writable).map(|root| root.join(".git")));
-        paths.extend_from_slice(repositories);
-        paths.extend_from_slice(&sandbox.protected);
-    }
-    paths
-}
-
-/// What can be read-only of all that was found, without being in the way of ordinary work.
-fn found_to_lock(sandbox: &Sandbox, search: &Search, found: &Found) -> Vec<PathBuf> {
-    let paths = found.paths.iter().filter(|it| !found.is_in_repository(it));
-    let (mut top, below): (Vec<_>, Vec<_>) = paths.cloned().partition(|it| search.is_at_top(it));
-    if sandbox.grant.git && sandbox.checks_out {
-        // A checkout must be able to bring the versions of another branch.
-        top.retain(|path| SETTINGS_FOLDERS.iter().any(|name| path.ends_with(name)));
-    } else if sandbox.is_job {
-        // The user may edit these while a job runs, which a comparison would take back.
-        top.extend(below.into_iter().take(MAX_MOUNTS_FOR_JOB));
-    }
-    top
-}
-
-/// Makes those of the paths read-only that exist and were not granted.
-fn lock(layout: &mut Layout, workspace: &Path, paths: &[PathBuf], granted: &[PathBuf]) {
-    for path in paths.iter().filter_map(real_path) {
-        let is_open = workspace.starts_with(&path) || granted.iter().any(|it| path.starts_with(it));
-        // Without a mount of its own, a granted file can be created and replaced. The comparison
-        // still guards the rest of its folder.
-        let holds_granted = granted.iter().any(|it| it.starts_with(&path));
-        let is_repository = path.join("HEAD").exists();
-        if layout.view_of(&path) != &View::Writable || is_open || (holds_granted && !is_repository)
-        {
-            continue;
-        }
-        if holds_granted {
-            // The rest of a repository is not compared, so only the file's folder is opened.
-            for file in granted.iter().filter(|it| it.starts_with(&path)) {
-                let existing = file.ancestors().find(|it| it.exists() && *it != path);
-                if let Some(existing) = existing.filter(|it| it.starts_with(&path)) {
-                    layout.set(existing.to_owned(), View::Writable);
-                }
-            }
-        }
-        layout.set(path, View::ReadOnly);
     }
 }

@@ -5,6 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::fs::FileType;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::protected;
 use crate::repository::git_folders;
 use crate::sandbox::layout::{Layout, View, real_path};
@@ -23,6 +25,7 @@ const GIT_INNER: &str = "modules worktrees";
 static LISTINGS: Recent<PathBuf, Listings> = Recent::new(16);
 
 /// Where to search for one command.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Search {
     pub(super) workspace: PathBuf,
     /// The writable folders.

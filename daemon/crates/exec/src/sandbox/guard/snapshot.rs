@@ -7,6 +7,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::SET_ASIDE_ENDING;
 use super::search::Found;
 use crate::sandbox::layout::{Layout, View, real_path};
@@ -16,6 +19,7 @@ use crate::sandbox::listings::changed_at;
 const MAX_FILES: usize = 2_000;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {
     items: BTreeMap<PathBuf, Item>,
     /// False if there were too many folders or files, so that one which is missing may have existed.
@@ -23,6 +27,7 @@ pub(super) struct Snapshot {
 }
 
 /// One file or link.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Item {
     pub(super) content: Content,
     mode: u32,
@@ -31,8 +36,9 @@ pub(super) struct Item {
     pub(super) changed: SystemTime,
 }
 
-#[derive(PartialEq)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(super) enum Content {
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     Bytes(Vec<u8>),
     Link(PathBuf),
     /// The file is too large, or cannot be read. This is when it last changed.
@@ -80,8 +86,15 @@ impl Item {
         }
     }
 
+    /// A short name that two items share only if they have the same content.
+    pub(super) fn digest(&self) -> String {
+        let content = serde_json::to_vec(&self.content).unwrap_or_default();
+        blake3::hash(&content).to_hex()[..12].to_owned()
+    }
+
     /// Puts the item at a path where nothing is.
     pub(super) fn restore(&self, file: &Path) -> io::Result<()> {
+        fs::create_dir_all(file.parent().unwrap_or(file))?;
         match &self.content {
             Content::Bytes(bytes) => agentd_config::atomic::replace_file(file, 0o600, |new| {
                 new.write_all(bytes)?;
@@ -144,8 +157,8 @@ fn is_inert(path: &Path) -> bool {
     (is_unused && !path.is_dir()) || path.ends_with(".claude/worktrees")
 }
 
-/// Moves a file or a link to `kept`, which may be on another disk.
-pub(super) fn set_aside(file: &Path, kept: &Path) -> io::Result<()> {
+/// Moves a file or a link to the first of the places that takes it, and returns that place.
+pub(super) fn set_aside(file: &Path, places: Vec<PathBuf>) -> io::Result<PathBuf> {
     // The command may have closed the folder.
     if let Some(folder) = file.parent() {
         let mode = folder.metadata()?.mode();
@@ -153,15 +166,35 @@ pub(super) fn set_aside(file: &Path, kept: &Path) -> io::Result<()> {
             fs::set_permissions(folder, Permissions::from_mode(mode | 0o700))?;
         }
     }
-    // Where the command's version cannot be kept, it must still go.
-    _ = fs::create_dir_all(kept.parent().unwrap_or(kept));
-    if file.is_symlink() && kept.parent() != file.parent() {
-        // In a folder that the model may read, a link would lead it anywhere.
-        _ = fs::write(kept, file.read_link()?.as_os_str().as_encoded_bytes());
-    } else if fs::rename(file, kept).is_ok() {
-        return Ok(());
-    } else if kept.parent() != file.parent() {
-        _ = fs::copy(file, kept);
+    let mut result = Err(io::ErrorKind::NotFound.into());
+    for place in places {
+        result = result.or_else(|_| move_file(file, &place).map(|()| place));
     }
-    fs::remove_file(file)
+    result
+}
+
+/// `to` may be on another disk.
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    // A rename leaves both names if they belong to one file.
+    _ = fs::remove_file(to);
+    if fs::rename(from, to).is_ok() {
+        return Ok(());
+    }
+    match from.read_link() {
+        Ok(target) => symlink(target, to)?,
+        Err(_) => _ = fs::copy(from, to)?,
+    }
+    fs::remove_file(from)
+}
+
+fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    BASE64_STANDARD
+        .decode(text)
+        .map_err(serde::de::Error::custom)
 }

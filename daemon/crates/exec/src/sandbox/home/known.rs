@@ -8,8 +8,8 @@ pub(super) const TOOLCHAINS: &str = "\
     .asdf .bun .cabal .conda/envs .conda/pkgs .deno .dotnet .elan .fnm .gem .ghcup .goenv .hex \
     .jdks .jenv .julia .konan .local/include .local/lib .local/libexec .local/pipx .nix-profile \
     .node-gyp .nodenv .nvm .opam .platformio .pyenv .rbenv .rubies .rustup .rvm .rye .sdkman \
-    .stack .swiftpm .virtualenvs .volta .yarn Android/Sdk anaconda3 mambaforge micromamba \
-    miniconda3 miniforge3 perl5 sdk";
+    .stack .swiftpm .venvs .virtualenvs .volta .yarn Android/Sdk anaconda3 mambaforge micromamba \
+    miniconda3 miniforge3 perl5 sdk venvs";
 
 /// Settings that name mirrors, certificates and folders. They are shown without their logins, and
 /// so is what they name in the home folder.
@@ -64,6 +64,9 @@ pub(super) const PERSONAL: &str = "\
     .claude .config .local .local/share .local/state .var Backup Backups Desktop Documents \
     Downloads Dropbox Library Mail Maildir Movies Music Nextcloud OneDrive Photos Pictures Private \
     Public Secrets snap Templates Videos";
+
+/// The usual names of a folder of dotfiles, in the home folder or beside the project.
+pub(super) const DOTFILES: &str = ".dotfiles dot-files dotfiles Dotfiles";
 
 /// What `~/.cache` holds that no build needs: pages, mail, pictures, clipboards and logins.
 pub(super) const PRIVATE_CACHES: &str = "\

@@ -3,6 +3,7 @@
 //! The home folder is empty but for what a [`Survey`] finds that a build needs. Finding that takes
 //! far longer than a command may wait, so a survey is kept until a folder that it read has changed.
 
+mod dotfiles;
 mod known;
 mod logins;
 mod secrets;
@@ -63,6 +64,8 @@ pub(super) struct Survey {
     pub(super) credentials: Vec<(PathBuf, View)>,
     /// The folders in whose place a project has one of its own, each with a name for that.
     pub(super) replaced: Vec<(&'static str, PathBuf)>,
+    /// The project's files to which protected names in the home folder lead.
+    pub(super) linked_from_home: Vec<PathBuf>,
     looks: BTreeMap<PathBuf, Look>,
     /// Variables that lead tools to settings without logins, where no mount can.
     redirections: Vec<(&'static str, PathBuf)>,

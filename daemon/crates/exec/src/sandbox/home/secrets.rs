@@ -72,17 +72,32 @@ pub(super) fn hide(surveyor: &mut Surveyor, walks: &mut Walks) {
     neighbours.sort_by_key(|neighbour| neighbour.secrets.len());
     let mut room = MAX_SECRETS;
     for neighbour in neighbours {
-        let is_covered = neighbour.unsearched.is_empty() && neighbour.secrets.len() <= room;
-        // Outside the home folder, a large folder may be anything that the machine's builds need.
-        if !is_covered && surveyor.is_in_home(&neighbour.root) {
-            surveyor.found.looks.insert(neighbour.root, Look::Unlisted);
+        if !neighbour.unsearched.is_empty() || neighbour.secrets.len() > room {
+            hide_all_but_toolchains(surveyor, &mut walks.tools, neighbour.root);
             continue;
         }
-        for secret in neighbour.secrets.into_iter().take(room) {
-            room -= 1;
+        room -= neighbour.secrets.len();
+        for secret in neighbour.secrets {
             surveyor.found.looks.insert(secret, Look::Secret);
         }
     }
+}
+
+/// Hides a folder beside the project whose secret files cannot be hidden one by one.
+fn hide_all_but_toolchains(surveyor: &mut Surveyor, listings: &mut Listings, root: PathBuf) {
+    if surveyor.is_in_home(&root) {
+        surveyor.found.looks.insert(root, Look::Unlisted);
+        return;
+    }
+    // Toolchains outside the home folder have not been searched, and the folder may itself be one.
+    let looks = surveyor.found.looks.iter();
+    let shown = looks.filter(|(path, look)| path.starts_with(&root) && **look == Look::Shown);
+    let mut toolchains: Vec<PathBuf> = shown.map(|(path, _)| path.clone()).collect();
+    toolchains.retain(|path| path.is_dir() && !surveyor.tool_folders.contains(path));
+    for folder in toolchains {
+        hide_logins(surveyor, listings, folder, false);
+    }
+    surveyor.found.looks.entry(root).or_insert(Look::Unlisted);
 }
 
 /// Hides the logins and histories near the top of a toolchain or a cache.

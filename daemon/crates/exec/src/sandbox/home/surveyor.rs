@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use agentd_protocol::{Env, Paths};
 
 use super::secrets::Walks;
-use super::{Look, Subject, Survey, known, secrets, settings, toolchains};
+use super::{Look, Subject, Survey, dotfiles, known, secrets, settings, toolchains};
 use crate::sandbox::known_caches::{self, CACHES};
 use crate::sandbox::layout::{View, real_path};
 use crate::sandbox::listings::{Stamp, is_among};
-use crate::{TEMPORARY_FOLDERS, credentials};
+use crate::{TEMPORARY_FOLDERS, credentials, protected};
 
 /// The most links that are followed in one path. The kernel gives up after as many.
 const MAX_LINKS: usize = 40;
@@ -70,6 +70,8 @@ impl<'a> Surveyor<'a> {
         toolchains::show(&mut self);
         settings::show(&mut self);
         secrets::hide(&mut self, walks);
+        dotfiles::hide(&mut self);
+        self.found.linked_from_home = protected::linked_from_home(self.project, self.home);
         self.found
     }
 
@@ -182,6 +184,14 @@ impl<'a> Surveyor<'a> {
 
     pub(super) fn is_in_home(&self, path: &Path) -> bool {
         self.found.homes.iter().any(|home| path.starts_with(home))
+    }
+
+    /// Whether a path lies where a folder around it may be hidden: in the home folder, or beside the
+    /// project.
+    pub(super) fn may_be_hidden(&self, path: &Path) -> bool {
+        let beside = self.project.parent();
+        let beside = beside.filter(|folder| !is_among(folder, known::SYSTEM_FOLDERS));
+        self.is_in_home(path) || beside.is_some_and(|folder| path.starts_with(folder))
     }
 
     pub(super) fn holds_home(&self, path: &Path) -> bool {

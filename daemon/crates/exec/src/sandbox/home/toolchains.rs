@@ -25,6 +25,14 @@ pub(super) fn show(surveyor: &mut Surveyor) {
         show_tool(surveyor, &surveyor.locate(name));
     }
 
+    // A check or a script may name such an environment, although it is not activated.
+    let in_home = surveyor.home.read_dir().into_iter().flatten().flatten();
+    for folder in in_home.map(|entry| entry.path()) {
+        if folder.join("pyvenv.cfg").is_file() {
+            show_tool(surveyor, &folder);
+        }
+    }
+
     let env = surveyor.env;
     for folder in env.get("PATH").into_iter().flat_map(split_paths) {
         show_programs(surveyor, &folder);
@@ -98,7 +106,7 @@ fn show_program(surveyor: &mut Surveyor, program: &Path) {
     let Some(real) = surveyor.follow(program).filter(|real| is_program(real)) else {
         return;
     };
-    if surveyor.is_in_home(&real) {
+    if surveyor.may_be_hidden(&real) {
         surveyor.show(&real);
         show_installation(surveyor, real.parent().unwrap_or(&real));
     }

@@ -1,0 +1,135 @@
+//! Keeps a running command's guard on disk, so that the next daemon can finish its work.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::Guard;
+
+/// The records of the commands that are running.
+static OPEN: Mutex<Vec<Weak<Record>>> = Mutex::new(Vec::new());
+
+/// One command's file, which is removed when this value is dropped.
+#[derive(Default)]
+pub(super) struct Record {
+    path: PathBuf,
+    /// `None` if the file is not to be written, or could not be created.
+    file: Option<File>,
+    /// The files that were changed with the user's leave meanwhile, each with its content's hash.
+    approved: Mutex<BTreeMap<PathBuf, String>>,
+}
+
+/// One line of a record's file.
+#[derive(Serialize, Deserialize)]
+enum Line<G> {
+    Guard(G),
+    Approved(PathBuf, String),
+}
+
+impl Record {
+    /// Starts a record in `folder`. A command still runs if the disk has no room for it.
+    pub(super) fn create(folder: &Path) -> Arc<Self> {
+        let path = folder.join(uuid::Uuid::new_v4().to_string());
+        let create = || {
+            let mut options = File::options();
+            options.append(true).create_new(true).mode(0o600);
+            options.open(&path)
+        };
+        let file = create().or_else(|_| fs::create_dir_all(folder).and_then(|()| create()));
+        let file = file.inspect_err(warn).ok();
+        Self::open(path, file, BTreeMap::new())
+    }
+
+    fn open(path: PathBuf, file: Option<File>, approved: BTreeMap<PathBuf, String>) -> Arc<Self> {
+        let record = Arc::new(Self {
+            path,
+            file,
+            approved: Mutex::new(approved),
+        });
+        let mut open = OPEN.lock();
+        open.retain(|other| other.strong_count() > 0);
+        open.push(Arc::downgrade(&record));
+        record
+    }
+
+    pub(super) fn save(&self, guard: &Guard) {
+        self.append(&Line::Guard(guard));
+    }
+
+    pub(super) fn is_approved(&self, file: &Path, content: &[u8]) -> bool {
+        self.approved.lock().get(file) == Some(&hash(content))
+    }
+
+    fn append(&self, line: &Line<&Guard>) {
+        if let Some(file) = &self.file
+            && let Err(error) = write_line(file, line)
+        {
+            warn(&error);
+        }
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.path);
+    }
+}
+
+/// The guards whose records lie in `folder`.
+pub(super) fn load_all(folder: &Path) -> Vec<Guard> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| load(entry.path())).collect()
+}
+
+fn load(path: PathBuf) -> Option<Guard> {
+    let text = fs::read(&path).ok()?;
+    let mut guard = None;
+    let mut approved = BTreeMap::new();
+    let lines = serde_json::Deserializer::from_slice(&text).into_iter::<Line<Guard>>();
+    // The daemon may have been killed in the middle of the last line.
+    for line in lines.map_while(Result::ok) {
+        match line {
+            Line::Guard(saved) => guard = Some(saved),
+            Line::Approved(file, hash) => _ = approved.insert(file, hash),
+        }
+    }
+    let record = Record::open(path, None, approved);
+    Some(Guard { record, ..guard? })
+}
+
+/// Notes that a file has this content with the user's leave, so that a command which is running
+/// meanwhile is not taken to have changed it. This blocks.
+pub fn approve(file: &Path, content: &[u8]) {
+    let records: Vec<_> = OPEN.lock().iter().filter_map(Weak::upgrade).collect();
+    if records.is_empty() {
+        return;
+    }
+    let hash = hash(content);
+    for record in records {
+        let earlier = record.approved.lock().insert(file.to_owned(), hash.clone());
+        if earlier.as_ref() != Some(&hash) {
+            record.append(&Line::Approved(file.to_owned(), hash.clone()));
+        }
+    }
+}
+
+/// Appends a value as JSON in one write, so that the lines of two threads do not mix.
+pub(super) fn write_line(mut file: &File, value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    file.write_all(&line)
+}
+
+fn hash(content: &[u8]) -> String {
+    blake3::hash(content).to_string()
+}
+
+fn warn(error: &io::Error) {
+    tracing::warn!("cannot record a command's protected files: {error}");
+}

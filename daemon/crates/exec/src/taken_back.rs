@@ -1,0 +1,61 @@
+//! Takes back an ended command's changes to protected files, and describes them.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::sandbox::Guard;
+
+/// The protected files that a sandboxed command could change. Cheap to clone.
+#[derive(Clone)]
+pub struct ProtectedFiles(pub(crate) Option<Arc<Guard>>);
+
+/// A change to a protected file that was made while a command ran.
+#[derive(Serialize, Deserialize)]
+pub struct TakenBack {
+    /// The path from the workspace, or the whole path if the file lies outside it.
+    pub(crate) file: PathBuf,
+    /// The keys that were set back, if the file holds git's settings and its other changes stay.
+    pub(crate) settings: Vec<String>,
+    /// Where the changed version is now.
+    pub(crate) kept: Option<PathBuf>,
+    /// Why the change could not be taken back.
+    pub(crate) error: Option<String>,
+}
+
+impl ProtectedFiles {
+    /// Takes back the command's changes to protected files. Call it when the command has ended.
+    pub async fn take_back_changes(self) -> Vec<TakenBack> {
+        let Some(guard) = self.0 else {
+            return Vec::new();
+        };
+        let checked = tokio::task::spawn_blocking(move || guard.check()).await;
+        checked.unwrap_or_default()
+    }
+
+    /// As [`Self::take_back_changes`], but leaves the changes for [`crate::Exec::still_set_aside`]
+    /// to report.
+    pub async fn take_back_unattended(self) {
+        if let Some(guard) = self.0 {
+            _ = tokio::task::spawn_blocking(move || guard.check_unattended()).await;
+        }
+    }
+}
+
+impl fmt::Display for TakenBack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut parts = Vec::new();
+        if !self.settings.is_empty() {
+            parts.push(format!("only {}", self.settings.join(", ")));
+        }
+        if let Some(kept) = &self.kept {
+            parts.push(format!("the new version is at {}", kept.display()));
+        }
+        if let Some(error) = &self.error {
+            parts.push(format!("it is still changed: {error}"));
+        }
+        write!(f, "{} ({})", self.file.display(), parts.join("; "))
+    }
+}
