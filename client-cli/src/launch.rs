@@ -40,11 +40,10 @@ const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 /// Connects to the daemon. Starts the daemon if none runs, and replaces an older one that is idle.
 pub(crate) async fn connect(paths: &Paths) -> Result<Client> {
     if let Some((client, info)) = find(paths).await? {
-        if info.version == VERSION {
-            return Ok(client);
-        }
-        let was_stopped = stop_if_outdated(paths, &client, &info.version).await?;
+        let was_stopped =
+            info.version != VERSION && stop_if_outdated(paths, &client, &info.version).await?;
         if !was_stopped {
+            print_warnings(&info);
             return Ok(client);
         }
         note!("Restarting the daemon, which was version {}.", info.version);
@@ -147,9 +146,7 @@ pub(crate) async fn start(paths: &Paths) -> Result<(Client, Info)> {
 
     while Instant::now() < deadline {
         if let Some((client, info)) = find(paths).await? {
-            for warning in &info.warnings {
-                warn!("{warning}");
-            }
+            print_warnings(&info);
             return Ok((client, info));
         }
 
@@ -170,6 +167,12 @@ pub(crate) async fn start(paths: &Paths) -> Result<(Client, Info)> {
 
     let seconds = DAEMON_TIMEOUT.as_secs();
     bail!("the daemon did not come up within {seconds} s: see `agentctl daemon logs`")
+}
+
+fn print_warnings(info: &Info) {
+    for warning in &info.warnings {
+        warn!("{warning}");
+    }
 }
 
 fn start_failure(status: ExitStatus, message: &str) -> anyhow::Error {

@@ -5,6 +5,7 @@
 mod app;
 mod backup;
 mod context;
+mod earlier_use;
 mod extensions;
 mod json_schema;
 mod memory;

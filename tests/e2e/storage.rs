@@ -66,12 +66,15 @@ fn a_database_that_was_emptied_is_refused_and_one_that_is_gone_is_reported() {
     rig.write(database(&rig), "");
     assert_refused_and_untouched(&rig, "emptied");
 
+    // A service manager starts the daemon, so no client sees it start.
     rig.sh("rm $AGENTD_HOME/agentd.db");
-    assert_has(
-        rig.ctl(["session", "list"]).ok().stderr,
-        "agentd.db was gone",
-    );
+    rig.start();
+    rig.restart();
+    let list = || rig.ctl(["session", "list"]).ok().stderr;
+    assert_has(list(), "agentd.db was gone");
     assert_has(rig.ctl(["doctor"]).stdout, "agentd.db was gone");
+    rig.sh("rm $AGENTD_HOME/started-afresh");
+    assert_lacks(list(), "was gone");
     assert_eq!(Rig::new([]).ctl(["daemon", "start"]).ok().stderr, "");
 }
 

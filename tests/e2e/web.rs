@@ -43,6 +43,8 @@ impl Site {
         let script = by_step(calls.chain([say("done")]).collect::<Vec<_>>());
         Rig::new(script)
             .env("HTTP_PROXY", &self.server.url)
+            // The daemon looks each name up, and must ask no name server.
+            .env("RES_OPTIONS", "attempts:0")
             .settings(settings)
     }
 }

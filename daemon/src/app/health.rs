@@ -3,19 +3,18 @@
 use std::path::PathBuf;
 
 use agentd_llm::{Llm, Model};
+use agentd_protocol::Paths;
 use agentd_protocol::daemon::{Finding, Health};
 use agentd_store::{StoreError, check_database};
 use agentd_workspace::CHECKPOINTS_FILE;
 
 use super::Core;
-use crate::routing;
 use crate::session::ProjectContext;
+use crate::{earlier_use, routing};
 
 pub(super) fn wire(core: &mut Core) {
-    let database = core.paths.database();
-    let warning = core.fresh_start_warning.clone();
-    core.health
-        .add(move |_| check_events(database.clone(), warning.clone()));
+    let paths = core.paths.clone();
+    core.health.add(move |_| check_events(paths.clone()));
     let checkpoints = core.paths.data.join(CHECKPOINTS_FILE);
     core.health
         .add(move |_| check_checkpoints(checkpoints.clone()));
@@ -26,9 +25,11 @@ pub(super) fn wire(core: &mut Core) {
         .add(move |project| check_model(routing.clone(), llm.clone(), project));
 }
 
-async fn check_events(file: PathBuf, fresh_start_warning: Option<String>) -> Vec<Finding> {
+async fn check_events(paths: Paths) -> Vec<Finding> {
+    let file = paths.database();
     let name = file.display();
-    let (health, message) = match (check_database(&file).await, fresh_start_warning) {
+    let warning = earlier_use::warning(&paths).await;
+    let (health, message) = match (check_database(&file).await, warning) {
         (Err(error), _) => (Health::Error, format!("{name}: {error}")),
         (Ok(_), Some(warning)) => (Health::Warning, warning),
         (Ok(_), None) => (Health::Ok, format!("{name} is sound")),

@@ -4,7 +4,6 @@
 //! its tools, RPC methods and doctor's checks.
 
 mod commands;
-mod earlier_use;
 mod extensions;
 mod files;
 mod health;
@@ -42,7 +41,7 @@ use crate::extensions::hooks::Hooks;
 use crate::session::{HealthChecks, RouteExplainer, Services, SessionParts};
 use crate::tools::jobs::Jobs;
 use crate::tools::{self, Pipeline, Registry};
-use crate::{routing, rpc};
+use crate::{earlier_use, routing, rpc};
 
 /// The handles that features are built from. This struct exists only during start-up, and each
 /// feature keeps the few handles that it needs.
@@ -61,8 +60,6 @@ struct Core {
     assembler: Assembler,
     session: SessionParts,
     health: HealthChecks,
-    /// Set if the database was gone from a data folder that had been in use.
-    fresh_start_warning: Option<String>,
     router: rpc::Router,
     /// These run in order before the daemon serves, after the open sessions have been resumed.
     starts: Vec<BoxFuture<'static, anyhow::Result<()>>>,
@@ -89,7 +86,7 @@ pub(crate) async fn run(
         &core.session.sessions,
         socket,
         http_info,
-        core.fresh_start_warning.clone(),
+        &core.paths,
         stop.clone(),
     );
     rpc::daemon::register_doctor(&mut core.router, &core.config, &core.health);
@@ -194,10 +191,7 @@ fn wire(core: &mut Core) {
 impl Core {
     async fn new(paths: Paths, config: Config) -> anyhow::Result<Self> {
         // Nothing else runs yet, so blocking holds nobody up.
-        let fresh_start_warning = earlier_use::check(&paths)?;
-        if let Some(warning) = &fresh_start_warning {
-            tracing::warn!("{warning}");
-        }
+        earlier_use::check(&paths)?;
         let exec = Exec::new(&paths);
         let database = paths.database();
         // Commands that a killed daemon left running are ended before any session resumes.
@@ -252,7 +246,6 @@ impl Core {
             assembler,
             session,
             health,
-            fresh_start_warning,
             router: rpc::Router::new(),
             starts: Vec::new(),
             stops: Vec::new(),

@@ -18,6 +18,7 @@ use anyhow::{Context, Result, bail};
 
 use super::manifest::{self, DATABASE};
 use super::{create_private_folder, dated_folder, open_work, user_files, work};
+use crate::earlier_use;
 
 /// The folder in which the databases are prepared. What a crash leaves there is of no use.
 const DRAFT_FOLDER: &str = "restoring.part";
@@ -73,6 +74,7 @@ pub(crate) fn finish(paths: &Paths) -> Result<Option<PathBuf>> {
             sync_folder(&paths.data);
         }
     }
+    _ = fs::remove_file(earlier_use::note_file(paths));
     fs::remove_dir_all(ready)?;
     Ok(replaced.exists().then_some(replaced))
 }

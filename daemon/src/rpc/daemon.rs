@@ -8,13 +8,14 @@ use agentd_protocol::daemon::{
     DaemonDoctor, DaemonInfo, DaemonStop, DaemonSubscribe, Diagnosis, HttpInfo, Info,
 };
 use agentd_protocol::session::Warning;
-use agentd_protocol::{Done, Event, PROTOCOL, Time};
+use agentd_protocol::{Done, Event, PROTOCOL, Paths, Time};
 use agentd_store::Store;
 use tokio::sync::broadcast::error::RecvError;
 use tokio_util::sync::CancellationToken;
 
 use super::Router;
 use super::router::{Pump, pump};
+use crate::earlier_use;
 use crate::session::{HealthChecks, ProjectContext, Sessions};
 
 /// Registers the methods. `daemon/stop` cancels `stop`, which the daemon waits for while it serves.
@@ -23,15 +24,14 @@ pub(crate) fn register(
     sessions: &Sessions,
     socket: PathBuf,
     http: Option<HttpInfo>,
-    warning: Option<String>,
+    paths: &Paths,
     stop: CancellationToken,
 ) {
     let info = Info::new(env!("CARGO_PKG_VERSION"), PROTOCOL, std::process::id())
         .started_at(Time::now())
         .socket(socket)
-        .http(http)
-        .warnings(Vec::from_iter(warning));
-    router.method(&(sessions.clone(), info), current_info);
+        .http(http);
+    router.method(&(sessions.clone(), paths.clone(), info), current_info);
     router.method(&(sessions.clone(), stop), request_stop);
     router.subscription(sessions.store(), subscribe);
 }
@@ -46,8 +46,14 @@ pub(crate) fn register_doctor(router: &mut Router, config: &Config, health: &Hea
     );
 }
 
-async fn current_info((sessions, info): (Sessions, Info), _: DaemonInfo) -> Result<Info, ApiError> {
-    Ok(info.active_sessions(sessions.active() as u32))
+async fn current_info(
+    (sessions, paths, info): (Sessions, Paths, Info),
+    _: DaemonInfo,
+) -> Result<Info, ApiError> {
+    let warnings = Vec::from_iter(earlier_use::warning(&paths).await);
+    Ok(info
+        .active_sessions(sessions.active() as u32)
+        .warnings(warnings))
 }
 
 async fn request_stop(

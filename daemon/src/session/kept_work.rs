@@ -5,7 +5,7 @@ use agentd_protocol::agent::Worktree;
 use agentd_protocol::id::MessageId;
 use agentd_protocol::message::{NoticeKind, NoticeQueued};
 use agentd_protocol::session::Warning;
-use agentd_workspace::worktree;
+use agentd_workspace::{stash, worktree};
 
 use super::{Session, outage};
 use crate::tools::Scope;
@@ -15,18 +15,33 @@ pub(super) async fn keep(scope: &Scope) {
     let Some((worktree, title)) = scope.journal.read(what_to_keep) else {
         return;
     };
-    if let Err(error) = Box::pin(worktree::keep(&worktree, &title)).await {
-        let message = format!(
+    let saving = async {
+        worktree::keep(&worktree, &title).await?;
+        stash::keep(&worktree).await
+    };
+    let messages = match Box::pin(saving).await {
+        Ok(stashed) => stashed.iter().map(|it| left_in_stash(it)).collect(),
+        Err(error) => vec![format!(
             "The work in {} could not be saved in git, so that folder has its only copy: {error:#}",
             worktree.path.display()
-        );
+        )],
+    };
+    for message in messages {
         if !scope.journal.read(|it| it.warnings.contains(&message)) {
             scope.append(Warning::new(message));
         }
     }
 }
 
-/// Whether the worktree's folder was lost in the middle of the turn, and this step needs it.
+fn left_in_stash(commit: &str) -> String {
+    format!(
+        "The agent has left changes in its worktree's stash, which are not applied with its work. \
+         `git stash apply {commit}` brings them into your checkout."
+    )
+}
+
+/// Whether the worktree's folder was lost in the middle of the turn, and must be made again for this
+/// step.
 pub(super) async fn is_lost_before(session: &Session, step: &Step) -> bool {
     let in_use = session.journal.read(|state| {
         let is_prepared = state.turn.as_ref()?.has_worktree;
@@ -34,7 +49,8 @@ pub(super) async fn is_lost_before(session: &Session, step: &Step) -> bool {
     });
     match in_use {
         Some(worktree) if outage::needs_folder(step) && !worktree::is_for_check(&worktree) => {
-            worktree::is_lost(&worktree).await
+            // Without its branch, the worktree would come back with none of its work.
+            matches!(worktree::can_be_made_again(&worktree).await, Ok(true))
         }
         _ => false,
     }

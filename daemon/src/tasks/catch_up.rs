@@ -1,12 +1,16 @@
 //! Brings a run's log up to its branch, which is ahead when the database is an older one.
 
+use std::collections::HashSet;
+
 use agentd_core::tasks::Graph;
 use agentd_core::tasks::catch_up::{self, FoundCommit, History};
 use agentd_core::{ApiError, Entry};
 use agentd_protocol::id::{RunId, TaskId};
 use agentd_protocol::review::CommitRange;
 use agentd_store::{Batch, Journal};
-use agentd_workspace::Repository;
+use agentd_workspace::step_notes::{self, StepNote};
+use agentd_workspace::{Branch, Repository};
+use serde_json::Value;
 
 use super::branch;
 
@@ -37,7 +41,7 @@ pub(crate) async fn catch_up(
     } else {
         History::Rewritten
     };
-    let commits = commits_of_tasks(&branch.repository, &tip, &last_seen).await?;
+    let commits = commits_of_tasks(&branch, &tip, &last_seen).await?;
     let is_known = |found| journal.read(|graph| catch_up::is_being_merged(graph, id, found));
     if commits.iter().all(is_known) {
         return Ok(Vec::new());
@@ -64,34 +68,53 @@ pub(crate) async fn catch_up(
     Ok(tasks)
 }
 
-/// The commits up to `tip` that name a task and that `known` lacks, oldest first.
+/// The commits up to `tip` that name a task and that `known` lacks, oldest first. Those that a
+/// workflow's commit step has replaced are among them.
 async fn commits_of_tasks(
-    repository: &Repository,
+    branch: &Branch,
     tip: &str,
     known: &str,
 ) -> anyhow::Result<Vec<FoundCommit>> {
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
+    let mut tips = vec![tip.to_owned()];
+    while let Some(tip) = tips.pop() {
+        let listing = log(&branch.repository, &tip, known).await?;
+        for text in listing.split('\0').filter(|text| !text.is_empty()) {
+            let id = text.split(' ').next().unwrap_or_default();
+            if !seen.insert(id.to_owned()) {
+                continue;
+            }
+            match step_notes::read(branch, id).await {
+                Some(StepNote::Replaces(former)) => tips.push(former),
+                Some(StepNote::Output(output)) => found.extend(parse_commit(text, Some(output))),
+                None => found.extend(parse_commit(text, None)),
+            }
+        }
+    }
+    found.reverse();
+    Ok(found)
+}
+
+/// The commits up to `tip` that `known` lacks, newest first, each ended by a NUL.
+async fn log(repository: &Repository, tip: &str, known: &str) -> anyhow::Result<String> {
     let log = [
         "log",
         "--no-show-signature",
         "--first-parent",
-        "--reverse",
         "--ignore-missing",
-        "--fixed-strings",
-        "--grep",
-        TASK_TRAILER,
         "-z",
         "--format=%H %P%n%B",
+        "--end-of-options",
         tip,
-        "--not",
-        known,
+        &format!("^{known}"),
         "--",
     ];
-    let listing = repository.git(log).await?;
-    Ok(listing.split('\0').filter_map(parse_commit).collect())
+    repository.git(log).await
 }
 
 /// Reads a line with a commit and its parents, and then a message as a landing writes it.
-fn parse_commit(text: &str) -> Option<FoundCommit> {
+fn parse_commit(text: &str, output: Option<Value>) -> Option<FoundCommit> {
     let (ids, message) = text.split_once('\n')?;
     let mut ids = ids.split(' ');
     let to = ids.next()?;
@@ -102,5 +125,6 @@ fn parse_commit(text: &str) -> Option<FoundCommit> {
         task: last_line.strip_prefix(TASK_TRAILER)?.into(),
         change: CommitRange::new(from, to),
         answer: answer.trim().to_owned(),
+        output,
     })
 }

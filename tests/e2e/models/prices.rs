@@ -108,3 +108,22 @@ fn what_a_reply_had_used_when_it_broke_off_is_counted() {
     rig.ctl(["run", "hi"]).ok();
     assert_has(rig.ctl(["stats"]).ok().stdout, "$2.00");
 }
+
+#[test]
+fn what_a_reply_had_used_when_it_was_cancelled_is_counted() {
+    // Only the first of these reports tokens before the end.
+    for api in [Api::Anthropic, Api::Chat] {
+        let gate = Gate::new();
+        let rig = Rig::new([say("A long answer begins here.").hold(&gate)])
+            .api(api)
+            .settings("models.'scripted/coder'.price = { input = 1.0, output = 5.0 }");
+        let session = rig.session();
+        let turn = session.prompt("hi");
+        session.wait("message.delta");
+        session.call("session/cancel", json!({}));
+        session.finish(&turn);
+        let total = &rig.ctl(["stats", "--json"]).ok().json()["total"];
+        assert_eq!(total["calls"], 1);
+        assert!(total["usage"]["cost"].as_f64() > Some(0.0));
+    }
+}

@@ -91,10 +91,21 @@ fn a_workflow_waits_for_the_user_and_then_asks_done_if_before_it_acts() {
         [[steps]]
         id = "write"
         needs = ["think"]
-        run = "echo once >> log"
+        run = "echo once >> log; printf Written."
+        [[steps]]
+        id = "tell"
+        needs = ["write"]
+        run = 'echo "$TEXT" > $SENT.told'
+        env.TEXT = "{{ steps.think.output }} {{ steps.write.output }}"
+        sandbox = false
+        approve = false
+        [[steps]]
+        id = "squash"
+        needs = ["tell"]
+        commit = "Write the log"
         [[steps]]
         id = "send"
-        needs = ["write"]
+        needs = ["squash"]
         run = "echo once >> $SENT"
         done_if = "test -e $SENT"
         sandbox = false
@@ -113,8 +124,10 @@ fn a_workflow_waits_for_the_user_and_then_asks_done_if_before_it_acts() {
         "workflow resume",
     );
     assert_eq!(run_status(&rig), "paused");
+    rig.sh("rm $SENT.told");
     rig.ctl(["workflow", "resume"]).ok();
     eventually("the run ends", || run_status(&rig) == "completed");
+    assert_eq!(rig.sh("cat $SENT.told"), "Thought. Written.\n");
     assert_eq!(rig.read(sent), "once\n");
     assert_eq!(merged(&rig, "log"), "once\n");
 }

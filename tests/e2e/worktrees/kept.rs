@@ -151,6 +151,36 @@ fn a_backup_brings_work_back_whatever_the_repository_has_lost() {
 }
 
 #[test]
+fn a_backup_has_the_files_of_a_repository_inside_a_worktree() {
+    let rig = project("");
+    let (session, _) = in_worktree(&rig, []);
+    let inner = folder(&rig, &session) + "/inner";
+    rig.sh(&format!(
+        "git init -q {inner}; cd {inner}; echo mine > work; git add -A; git commit -qm Work"
+    ));
+    rig.ctl(["backup", "../copy"]).ok();
+    rig.sh("agentctl daemon stop; rm -rf $AGENTD_HOME");
+    rig.ctl(["restore", "../copy"]).ok();
+    assert_eq!(rig.read(inner + "/work"), "mine\n");
+}
+
+#[test]
+fn a_daemon_without_its_database_leaves_worktrees_for_the_restore() {
+    let rig = project("*.csv\n");
+    let (session, _) = in_worktree(&rig, []);
+    rig.ctl(["backup", "../copy"]).ok();
+    play(&rig, &session, [bash("echo mine | tee work results.csv")]);
+    rig.sh("agentctl daemon stop; rm $AGENTD_HOME/agentd.db*");
+    let before = json!({"before": "2999-01-01T00:00:00Z"});
+    rig.client().call("session/prune", before);
+
+    rig.ctl(["restore", "../copy"]).ok();
+    assert_eq!(rig.read(folder(&rig, &session) + "/results.csv"), "mine\n");
+    assert_lacks(rig.ctl(["session", "apply"]).ok().stderr, "was gone");
+    assert_eq!(rig.read("work"), "mine\n");
+}
+
+#[test]
 fn a_restore_leaves_newer_work_as_it_is() {
     let rig = project("");
     let (session, _) = in_worktree(&rig, [bash("echo older > work")]);
@@ -170,13 +200,14 @@ fn a_backup_has_no_secret_of_a_worktrees_files_or_commits() {
     let commit = "git add -A; git commit -qm Work";
     rig.sh(&format!(
         "cd {}; echo SECRET > id_rsa; {commit}; rm id_rsa; echo work > work; {commit}
-         cd {}; echo SECRET > .env; echo SECRET > .env.local; echo \"key $SERVICE_TOKEN\" > code",
+         cd {}; echo SECRET > .env; echo SECRET > .env.local; echo \"key $SERVICE_TOKEN\" > code
+         truncate -s 33M dump; echo \"$SERVICE_TOKEN\" >> dump; cp dump dump.local",
         folder(&rig, &earlier),
         folder(&rig, &session),
     ));
     assert_has(
         rig.ctl(["backup", "../copy"]).ok().stderr,
-        ".env, .env.local",
+        ".env, .env.local, dump, dump.local",
     );
 
     let unpacked = rig.sh("git init -q ../look; cd ../look

@@ -41,6 +41,17 @@ fn an_agent_stashes_and_pops_only_its_own_changes() {
 }
 
 #[test]
+fn what_an_agent_leaves_in_its_stash_outlasts_the_worktree() {
+    let rig = with_users_stash();
+    let (session, turn) = in_worktree(&rig, [bash("echo mine > base"), bash("git stash -q")]);
+    let warning = string(&turn.all("session.warning")[0]["message"]);
+    session.call("session/delete", json!({}));
+    rig.sh("git gc -q --prune=now");
+    rig.sh(warning.split('`').nth(1).unwrap());
+    assert_eq!(rig.read("base"), "mine\n");
+}
+
+#[test]
 fn collecting_garbage_does_not_make_the_agents_stash_the_users() {
     let rig = with_users_stash();
     let users_entries = rig.sh("git stash list --format=%H");

@@ -75,6 +75,11 @@ impl WorktreeView {
         path.with_extension("view")
     }
 
+    /// The folder that stands for the repository's in the paths of the worktree's own stash.
+    pub fn stash_folder_of(path: &Path) -> PathBuf {
+        Self::folder_of(path).join("stash")
+    }
+
     /// The worktree's file that a command sees at a path in the checkout.
     pub fn behind(&self, seen: &Path) -> Option<PathBuf> {
         moved(seen, &self.checkout, &self.path).filter(|_| self.is_at_checkout)

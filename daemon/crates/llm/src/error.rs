@@ -32,7 +32,7 @@ pub struct LlmError {
     pub(super) wait: Option<Duration>,
     /// The server's `x-should-retry` header.
     pub(super) should_retry: Option<bool>,
-    /// What the server had reported of its usage when its reply broke off. That is billed too.
+    /// What the reply had used when it broke off. That is billed too.
     pub spent: Option<Box<Usage>>,
 }
 

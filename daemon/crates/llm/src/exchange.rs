@@ -17,6 +17,7 @@ use super::json_mode::{self, TextRequest};
 use super::model::Model;
 use super::replay::{self, Refused};
 use super::schema::{self, Tool};
+use super::unfinished::UnfinishedReply;
 
 /// With less room than this a reply is useless, and it is better that the server refuses the
 /// request.
@@ -77,12 +78,17 @@ impl Exchange<'_> {
         let url = api::url(&model.provider);
         let body = api::encode(&outgoing)?;
         let mut decoder = Decoder::new(model.provider.api, on_delta);
-        let streaming = self.http.stream(&model.provider, url, body, &mut decoder);
-        if let Err(mut error) = streaming.await {
-            let usage = decoder.draft.usage;
-            if usage.input_tokens > 0 && !model.is_free() {
-                error.spent = Some(usage.cost(usage.cost.or(model.cost(&usage))).into());
-            }
+        let reply = UnfinishedReply {
+            decoder: &mut decoder,
+            model,
+            estimated_input: estimate,
+            on_dropped: self.request.on_dropped,
+        };
+        let streaming = self.http.stream(&model.provider, url, body, reply.decoder);
+        let streamed = streaming.await;
+        let spent = reply.end();
+        if let Err(mut error) = streamed {
+            error.spent = spent.map(Box::new);
             return Err(error);
         }
 

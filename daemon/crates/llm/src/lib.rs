@@ -30,6 +30,7 @@ mod schema;
 #[cfg(test)]
 mod tests;
 mod think;
+mod unfinished;
 
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
@@ -38,6 +39,7 @@ use std::sync::Arc;
 
 use agentd_core::outage::Server;
 use agentd_core::{Message, Reply, ToolDecl};
+use agentd_protocol::message::Usage;
 use agentd_protocol::model::ToolMode;
 use agentd_protocol::session::Effort;
 use parking_lot::Mutex;
@@ -86,6 +88,8 @@ pub struct Request<'a> {
     /// A JSON schema for the reply's text. Not every server holds its model to it, so check the
     /// result.
     pub output_schema: Option<&'a Value>,
+    /// Gets what a paid reply has used so far, if the request is dropped in the middle of it.
+    pub on_dropped: Option<&'a (dyn Fn(Usage) + Sync)>,
 }
 
 /// Returns the key of a model in `Shared::without_tools`.

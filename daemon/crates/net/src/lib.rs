@@ -39,6 +39,10 @@ impl Transport {
         Self { is_tls, proxy }
     }
 
+    pub fn has_proxy(&self) -> bool {
+        self.proxy.is_some()
+    }
+
     /// Builds a client for this transport. `adjust` adds the caller's own options.
     pub async fn client(
         &self,

@@ -23,6 +23,9 @@ impl Statement {
             "DELETE FROM approvals WHERE session_id = ?",
             "DELETE FROM approved_hosts WHERE owner = ?",
             "DELETE FROM said WHERE session_id = ?",
+            // What a subagent has spent still counts against the budgets of its tree.
+            "UPDATE spending SET session_id = sessions.parent_id FROM sessions
+             WHERE sessions.id = ?1 AND sessions.parent_id NOT NULL AND spending.session_id = ?1",
             "DELETE FROM sessions WHERE id = ?",
         ];
         deletions

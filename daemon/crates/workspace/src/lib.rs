@@ -36,7 +36,9 @@ mod secret_files;
 pub mod secret_values;
 pub mod setup;
 mod staging;
+pub mod stash;
 mod stat;
+pub mod step_notes;
 pub mod submodules;
 mod swap;
 #[cfg(test)]

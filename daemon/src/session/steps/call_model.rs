@@ -15,8 +15,8 @@ use agentd_protocol::session::Warning;
 use agentd_protocol::turn::FailureCode;
 use agentd_store::{LiveSource, LiveText};
 
-use super::compact::record_spending;
 use super::provider_outage::FailedCall;
+use super::spending::stream_counted;
 use super::{Budgets, Models, Notifier, PreparedRequest, StepResult};
 use crate::routing::Router;
 use crate::tools::Scope;
@@ -147,7 +147,7 @@ impl ModelCaller {
 
         let request = prepared.request();
         let started = Instant::now();
-        let result = self.llm.stream(model, &request, &mut on_delta).await;
+        let result = stream_counted(&self.llm, scope, model, request, &mut on_delta).await;
         log_call(model, started, retries, &result);
         match result {
             Ok(reply) => {
@@ -155,9 +155,6 @@ impl ModelCaller {
                 Ok(())
             }
             Err(error) => {
-                if let Some(usage) = &error.spent {
-                    record_spending(scope, model, **usage);
-                }
                 scope.append(MessageDiscarded::new(id));
                 Err(error)
             }

@@ -11,14 +11,14 @@ use agentd_core::{
 };
 use agentd_llm::{ErrorKind, Llm, LlmError, Model, Request, Retry};
 use agentd_protocol::context::{ContextCompacted, ContextTrimmed};
-use agentd_protocol::message::{StopReason, Usage};
+use agentd_protocol::message::StopReason;
 use agentd_protocol::session::Warning;
 use agentd_protocol::turn::FailureCode;
-use agentd_store::{Batch, Spent, Statement};
 use agentd_text::head;
 
 use super::call_model::{MAX_BACKOFF, back_off};
 use super::provider_outage::FailedCall;
+use super::spending::{record_spending, stream_counted};
 use super::{Budgets, Models, Notifier, StepResult, log_call};
 use crate::context::{Assembler, summary};
 use crate::extensions::hooks::{HookInput, Hooks};
@@ -190,7 +190,7 @@ impl Compactor {
                 ..Request::default()
             };
             let started = Instant::now();
-            let result = self.llm.stream(model, &request, &mut |_, _| {}).await;
+            let result = stream_counted(&self.llm, scope, model, request, &mut |_, _| {}).await;
             log_call(model, started, failures, &result);
             let error = match result {
                 Ok(reply) => return Ok(reply),
@@ -314,21 +314,4 @@ fn give_up(scope: &Scope, compaction: &Compaction, why: &str) -> Option<End> {
     });
     scope.journal.append(warning);
     None
-}
-
-/// Counts a reply that was not kept against the budgets, since no event records its usage.
-pub(super) fn record_spending(scope: &Scope, model: &Model, usage: Usage) {
-    let statement = scope.journal.read(|state| {
-        let spent = Spent {
-            folder: &state.listed_under(),
-            model: &model.name,
-            is_local: model.local,
-            usage,
-        };
-        Statement::spend(&scope.session_id, state, &spent)
-    });
-    scope.journal.append(Batch {
-        entries: Vec::new(),
-        statements: vec![statement],
-    });
 }

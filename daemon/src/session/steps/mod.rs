@@ -10,6 +10,7 @@ mod finish;
 mod models;
 mod notify;
 mod provider_outage;
+mod spending;
 
 use agentd_core::{End, OpenCall, Step, holds_call_as_text};
 use agentd_protocol::id::{MessageId, TurnId};

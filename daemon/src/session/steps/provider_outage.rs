@@ -10,7 +10,7 @@ use agentd_protocol::outage::{Outage, OutageCause};
 use agentd_protocol::turn::TurnPaused;
 
 use super::call_model::MAX_BACKOFF;
-use super::compact::record_spending;
+use super::spending::record_spending;
 use crate::tools::Scope;
 
 /// The most tokens in the reply to a test request.

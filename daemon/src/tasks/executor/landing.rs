@@ -14,6 +14,7 @@ use agentd_config::Config;
 use agentd_core::Entry;
 use agentd_core::tasks::briefing::file_list;
 use agentd_core::tasks::{Action, Ending, Graph, LiveAttempt, next_action, steering};
+use agentd_policy::Secrets;
 use agentd_protocol::attempt::{
     AttemptBased, AttemptMerging, AttemptQueued, BatchFormed, BatchMember,
 };
@@ -22,6 +23,7 @@ use agentd_protocol::review::FollowUp;
 use agentd_protocol::run::RunStatus;
 use agentd_protocol::task::TaskKind;
 use agentd_text::{ends, headline};
+use agentd_workspace::step_notes::{self, StepNote};
 use agentd_workspace::{Advance, Repository, in_unicode};
 
 use super::{CurrentAttempt, Stop};
@@ -105,10 +107,28 @@ pub(super) async fn land(
     if !is_recorded || first.from == last.to {
         return Ok(());
     }
+    for merging in moves.iter().filter(|it| it.from != it.to) {
+        let note = leader.graph.read(|graph| step_note(graph, merging));
+        if let Some(note) = note {
+            step_notes::write(&branch, &merging.to, &note).await?;
+        }
+    }
     match branch.advance(&first.from, &last.to).await? {
         Advance::Moved | Advance::Elsewhere => Ok(()),
         Advance::CheckedOut => pause_until_resumed(leader, &branch.name).await,
     }
+}
+
+/// What a restored run would need to know of this move, if it is that of a workflow's step.
+fn step_note(graph: &Graph, merging: &AttemptMerging) -> Option<StepNote> {
+    let attempt = graph.live.get(&merging.attempt_id)?;
+    let spec = &graph.task(attempt.task).spec;
+    if spec.kind == TaskKind::Commit {
+        return Some(StepNote::Replaces(merging.from.to_string()));
+    }
+    let mut output = attempt.output.clone().filter(|_| spec.step.is_some())?;
+    Secrets::known().redact_json(&mut output);
+    Some(StepNote::Output(output))
 }
 
 /// Step 3. Work that is not on the branch stays at the front of the queue, and lands again.

@@ -94,6 +94,10 @@ fn redirect_target(url: &Url, response: &Response) -> Option<String> {
 /// Sends one request. The guard resolves the host, and refuses local addresses.
 async fn get(url: &Url, guard: Guard, scope: &Scope) -> anyhow::Result<Response> {
     let transport = Transport::to(url, &scope.env);
+    if transport.has_proxy() && url.domain().is_some() {
+        let checked = guard.check_before_proxy().await;
+        checked.map_err(anyhow::Error::msg)?;
+    }
     let client = transport
         .client(|builder| {
             builder

@@ -1,10 +1,11 @@
 //! Keeps `web_fetch` away from this machine and its network, unless a rule names the exact address.
 //!
 //! The guard is the HTTP client's DNS resolver, so the addresses that it checks are the ones that
-//! the client connects to.
+//! the client connects to. A proxy looks names up itself, so there the guard looks first.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use agentd_policy::{Access, Origin, Policy, Subject, Verdict};
 use agentd_protocol::permission::Ruling;
@@ -13,6 +14,9 @@ use url::{Host, Url};
 
 use crate::tools::Scope;
 use crate::tools::network::is_public;
+
+/// How long a name is looked up before it is left to the proxy.
+const LOOKUP_BEFORE_PROXY: Duration = Duration::from_secs(2);
 
 /// Decides which addresses of one host may be connected to.
 #[derive(Clone)]
@@ -46,6 +50,24 @@ impl Guard {
     /// Returns what the policy says about fetching from this host.
     pub(super) fn verdict(&self) -> Verdict {
         self.judge(&self.host)
+    }
+
+    /// Fails if the host has any address that is refused, since a proxy may choose any. Behind a
+    /// proxy this machine often knows no outside name, so a name that it does not know passes.
+    pub(super) async fn check_before_proxy(&self) -> Result<(), String> {
+        let lookup = tokio::net::lookup_host((self.host.as_str(), 0));
+        let Ok(Ok(found)) = tokio::time::timeout(LOOKUP_BEFORE_PROXY, lookup).await else {
+            return Ok(());
+        };
+        let mut addresses = found.map(|address| address.ip());
+        match addresses.find(|address| !self.allows(*address) && !is_proxys_alias(*address)) {
+            Some(local) => Err(self.refusal_at(local)),
+            None => Ok(()),
+        }
+    }
+
+    fn refusal_at(&self, address: IpAddr) -> String {
+        format!("{} is at {}", self.host, refusal(&as_url_host(address)))
     }
 
     fn judge(&self, host: &str) -> Verdict {
@@ -83,8 +105,7 @@ impl Guard {
         if allowed.is_empty()
             && let Some(local) = refused.first()
         {
-            let refusal = refusal(&as_url_host(local.ip()));
-            return Err(format!("{} is at {refusal}", self.host));
+            return Err(self.refusal_at(local.ip()));
         }
         Ok(allowed)
     }
@@ -115,6 +136,11 @@ impl Resolve for Guard {
     }
 }
 
+/// Some proxies come with a name server that gives every name an address of the benchmarking range.
+fn is_proxys_alias(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V4(address) if matches!(address.octets(), [198, 18 | 19, ..]))
+}
+
 fn refusal(host: &str) -> String {
     format!(
         "{host}: a local address is fetched only if the user has the allow rule \
@@ -139,8 +165,8 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_name_that_leads_to_a_local_address_needs_a_rule_for_the_address() {
+    #[tokio::test]
+    async fn a_name_that_leads_to_a_local_address_needs_a_rule_for_the_address() {
         let scratch = Scratch::new();
         for (host, rule, expected) in [
             ("wiki.test", "WebFetch(domain:wiki.test)", false),
@@ -168,6 +194,11 @@ mod tests {
                 [expected, false, true],
                 "{rule}"
             );
+
+            // The system finds this name at 127.0.0.1 without asking any server.
+            let host = host.replace("wiki.test", "127.1");
+            let checked = Guard { host, ..guard }.check_before_proxy().await;
+            assert_eq!(checked.is_ok(), expected, "{rule}");
         }
     }
 }

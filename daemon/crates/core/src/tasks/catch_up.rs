@@ -25,6 +25,8 @@ pub struct FoundCommit {
     pub change: CommitRange,
     /// What the commit's message has of the agent's answer.
     pub answer: String,
+    /// A step's output, if it was noted when the commit landed.
+    pub output: Option<Value>,
 }
 
 /// How a run's branch stands to the commit at which its log has it.
@@ -92,9 +94,10 @@ pub fn begin(
     }
     if live.is_none_or(|it| it.answers.is_empty()) {
         let worked_ms = live.map_or(0, |it| it.worked_ms);
+        let lost_output = is_step.then(|| Value::from(LOST_OUTPUT));
         let committed = AttemptCommitted::new(task, id, &found.answer, worked_ms)
             .commit(found.change.to.to_string())
-            .output(is_step.then(|| Value::from(LOST_OUTPUT)));
+            .output(found.output.clone().or(lost_output));
         entries.push(Entry::new(committed));
     }
     let CommitRange { from, to, .. } = &found.change;

@@ -9,6 +9,7 @@ use agentd_text::headline;
 use super::graph::{Graph, RunState, label};
 use super::inquiry::Inquiry;
 use super::run_proof::{Break, Culprit, Occasion, RunProof, ask_for_opinions, prove, verification};
+use super::scheduling::ready_tasks;
 use super::status::blocks;
 
 pub(super) enum Conclusion {
@@ -41,7 +42,7 @@ pub(super) fn conclusion(inquiry: &mut Inquiry) -> Option<Conclusion> {
         return Some(Conclusion::End(ending));
     }
     let mut relands = state.relands.iter();
-    let has_work = !state.ready.is_empty()
+    let has_work = ready_tasks(graph, state).next().is_some()
         || relands.any(|it| graph.task(it.task).status == TaskStatus::Completed);
     if has_work && state.verifying.is_none() {
         return None;

@@ -16,7 +16,7 @@ use super::conclusion::{Conclusion, conclusion};
 use super::graph::{Graph, Node, Reland, RunState};
 use super::inquiry::Inquiry;
 use super::merge_queue::{landing, rejection};
-use super::status::blocks;
+use super::status::{blocks, is_met};
 use crate::Entry;
 
 /// A task that asks a person frees its slot. Each keeps a worktree, so only this many do.
@@ -59,7 +59,7 @@ pub(super) fn claims(graph: &Graph, state: &RunState) -> Vec<Entry> {
     if let Some(entries) = relands(graph, state, &live) {
         return entries;
     }
-    let ready = state.ready.iter().copied();
+    let ready = ready_tasks(graph, state);
     let startable = ready.filter(|index| has_free_worktree(graph, *index, &live));
     let tasks = startable.take(free_slots(state, &live));
 
@@ -80,6 +80,16 @@ pub(super) fn claims(graph: &Graph, state: &RunState) -> Vec<Entry> {
         }
     }
     entries
+}
+
+/// The tasks that wait for no other. A restore completes the steps that have landed ahead of the
+/// steps before them, so in a restored run it is not enough that a task's own needs are met.
+pub(super) fn ready_tasks(graph: &Graph, state: &RunState) -> impl Iterator<Item = usize> {
+    let has_all_it_needs = move |index: &usize| {
+        let is_done = |earlier: &usize| is_met(graph.task(*earlier).status);
+        !state.is_restored || graph.ancestors(*index).iter().all(is_done)
+    };
+    state.ready.iter().copied().filter(has_all_it_needs)
 }
 
 /// The events that give a task which has landed more work, and start an attempt at it.

@@ -35,7 +35,7 @@ pub(super) fn make_private(
         return Ok(());
     }
 
-    let private = WorktreeView::folder_of(&view.path).join("stash");
+    let private = WorktreeView::stash_folder_of(&view.path);
     for name in ["refs", "logs/refs"] {
         let shared = repository.join(name);
         if is_writable {

@@ -5,7 +5,7 @@
 //! | `work.json` | a [`SavedWork`] |
 //! | `history.pack` | the commits that none of the user's refs has, unless they hold a secret |
 //! | `changes.pack` | each changed file before and after, without secrets |
-//! | `files` | what no commit holds: ignored files, and the changes in submodules |
+//! | `files` | what no commit holds: ignored files, and the work in inner repositories |
 //!
 //! The history gives the very same commits back. It builds on commits of the user's, which may be
 //! gone by then, and the changes need none.

@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
-use tokio::io::{self, AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncSeekExt, BufReader, Take};
 use tokio::process::Command;
 
 use super::{Screen, Screened};
@@ -42,26 +42,34 @@ pub(super) async fn screen(
             anyhow::bail!("git cannot read the object {}", object.id);
         };
         let size: u64 = size.parse()?;
-        let mut content = Vec::new();
-        let mut body = (&mut output).take(size);
-        if size <= MAX_FILE_BYTES {
-            body.read_to_end(&mut content).await?;
-        } else {
-            io::copy(&mut body, &mut io::sink()).await?;
-        }
+        let verdict = judge(screen, &object.path, (&mut output).take(size)).await?;
         output.read_u8().await?;
-
-        if kind != "tree" {
-            let screen = screen.clone();
-            let path = object.path.clone();
-            let verdict = agentd_exec::blocking(move || screen.judge(&path, &content)).await?;
-            if verdict != Screened::Whole {
-                verdicts.insert(position, verdict);
-            }
+        if kind != "tree" && verdict != Screened::Whole {
+            verdicts.insert(position, verdict);
         }
     }
     ensure!(child.wait().await?.success(), "git cannot read its objects");
     Ok(verdicts)
+}
+
+async fn judge(
+    screen: &Screen,
+    path: &Path,
+    mut body: Take<impl AsyncRead + Unpin>,
+) -> Result<Screened> {
+    let screen = screen.clone();
+    let path = path.to_owned();
+    if body.limit() <= MAX_FILE_BYTES {
+        let mut content = Vec::new();
+        body.read_to_end(&mut content).await?;
+        return Ok(agentd_exec::blocking(move || screen.judge(&path, &content)).await?);
+    }
+
+    let mut copy = tokio::fs::File::from_std(tempfile::tempfile()?);
+    io::copy(&mut body, &mut copy).await?;
+    copy.rewind().await?;
+    let copy = copy.into_std().await;
+    Ok(agentd_exec::blocking(move || screen.judge_large(&path, copy)).await??)
 }
 
 /// Writes a pack with these objects, and no others.

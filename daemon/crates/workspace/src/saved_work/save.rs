@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use agentd_core::tasks::briefing::file_list;
 use agentd_protocol::agent::Worktree;
 use anyhow::{Context, Result};
+use ignore::WalkBuilder;
 
 use super::objects::{self, Object};
 use super::{
@@ -15,7 +16,7 @@ use super::{
 use crate::ignored::all_only_copies;
 use crate::repository::GITLINK_MODE;
 use crate::submodules::work;
-use crate::worktree::{is_complete, is_same_work};
+use crate::worktree::{is_complete, is_same_work, nested};
 use crate::{Branch, Repository};
 
 /// The work that is to be saved.
@@ -95,7 +96,7 @@ pub async fn save(source: Source, screen: &Screen, folder: &Path) -> Result<Vec<
         saved.save_history(screen, folder).await?;
     }
     if let Some(worktree) = with_folder {
-        let files = loose_files(worktree, source.written, &mut gaps).await;
+        let files = loose_files(worktree, &saved.tip, source.written, &mut gaps).await;
         saved
             .save_files(worktree, files, screen, folder, &mut gaps)
             .await?;
@@ -235,11 +236,20 @@ impl SavedWork {
 }
 
 /// The paths of the worktree's work that no commit holds.
-async fn loose_files(worktree: &Worktree, written: Vec<PathBuf>, gaps: &mut Gaps) -> Vec<PathBuf> {
+async fn loose_files(
+    worktree: &Worktree,
+    tip: &str,
+    written: Vec<PathBuf>,
+    gaps: &mut Gaps,
+) -> Vec<PathBuf> {
     let find = async {
         let mut files = all_only_copies(worktree, written).await?;
         for work in work::find(worktree).await? {
             files.extend(work.paths());
+        }
+        for folder in nested(worktree, tip).await? {
+            let top = worktree.path.clone();
+            files.extend(agentd_exec::blocking(move || files_of_repository(&top, &folder)).await?);
         }
         anyhow::Ok(files)
     };
@@ -250,6 +260,20 @@ async fn loose_files(worktree: &Worktree, written: Vec<PathBuf>, gaps: &mut Gaps
         ));
         Vec::new()
     })
+}
+
+/// The files of a repository that was made inside the worktree at `top`. Git is not run there,
+/// because the agent wrote its settings. This blocks.
+fn files_of_repository(top: &Path, folder: &Path) -> Vec<PathBuf> {
+    let walk = WalkBuilder::new(top.join(folder))
+        .hidden(false)
+        .ignore(false)
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .build();
+    walk.flatten()
+        .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
+        .filter_map(|entry| Some(entry.path().strip_prefix(top).ok()?.to_owned()))
+        .collect()
 }
 
 impl TreeEntry {

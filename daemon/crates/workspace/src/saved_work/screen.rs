@@ -1,6 +1,7 @@
 //! Decides what a backup may hold of a file.
 
 use std::borrow::Cow;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -9,6 +10,11 @@ use agentd_policy::{Policy, Secrets};
 
 use crate::secret_files::{has_private_key, is_named_like_secret};
 use crate::{MAX_FILE_BYTES, read};
+
+/// How much of a large file is searched at a time.
+const PIECE_BYTES: u64 = 4 << 20;
+/// How much of one piece is searched again with the next, for a secret that lies across both.
+const OVERLAP_BYTES: usize = 64 << 10;
 
 /// Tells secrets from the rest.
 #[derive(Clone)]
@@ -53,12 +59,24 @@ impl Screen {
         }
     }
 
+    /// Judges a file that is too large for memory, and so is kept whole or not at all. This blocks.
+    pub(super) fn judge_large(&self, path: &Path, mut content: impl Read) -> io::Result<Screened> {
+        let mut piece = Vec::new();
+        while content.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? > 0 {
+            if self.judge(path, &piece) != Screened::Whole {
+                return Ok(Screened::Nothing);
+            }
+            piece.drain(..piece.len().saturating_sub(OVERLAP_BYTES));
+        }
+        Ok(Screened::Whole)
+    }
+
     /// Copies what may be kept of a file, and says what that was. This blocks.
     pub fn copy(&self, from: &Path, name: &Path, to: &Path) -> io::Result<Screened> {
         let screened = if self.hides(name) {
             Screened::Nothing
         } else if from.metadata()?.len() > MAX_FILE_BYTES {
-            Screened::Whole
+            self.judge_large(name, read::open(from)?)?
         } else {
             self.judge(name, &read::whole(from, MAX_FILE_BYTES)?)
         };

@@ -1,17 +1,19 @@
 //! Notices a database that is empty or gone, in a data folder that has been in use.
+//!
+//! A daemon that starts afresh leaves a note, because a service manager shows its start to nobody.
 
 use std::path::{Path, PathBuf};
 
 use agentd_protocol::Paths;
 use agentd_workspace::CHECKPOINTS_FILE;
-use anyhow::bail;
+use anyhow::{Context, bail};
 
 /// A database of one page has no table.
 const PAGE_BYTES: u64 = 4096;
 
-/// Fails if the database was emptied. If it is gone, which a user may have meant, returns what to
-/// tell the user. This blocks.
-pub(super) fn check(paths: &Paths) -> anyhow::Result<Option<String>> {
+/// Fails if the database was emptied. If it is gone, which a user may have meant, this leaves the
+/// note. This blocks.
+pub(crate) fn check(paths: &Paths) -> anyhow::Result<()> {
     let database = paths.database();
     let name = database.display();
     let has_log = size(&database.with_extension("db-wal")).is_some_and(|bytes| bytes > 0);
@@ -25,13 +27,30 @@ pub(super) fn check(paths: &Paths) -> anyhow::Result<Option<String>> {
             "{name} is damaged: it has been emptied; `agentctl restore FOLDER` brings a backup \
              back, or else move agentd.db* aside to start afresh"
         ),
-        None if was_used(paths) => Ok(Some(format!(
-            "{name} was gone, so agentd has started afresh, without your sessions, tasks and \
-             schedules; `agentctl restore FOLDER` brings a backup back, and no worktree or branch \
-             has been touched"
-        ))),
-        _ => Ok(None),
+        None if was_used(paths) => {
+            let note = note_file(paths);
+            let text = format!(
+                "{name} was gone, so agentd has started afresh, without your sessions, tasks and \
+                 schedules. No worktree or branch has been touched. `agentctl restore FOLDER` \
+                 brings a backup back; if you meant to start afresh, delete {}",
+                note.display()
+            );
+            tracing::warn!("{text}");
+            agentd_config::write_atomic(&note, text.as_bytes()).with_context(|| {
+                format!("{name} is gone, and {} cannot be written", note.display())
+            })
+        }
+        _ => Ok(()),
     }
+}
+
+/// What to tell the user, until a restore or the user has removed the note.
+pub(crate) async fn warning(paths: &Paths) -> Option<String> {
+    tokio::fs::read_to_string(note_file(paths)).await.ok()
+}
+
+pub(crate) fn note_file(paths: &Paths) -> PathBuf {
+    paths.data.join("started-afresh")
 }
 
 /// A daemon writes into its lock file only once it has opened the database.
