@@ -28,6 +28,10 @@ method! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase")]
 #[non_exhaustive]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "orders are few, and most are for an agent"
+)]
 pub enum Work {
     Agent(AgentWork),
     Check(CheckWork),

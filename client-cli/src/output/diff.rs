@@ -6,12 +6,13 @@ use anstyle::Style;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::Line;
 use super::style::{BOLD, CYAN, GREEN, PLAIN, RED};
-use super::{Line, STDOUT_IN_COLOR};
 
-/// Whether a patch goes to a program or a file, and so must be exact.
+/// Whether a patch goes to a program or a file, and so must be exact. Colour would spoil it, even if
+/// a variable forces colour on other output.
 pub(crate) fn is_piped() -> bool {
-    !io::stdout().is_terminal() && !*STDOUT_IN_COLOR && !super::is_captured()
+    !io::stdout().is_terminal() && !super::is_captured()
 }
 
 /// Prints a diff. A pipe gets it unchanged.

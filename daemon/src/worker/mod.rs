@@ -8,6 +8,7 @@ mod agent;
 mod calls;
 mod conflicts;
 mod context;
+mod joining;
 mod link;
 mod outage;
 mod outcome;

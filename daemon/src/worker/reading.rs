@@ -8,11 +8,10 @@ use agentd_protocol::context::ContextTrimmed;
 use agentd_protocol::message::Usage;
 use agentd_protocol::turn::{FailureCode, TurnStatus, Verdict};
 use agentd_protocol::work::{AgentWork, Reading, WorkRole};
-use agentd_text::json_in;
-use serde_json::Value;
 
 use super::agent::{earlier_turn, send, unless_cancelled};
 use super::context::{ContextBuilder, Part, Prompter};
+use super::joining;
 use super::outcome::NotDone;
 use super::parts::{MIN_PART_BYTES, split};
 use super::session::{AttemptSession, TurnEnd};
@@ -126,11 +125,8 @@ impl Turns<'_> {
         if answers.len() == 1 {
             return Ok(answers.remove(0));
         }
-        if self.work.output_schema.is_some() {
-            let values: Option<Vec<_>> = answers.iter().map(|answer| json_in(answer)).collect();
-            let joined = values.and_then(|values| values.into_iter().reduce(join_values));
-            let not_json = || NotDone::failed("its answer for one of the parts is not JSON");
-            return Ok(joined.ok_or_else(not_json)?.to_string());
+        if let Some(schema) = &self.work.output_schema {
+            return joining::join(&answers, schema).map_err(NotDone::failed);
         }
 
         let mut paragraphs = Vec::new();
@@ -160,27 +156,6 @@ async fn empty_window(session: &AttemptSession<'_>) -> Result<(), NotDone> {
     });
     journal.append(Entry::new(trimmed.everything(true)));
     Ok(())
-}
-
-/// Lists are joined, a boolean holds only if it holds for both, and otherwise the later one counts.
-fn join_values(earlier: Value, later: Value) -> Value {
-    match (earlier, later) {
-        (Value::Object(mut fields), Value::Object(later)) => {
-            for (name, value) in later {
-                let field = fields.entry(name).or_insert(Value::Null);
-                *field = join_values(field.take(), value);
-            }
-            fields.into()
-        }
-        (Value::Array(mut items), Value::Array(mut later)) => {
-            later.retain(|item| !items.contains(item));
-            items.append(&mut later);
-            items.into()
-        }
-        (Value::Bool(earlier), Value::Bool(later)) => (earlier && later).into(),
-        (earlier, Value::Null) => earlier,
-        (_, later) => later,
-    }
 }
 
 /// A part that got no verdict counts as not checked.

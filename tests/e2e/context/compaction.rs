@@ -49,6 +49,7 @@ fn two_thousand_steps_in_a_small_window_never_lose_the_thread() {
         },
     ))
     .window(16_000)
+    .settings("budget.calls = 3000")
     .file("AGENTS.md", "THE RULE")
     .file(
         "data",

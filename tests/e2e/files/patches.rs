@@ -37,7 +37,7 @@ fn tree(rig: &Rig, folder: &str) -> String {
 
 #[test]
 fn the_patches_of_a_session_are_exact_from_any_folder() {
-    let rig = project();
+    let rig = project().env("CLICOLOR_FORCE", "1");
     let before = tree(&rig, "../copy");
     let session =
         rig.session_with(json!({"cwd": rig.path("sub"), "permissionMode": "bypassPermissions"}));

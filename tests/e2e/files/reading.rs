@@ -16,6 +16,19 @@ fn glob(pattern: &str) -> Reply {
 }
 
 #[test]
+fn grep_finds_a_word_in_each_encoding_that_read_file_reads() {
+    let rig = rig()
+        .file("latin", b"un caf\xe9 tr\xe8s chaud\n")
+        .file("utf16", b"\xff\xfec\0a\0f\0\xe9\0")
+        .file("utf8", "\u{feff}café\r\n");
+    let found = turn(&rig, &rig.session(), [grep("café")]);
+    assert_eq!(
+        found.output(0).trim_end(),
+        "latin:1:un café très chaud\nutf16:1:café\nutf8:1:café"
+    );
+}
+
+#[test]
 fn a_long_file_is_read_in_pages_with_no_line_missing() {
     let rig = rig().file(
         "f",

@@ -76,12 +76,14 @@ fn a_repair_that_undoes_its_task_has_not_passed() {
 
 #[test]
 fn no_task_is_blamed_for_a_change_outside_the_repository() {
-    let rig = project().file("../home/service", "");
+    let rig = project()
+        .file("../home/state/service", "")
+        .settings("sandbox.readable = ['~/state']");
     add(
         &rig,
         "a",
         "DO: touch a",
-        json!({"verify": "test -f a -a -f ~/service"}),
+        json!({"verify": "test -f a -a -f ~/state/service"}),
     );
     add(&rig, "b", "DO: touch b", json!({"dependsOn": ["a"]}));
     let gate = Gate::new();
@@ -95,7 +97,7 @@ fn no_task_is_blamed_for_a_change_outside_the_repository() {
     }));
     rig.ctl(["task", "run"]).ok();
     gate.reached();
-    rig.sh("rm ~/service");
+    rig.sh("rm ~/state/service");
     gate.open();
     assert_has(
         rig.ctl(["task", "watch"]).exits(1).stderr,
@@ -103,7 +105,7 @@ fn no_task_is_blamed_for_a_change_outside_the_repository() {
     );
     assert_eq!(list(&show(&rig, "b")["attempts"]).len(), 1);
 
-    rig.sh("touch ~/service");
+    rig.sh("touch ~/state/service");
     rig.ctl(["task", "resume"]).ok();
     rig.ctl(["task", "watch"]).ok();
     assert_eq!(proof(&rig, "a"), "passed");
@@ -112,8 +114,10 @@ fn no_task_is_blamed_for_a_change_outside_the_repository() {
 #[test]
 fn waiting_results_land_as_one_batch_which_is_bisected_when_it_fails() {
     // A check on `slow` and `lead` together waits, so that the others gather behind that batch.
-    let rig = project();
-    let go = rig.home.join("go");
+    let rig = project()
+        .file("../home/state/other", "")
+        .settings("sandbox.readable = ['~/state']");
+    let go = rig.home.join("state/go");
     let hold = format!(
         "until ! test -f lead -a -f slow || test -f {}; do sleep 0.1; done",
         go.display()

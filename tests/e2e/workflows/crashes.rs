@@ -104,6 +104,8 @@ fn a_milestone_ends_in_three_pull_requests_although_the_daemon_is_killed_at_ever
                 "PreToolUse Bash",
                 "PostToolUse Bash",
             ],
+            // No ticket here is long, so this step has no item to run its command for.
+            (_, "long") => &["started", "finished"],
             ("command", _) => &["PreToolUse Bash", "PostToolUse Bash"],
             ("agent", _) => &["UserPromptSubmit", "Stop"],
             _ => &["started", "finished"],

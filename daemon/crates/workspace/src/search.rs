@@ -12,7 +12,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use ignore::DirEntry;
 use tokio_util::sync::CancellationToken;
 
-use crate::text::without_line_ending;
+use crate::text::{Text, without_line_ending};
 use crate::walk::walker;
 use crate::{MAX_FILE_BYTES, read};
 
@@ -91,8 +91,16 @@ impl Search<'_> {
                 results,
                 max_bytes: self.max_bytes,
             };
-            let searched =
-                read::open(path).and_then(|file| searcher.search_file(matcher, &file, sink));
+            let searched = match read::whole(path, MAX_FILE_BYTES) {
+                Ok(bytes) => {
+                    let text = Text::decode(&bytes).map(|text| text.content.into_bytes());
+                    searcher.search_slice(matcher, &text.unwrap_or(bytes), sink)
+                }
+                // A file that is too large to decode at once is streamed.
+                Err(_) => {
+                    read::open(path).and_then(|file| searcher.search_file(matcher, &file, sink))
+                }
+            };
             if searched.is_err() {
                 results.unreadable += 1;
             }

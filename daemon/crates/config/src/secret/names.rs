@@ -15,7 +15,7 @@ const HARMLESS_KEY_WORDS: &str = "cache config foreign gpg idempotency partition
 const DESCRIPTIVE_WORDS: &str = "\
     account address age alg algorithm arn audience backend branch bucket cmd command commit count \
     database days db dir directory disabled domain email enabled endpoint env environment expiration \
-    expires expiry file filename files format helper home host hostname hours id ids image issuer \
+    expires expiry file filename files format header helper home host hostname hours id ids image issuer \
     length level lifetime limit locale location max method min minutes mode model name namespace \
     path policy port prefix project provider queue realm region required rounds schema scheme scope \
     scopes seconds sha size sock socket source store strategy suffix table tag timeout title topic \
@@ -93,6 +93,7 @@ mod tests {
             assert!(is_secret_name(name), "{name}");
         }
         let ordinary = "PWD OLDPWD PATH SSH_AUTH_SOCK XAUTHORITY MAX_TOKENS api_key_env token_limit \
+                        api_key_header \
                         GIT_CONFIG_KEY_0 GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM STRIPE_PUBLIC_KEY \
                         PASSWORD_STORE_DIR AUTH_PROVIDER GIT_ASKPASS keep_keys KEYTIMEOUT";
         for name in ordinary.split(' ') {

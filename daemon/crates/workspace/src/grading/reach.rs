@@ -182,6 +182,9 @@ pub(super) fn matching<'a>(
     candidates: impl Iterator<Item = &'a Path>,
 ) -> Vec<PathBuf> {
     let text = glob.to_string_lossy();
+    if text.len() > agentd_core::MAX_GLOB_BYTES {
+        return Vec::new();
+    }
     let Ok(glob) = GlobBuilder::new(&text).literal_separator(true).build() else {
         return Vec::new();
     };
