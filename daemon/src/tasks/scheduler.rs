@@ -45,6 +45,10 @@ impl Scheduler {
             if graph.journal.failure().is_some() {
                 notices.look_at_own_disk().await;
                 reload(graph).await;
+                // The write that failed may have been the very record of the outage.
+                notices.look_at_own_disk().await;
+                // The disk is probably still full.
+                tokio::time::sleep(RETRY_DELAY).await;
                 continue;
             }
             if self.advance_runs(graph, &notices).await.is_err() {
@@ -152,8 +156,6 @@ async fn reload(graph: &LoadedGraph) {
     while graph.journal.reload().await.is_err() {
         tokio::time::sleep(RETRY_DELAY).await;
     }
-    // The disk is probably still full.
-    tokio::time::sleep(RETRY_DELAY).await;
 }
 
 fn runs_that_are_over(graph: &Graph) -> Vec<RunId> {

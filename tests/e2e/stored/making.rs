@@ -349,6 +349,11 @@ fn rework(rig: &Rig) {
     .ok();
     let is_over = |event: &Value| event["type"] == "run.status" && event["status"] == "completed";
     let question = feed.wait("approval.requested");
+    // An answer that comes at once would leave no record of the wait.
+    let waits = "SELECT 'yes' FROM events WHERE type = 'assessment.waiting'";
+    eventually("the check is known to wait", || {
+        !sql(&rig.data.join("agentd.db"), waits).is_empty()
+    });
     rig.configure("validate.command = ':'\npermissions.ask = []");
     let answer = json!({"approvalId": question["approvalId"], "decision": "allow"});
     rig.client().call("approval/answer", answer);

@@ -104,8 +104,7 @@ fn a_milestone_ends_in_three_pull_requests_although_the_daemon_is_killed_at_ever
                 "PreToolUse Bash",
                 "PostToolUse Bash",
             ],
-            // No ticket here is long, so this step has no item to run its command for.
-            (_, "long") => &["started", "finished"],
+            _ if !has_session(step) => &["started", "finished"],
             ("command", _) => &["PreToolUse Bash", "PostToolUse Bash"],
             ("agent", _) => &["UserPromptSubmit", "Stop"],
             _ => &["started", "finished"],
@@ -170,7 +169,8 @@ fn a_milestone_ends_in_three_pull_requests_although_the_daemon_is_killed_at_ever
 }
 
 fn has_session(step: &Value) -> bool {
-    step["kind"] == "agent" || step["kind"] == "command"
+    // No ticket here is long, so that step has no item to run its command for.
+    step["path"] != "long" && (step["kind"] == "agent" || step["kind"] == "command")
 }
 
 fn path_of(steps: &[Value], session: &Value) -> Option<String> {
