@@ -170,6 +170,8 @@ wire! {
     } optional {
         line: Option<u32>,
         key: Option<String>,
+        /// The file is right for another program, and asks for something that agentd does not do.
+        unsupported: bool,
     }
 }
 

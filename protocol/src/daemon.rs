@@ -76,6 +76,8 @@ wire_enum! {
         Ok = "ok",
         Warning = "warning",
         Error = "error",
+        /// A file asks for something that agentd does not do.
+        Unsupported = "unsupported",
     }
 }
 

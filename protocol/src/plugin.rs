@@ -71,6 +71,27 @@ method! {
 
     /// Deletes a plugin with all its versions.
     "plugin/remove" => pub struct PluginRemove { name: String } -> Done;
+
+    /// Reads a marketplace and remembers it, so that its plugins can be installed by name. Adding it
+    /// again refreshes its list of plugins.
+    "marketplace/add" => pub struct MarketplaceAdd {
+        cwd: PathBuf,
+        /// A folder, the URL of a git repository, or `owner/repository` on GitHub.
+        source: String,
+    } optional {
+        /// A branch, a tag or a whole commit id.
+        revision: Option<String>,
+        env: Option<Env>,
+    } -> Marketplace;
+
+    /// Lists the marketplaces that were added, with the plugins that they had then.
+    "marketplace/list" => pub struct MarketplaceList {} optional {
+        cursor: Option<String>,
+        limit: Option<u32>,
+    } -> Marketplaces;
+
+    /// Forgets a marketplace. The plugins that were installed from it stay.
+    "marketplace/remove" => pub struct MarketplaceRemove { name: String } -> Done;
 }
 
 wire! {
@@ -83,7 +104,8 @@ wire! {
 
     /// Where a plugin is copied from.
     pub struct Origin {
-        /// A folder, or the URL of a git repository.
+        /// A folder, the URL of a git repository, or a marketplace's plugin as `NAME` or
+        /// `NAME@MARKETPLACE`.
         source: String,
     } optional {
         /// A branch, a tag or a whole commit id. With a revision, a folder is also read as a
@@ -91,6 +113,28 @@ wire! {
         revision: Option<String>,
         /// The plugin's folder within the source.
         path: Option<PathBuf>,
+        /// The plugin's name in the source's `marketplace.json`.
+        name: Option<String>,
+    }
+
+    /// One page of the marketplaces.
+    pub struct Marketplaces {
+        marketplaces: Vec<Marketplace>,
+    } optional {
+        next_cursor: Option<String>,
+    }
+
+    /// A repository or a folder whose `marketplace.json` lists plugins.
+    pub struct Marketplace {
+        name: String,
+        origin: Origin,
+        plugins: Vec<OfferedPlugin>,
+    }
+
+    /// A plugin that a marketplace lists.
+    pub struct OfferedPlugin {
+        name: String,
+        description: String,
     }
 
     /// A plugin, and what it holds.

@@ -7,8 +7,8 @@ use crate::ctl::{Ctl, env};
 use crate::exit::Exit;
 use crate::output::{self, Line, style};
 
-/// The width, in columns, of a finding's health with the gap after it.
-const HEALTH_WIDTH: usize = 9;
+/// The least width, in columns, of a finding's health.
+const MIN_HEALTH_WIDTH: usize = 7;
 
 /// Check the settings, the model and the sandbox, and say how to fix what is wrong
 #[derive(clap::Args)]
@@ -43,7 +43,12 @@ fn print_diagnosis(diagnosis: &Diagnosis) {
         .map(|finding| finding.topic.len())
         .max();
     let topic_width = longest_topic.unwrap_or(0) + 2;
-    let next_line = format!("\n{}", " ".repeat(HEALTH_WIDTH + topic_width));
+    let healths = diagnosis
+        .findings
+        .iter()
+        .map(|finding| finding.health.as_str().len());
+    let health_width = healths.fold(MIN_HEALTH_WIDTH, usize::max) + 2;
+    let next_line = format!("\n{}", " ".repeat(health_width + topic_width));
 
     for finding in &diagnosis.findings {
         let color = match finding.health {
@@ -52,7 +57,7 @@ fn print_diagnosis(diagnosis: &Diagnosis) {
             _ => style::YELLOW,
         };
         let message = finding.message.trim_end().replace('\n', &next_line);
-        Line::styled(color, format!("{:HEALTH_WIDTH$}", finding.health))
+        Line::styled(color, format!("{:health_width$}", finding.health))
             .plain(format!("{:topic_width$}{message}", finding.topic))
             .say();
     }

@@ -40,6 +40,7 @@ pub(crate) mod index;
 pub(crate) mod init;
 pub(crate) mod job;
 pub(crate) mod man;
+mod marketplace;
 pub(crate) mod mcp;
 pub(crate) mod memory;
 pub(crate) mod milestone;

@@ -12,6 +12,7 @@ use agentd_protocol::plugin::{
 };
 use anyhow::{Result, bail};
 
+use super::marketplace;
 use super::skill::{field, has_error, problem_line};
 use crate::ask;
 use crate::ctl::{Ctl, env};
@@ -34,6 +35,7 @@ enum Verb {
     #[command(after_help = "\
 Examples:
   agentctl plugin install ./my-plugin
+  agentctl plugin install review@my-marketplace
   agentctl plugin install https://example.com/plugins.git --path review --rev v2")]
     Install {
         #[command(flatten)]
@@ -80,12 +82,15 @@ Examples:
         /// The plugin's name, from `agentctl plugin list`
         name: String,
     },
+    /// Manage the marketplaces from which plugins are installed by name
+    #[command(subcommand)]
+    Marketplace(marketplace::Verb),
 }
 
 /// The arguments that say where a plugin comes from.
 #[derive(clap::Args)]
 struct SourceArgs {
-    /// The plugin's source: a folder, or the URL of a git repository
+    /// The plugin's source: a folder, the URL of a git repository, NAME or NAME@MARKETPLACE
     source: String,
     /// Use this branch, tag or full commit id
     #[arg(long)]
@@ -116,6 +121,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             ctl.print(&PluginShow::new(&ctl.cwd, name), print_details)
                 .await
         }
+        Verb::Marketplace(verb) => marketplace::run(verb, ctl).await,
         Verb::Validate(source) => validate(ctl, source.into_origin()).await,
         Verb::Enable { name } => {
             ctl.print(&PluginEnable::new(&name), |_| say!("Enabled {name}."))
@@ -251,10 +257,10 @@ fn details(plugin: &Plugin) -> Vec<Line> {
 
     lines.extend(contents(plugin));
 
-    // Notes matter only to someone who is deciding whether to install.
+    // Other notes matter only to someone who is deciding whether to install.
     let is_installed = plugin.folder.is_some();
     for problem in &plugin.problems {
-        if problem.severity != Severity::Note || !is_installed {
+        if problem.severity != Severity::Note || problem.unsupported || !is_installed {
             lines.push(problem_line(problem));
         }
     }
@@ -302,7 +308,10 @@ fn version(plugin: &Plugin) -> String {
 
 /// Returns an origin as the arguments that `plugin install` takes.
 fn origin_arguments(origin: &Origin) -> String {
-    let mut text = origin.source.clone();
+    let mut text = match &origin.name {
+        Some(name) => format!("{name}@{}", origin.source),
+        None => origin.source.clone(),
+    };
     if let Some(path) = &origin.path {
         text += &format!(" --path {}", path.display());
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Core;
 use crate::extensions::plugins::Plugins;
 use crate::extensions::skills::Skills;
+use crate::extensions::survey;
 use crate::rpc;
 use crate::session::skills::{Inventory, LoadSkill, SkillGuide};
 
@@ -22,6 +23,17 @@ pub(super) fn wire(core: &mut Core) {
         mcp: core.mcp.clone(),
         skills: skills.clone(),
     }));
+
+    let for_survey = paths.clone();
+    core.health.add(move |project| {
+        let paths = for_survey.clone();
+        let survey = move || survey::findings(&project.config, &project.cwd, &paths);
+        async move {
+            tokio::task::spawn_blocking(survey)
+                .await
+                .unwrap_or_default()
+        }
+    });
 
     let inventory = Inventory {
         paths,

@@ -153,7 +153,8 @@ fn wire(core: &mut Core) {
         routing: core.routing.clone(),
         store: core.store.clone(),
     };
-    rpc::routing::register(&mut core.router, &explainer, &core.store);
+    rpc::routing::register(&mut core.router, &explainer, &core.session.sessions);
+    rpc::instruction::register(&mut core.router, &core.session.views);
     rpc::approval::register(
         &mut core.router,
         &core.session.sessions,
@@ -204,7 +205,7 @@ impl Core {
         let tools = Registry::default();
         let health = HealthChecks::default();
         let routing = routing::Router::new(llm.clone());
-        let assembler = Assembler::new(&paths, tools.clone());
+        let assembler = Assembler::new(tools.clone());
         let hooks = Hooks::new(&exec, &paths);
         let checkpoints = Checkpoints::new(&paths, &config);
         let pipeline = Pipeline {

@@ -37,6 +37,7 @@ fn check_settings(config: &ProjectConfig) -> Vec<Finding> {
     for problem in &config.problems {
         let health = match problem.severity {
             Severity::Error => Health::Error,
+            _ if problem.unsupported => Health::Unsupported,
             Severity::Note => Health::Ok,
             _ => Health::Warning,
         };

@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use agentd_core::{ApiError, Detail, Prefix};
 use agentd_llm::Model;
-use agentd_protocol::Paths;
+use agentd_protocol::model::ToolMode;
 use agentd_protocol::session::PermissionMode;
 use parking_lot::RwLock;
 
 use super::{ContextProvider, Expansion, Passage};
 use crate::extensions::instructions::{Instructions, Reader};
 use crate::tools::excerpt::Keep;
+use crate::tools::files::ApplyPatch;
 use crate::tools::{self, Exposure, ReadOutput, Registry, Scope};
 
 /// A longer word after a prompt's leading slash is not taken for a command.
@@ -25,7 +26,6 @@ const MAX_INSTRUCTION_BYTES: usize = 64 << 10;
 /// Builds prefixes, and asks the [`ContextProvider`]s what they add to a prompt. Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Assembler {
-    paths: Arc<Paths>,
     tools: Registry,
     providers: Arc<RwLock<Vec<Arc<dyn ContextProvider>>>>,
 }
@@ -38,9 +38,8 @@ struct InstructionSection {
 }
 
 impl Assembler {
-    pub(crate) fn new(paths: &Paths, tools: Registry) -> Self {
+    pub(crate) fn new(tools: Registry) -> Self {
         Self {
-            paths: Arc::new(paths.clone()),
             tools,
             providers: Arc::default(),
         }
@@ -76,6 +75,10 @@ impl Assembler {
             sections.push(("more tools".to_owned(), summary));
             self.tools.declared(scope, Exposure::Core)
         };
+
+        if model.writes_patches() && model.tool_mode == ToolMode::Native {
+            ApplyPatch::replace_edit_file(&mut tools, scope);
+        }
 
         let mut skills = None;
         for provider in self.providers() {
@@ -133,14 +136,12 @@ impl Assembler {
     async fn instructions(&self, scope: &Scope, max_bytes: usize) -> InstructionSection {
         let config = scope.config.clone();
         let mut reader = Reader::new(config, scope.policy.clone(), Vec::new());
-        let paths = self.paths.clone();
         let cwd = scope.cwd.clone();
         let seen = scope
             .journal
             .read(|state| state.conversation.instructions.clone());
         let read = move || {
-            let mut files = reader.of_user(&paths);
-            files.extend(reader.down_to(&cwd));
+            let mut files = reader.at_start(&cwd);
             for path in &seen {
                 files.extend(reader.again(path));
             }

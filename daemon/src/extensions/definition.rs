@@ -73,11 +73,20 @@ impl Definition<'_> {
 
     /// Reports a problem at the line of a key.
     pub(super) fn report(&mut self, severity: Severity, key: &str, message: &str) {
+        self.report_at(key, Problem::new(severity, self.file, message));
+    }
+
+    /// Reports that a key asks for something that agentd does not do.
+    pub(super) fn report_unsupported(&mut self, severity: Severity, key: &str, message: &str) {
+        let problem = Problem::new(severity, self.file, message);
+        self.report_at(key, problem.unsupported(true));
+    }
+
+    fn report_at(&mut self, key: &str, problem: Problem) {
         let line = self.find_line(|line| {
             let written_key = line.split(':').next().unwrap_or_default();
-            is_same_key(written_key, key)
+            !key.is_empty() && is_same_key(written_key, key)
         });
-        let problem = Problem::new(severity, self.file, message);
         self.problems.push(match line {
             Some(line) => problem.line(line).key(key.to_owned()),
             None => problem.line(1),
@@ -121,8 +130,8 @@ impl Definition<'_> {
     /// Returns the hooks in the front matter, and reports what is wrong with them.
     pub(super) fn checked_hooks(&mut self) -> Vec<Hook> {
         let (hooks, faults) = self.document.hooks(self.file, None);
-        for (severity, message) in faults {
-            self.report(severity, "hooks", &message);
+        for fault in faults {
+            self.report_at("hooks", fault);
         }
         hooks
     }
@@ -148,7 +157,7 @@ impl Definition<'_> {
                 let message = format!("unknown key, ignored; did you mean `{meant}`?");
                 self.report(Severity::Warning, &key, &message);
             } else {
-                self.report(Severity::Note, &key, "agentd does not use it");
+                self.report_unsupported(Severity::Note, &key, "agentd does not use it");
             }
         }
     }

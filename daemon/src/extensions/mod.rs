@@ -8,3 +8,4 @@ pub(crate) mod hooks;
 pub(crate) mod instructions;
 pub(crate) mod plugins;
 pub(crate) mod skills;
+pub(crate) mod survey;

@@ -1,4 +1,5 @@
-//! The `plugin/*` methods, which list, check, install, update and remove plugins.
+//! The `plugin/*` methods, which list, check, install, update and remove plugins, and the
+//! `marketplace/*` methods.
 //!
 //! A plugin is first staged, which fetches and checks a copy. The copy is then either installed or
 //! discarded.
@@ -7,7 +8,8 @@ use agentd_config::Config;
 use agentd_core::ApiError;
 use agentd_protocol::Done;
 use agentd_protocol::plugin::{
-    Plugin, PluginDisable, PluginEnable, PluginInstall, PluginList, PluginRemove, PluginRollback,
+    Marketplace, MarketplaceAdd, MarketplaceList, MarketplaceRemove, Marketplaces, Origin, Plugin,
+    PluginDisable, PluginEnable, PluginInstall, PluginList, PluginRemove, PluginRollback,
     PluginShow, PluginUpdate, PluginValidate, Plugins,
 };
 
@@ -28,6 +30,9 @@ pub(crate) fn register(router: &mut Router, config: &Config, inventory: &Invento
     router.method(inventory, enable);
     router.method(inventory, disable);
     router.method(inventory, remove);
+    router.method(&handles, add_marketplace);
+    router.method(inventory, list_marketplaces);
+    router.method(inventory, remove_marketplace);
 }
 
 async fn list((config, inventory): Handles, params: PluginList) -> Result<Plugins, ApiError> {
@@ -122,5 +127,34 @@ async fn disable(inventory: Inventory, params: PluginDisable) -> Result<Done, Ap
 async fn remove(inventory: Inventory, params: PluginRemove) -> Result<Done, ApiError> {
     inventory.plugins.remove(params.name.clone()).await?;
     inventory.mcp.stop_for_plugin(&params.name).await;
+    Ok(Done::new())
+}
+
+async fn add_marketplace(
+    (config, inventory): Handles,
+    params: MarketplaceAdd,
+) -> Result<Marketplace, ApiError> {
+    let project = ProjectContext::load(&config, &params.cwd, params.env).await?;
+    let origin = Origin::new(params.source).revision(params.revision);
+    inventory
+        .plugins
+        .add_marketplace(origin, &project.cwd, &project.env)
+        .await
+}
+
+async fn list_marketplaces(
+    inventory: Inventory,
+    params: MarketplaceList,
+) -> Result<Marketplaces, ApiError> {
+    let mut all = inventory.plugins.marketplaces().await?;
+    let next = page::slice(&mut all, params.cursor, params.limit)?;
+    Ok(Marketplaces::new(all).next_cursor(next))
+}
+
+async fn remove_marketplace(
+    inventory: Inventory,
+    params: MarketplaceRemove,
+) -> Result<Done, ApiError> {
+    inventory.plugins.remove_marketplace(params.name).await?;
     Ok(Done::new())
 }

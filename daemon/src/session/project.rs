@@ -24,10 +24,13 @@ impl ProjectContext {
         env: Option<Env>,
     ) -> Result<Self, ApiError> {
         let cwd = folder(cwd).await?;
+        let config = config.project(&cwd).await;
+        let mut env = env.unwrap_or_else(own_env);
+        config.settings.add_env_to(&mut env);
         Ok(Self {
-            config: config.project(&cwd).await,
+            config,
             cwd,
-            env: Arc::new(env.unwrap_or_else(own_env)),
+            env: Arc::new(env),
         })
     }
 }

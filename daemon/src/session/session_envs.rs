@@ -53,6 +53,9 @@ impl SessionEnvs {
         config: &ProjectConfig,
     ) -> Arc<Env> {
         let mut env = self.variables.of(&session.id).await;
+        if !config.settings.env.is_empty() {
+            config.settings.add_env_to(Arc::make_mut(&mut env));
+        }
         if config
             .hooks
             .iter()

@@ -1,5 +1,5 @@
 //! Sends the model the instruction files (such as `AGENTS.md`) of a subfolder, when a call first
-//! touches a file in that folder.
+//! touches a file in that folder, and the rules that name a file when a call first touches it.
 
 use agentd_core::{Detail, Entry, State};
 use agentd_policy::Access;
@@ -17,11 +17,7 @@ pub(super) async fn load_for(accesses: &[Access], scope: &Scope) -> Vec<Instruct
         let (Access::Read(path) | Access::Write(path)) = access else {
             continue;
         };
-        let path = scope.policy.view().in_worktree(path);
-        // The instructions of the session's own folder are in the system prompt.
-        if path.parent() != Some(&scope.cwd) {
-            paths.push(path.into_owned());
-        }
+        paths.push(scope.policy.view().in_worktree(path).into_owned());
     }
     if paths.is_empty() {
         return Vec::new();
@@ -31,7 +27,13 @@ pub(super) async fn load_for(accesses: &[Access], scope: &Scope) -> Vec<Instruct
         .journal
         .read(|state| state.conversation.instructions.clone());
     let mut reader = Reader::new(scope.config.clone(), scope.policy.clone(), already_sent);
-    let read = move || paths.iter().flat_map(|path| reader.down_to(path)).collect();
+    let cwd = scope.cwd.clone();
+    let read = move || {
+        paths
+            .iter()
+            .flat_map(|path| reader.for_file(path, &cwd))
+            .collect()
+    };
     let files = tokio::task::spawn_blocking(read).await.unwrap_or_default();
     fit(files, scope.budget, scope)
 }

@@ -26,6 +26,7 @@ mod pipeline;
 mod read_output;
 mod record;
 mod registry;
+mod rewake;
 mod schema;
 mod scope;
 mod search;

@@ -20,6 +20,7 @@ use agentd_store::{Commit, Journal, Store};
 use agentd_workspace::{Owner, ProjectCopy};
 
 use super::excerpt::cut_detail;
+use super::files::{APPLY_PATCH, hook_each_file};
 use super::undoable::Watched;
 use crate::extensions::hooks::{
     HookInput, HookOutcome, HookScope, Hooks, SessionFacts, transcript,
@@ -66,6 +67,11 @@ impl Scope {
         self.journal.append(Entry::in_turn(&self.turn_id, kind))
     }
 
+    /// The folder in which the next command starts, and from which a call's relative paths lead.
+    pub(crate) fn current_folder(&self) -> PathBuf {
+        self.journal.read(|state| state.current_folder().clone())
+    }
+
     /// Warns the user, unless the session has given this warning already. A scope that only serves
     /// to show a request has no turn under way, and gives no warning.
     pub(crate) fn warn_once(&self, message: String) {
@@ -94,6 +100,9 @@ impl Scope {
 
     /// Runs the hooks that match `input`, and records each run in the session's log.
     pub(crate) async fn hook(&self, hooks: &Hooks, input: HookInput<'_>) -> HookOutcome {
+        if let Some(arguments) = input.arguments_of(APPLY_PATCH) {
+            return Box::pin(hook_each_file(arguments, input, self, hooks)).await;
+        }
         self.hook_with_env_file(hooks, input, None).await
     }
 
@@ -109,8 +118,10 @@ impl Scope {
             session: SessionFacts {
                 hooks: self.own_hooks.clone(),
                 agent: self.journal.read(agent),
+                current_folder: self.journal.read(|state| state.shell_cwd.clone()),
                 transcript: None,
                 env_file,
+                wake: None,
             },
             config: &self.config,
             session_id: &self.session_id,
@@ -125,6 +136,10 @@ impl Scope {
             let written = transcript::write(&self.exec, &self.session_id, messages).await;
             // A hook must also run on a full disk, to tell of it.
             hook_scope.session.transcript = written.ok();
+            let scope = self.clone();
+            hook_scope.session.wake = Some(Arc::new(move |text: &str| {
+                super::rewake::tell(&scope, text)
+            }));
         }
         let scope = self.clone();
         let record = move |run: HookFinished| drop(scope.append(run));

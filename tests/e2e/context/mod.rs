@@ -1,7 +1,9 @@
 //! Sessions that last: todos, the prompt's sections, large results, compaction and the brief.
 
 mod compaction;
+mod instructions;
 mod prompt;
+mod situation;
 
 use serde_json::json;
 
@@ -44,7 +46,7 @@ fn a_stale_list_earns_one_reminder() {
         _ => say("done"),
     }));
     let turn = rig.session().run("work").ok();
-    let reminders = turn.all("message.notice");
+    let reminders = turn.notices();
     assert_eq!(reminders.len(), 1);
     assert_has(&reminders[0]["text"], "[in_progress] the long job");
 }

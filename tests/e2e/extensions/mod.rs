@@ -1,6 +1,8 @@
 //! Skills, commands and plugins.
 
+mod claude_files;
 mod commands;
+mod marketplaces;
 mod plugins;
 mod skills;
 mod versions;

@@ -1,5 +1,7 @@
 //! Settings, trust, permission rules and hooks, as a session and `agentctl` meet them.
 
+mod claude_settings;
+mod editing;
 mod hook_answers;
 mod hook_files;
 mod hook_keys;

@@ -10,6 +10,8 @@ pub struct PromptSettings {
     pub base: Option<String>,
     /// Follows the base prompt.
     pub append: Option<String>,
+    /// Globs for the absolute paths of instruction files that the model is not given.
+    pub exclude: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

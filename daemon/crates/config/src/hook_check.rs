@@ -20,7 +20,15 @@ use crate::rule::Rule;
 /// The keys of a [`HookGroup`].
 const GROUP_KEYS: [&str; 2] = ["matcher", "hooks"];
 /// The keys of a [`HookCommand`].
-const COMMAND_KEYS: [&str; 6] = ["type", "command", "args", "if", "timeout", "async"];
+const COMMAND_KEYS: [&str; 7] = [
+    "type",
+    "command",
+    "args",
+    "if",
+    "timeout",
+    "async",
+    "asyncRewake",
+];
 
 /// How alike an unknown event and a guard's event must be, from 0 to 1, for it to count as a typo.
 const MIN_SIMILARITY: f64 = 0.85;
@@ -66,7 +74,8 @@ pub(crate) fn compile(
             (Ok(event), _) | (Err(_), Some(event)) => event,
             (Err(error), None) => {
                 let message = format!("these hooks never run: {error}");
-                findings.push(Finding::new(Severity::Warning, ["hooks", name], message));
+                let finding = Finding::new(Severity::Warning, ["hooks", name], message);
+                findings.push(finding.unsupported(true));
                 continue;
             }
         };
@@ -172,7 +181,7 @@ impl GroupCompiler<'_> {
             let kind = &command.r#type;
             hook.command = format!("({kind})");
             let defect = format!("its type is {kind:?}, and agentd runs only \"command\"");
-            self.disable(&mut hook, &["hooks", index, "type"], defect);
+            self.disable_unsupported(&mut hook, &["hooks", index, "type"], defect);
             return Some(hook);
         }
         if self.event_name != self.event.as_str() {
@@ -184,7 +193,7 @@ impl GroupCompiler<'_> {
         }
         if hook.args.is_some() && hook.command_line().contains("${user_config.") {
             let defect = "agentd has no values for `${user_config.…}`".to_owned();
-            self.disable(&mut hook, &["hooks", index], defect);
+            self.disable_unsupported(&mut hook, &["hooks", index], defect);
         }
         if is_bare_shell(command) {
             let defect = "a shell with no script would run the event as one".to_owned();
@@ -198,6 +207,8 @@ impl GroupCompiler<'_> {
     fn new_hook(&self, command: &HookCommand, written: &Value) -> Hook {
         // A settings file is in a subfolder such as `.claude`.
         let project_dir = self.base.and(self.file.ancestors().nth(2));
+        let lead_in = written["rewakeMessage"].as_str();
+        let lead_in = lead_in.unwrap_or("A hook that ran in the background objects:");
         Hook {
             event: self.event,
             matcher: String::new(),
@@ -207,8 +218,8 @@ impl GroupCompiler<'_> {
             args: command.args.clone(),
             defect: None,
             timeout: Duration::try_from_secs_f64(command.timeout).unwrap_or_default(),
-            // `asyncRewake` implies `async`, so a hook with that key is no guard.
-            is_async: command.r#async || written["asyncRewake"] == true,
+            is_async: command.r#async || command.async_rewake,
+            rewake: command.async_rewake.then(|| lead_in.to_owned()),
             once: written["once"] == true,
             file: self.file.to_owned(),
             base: self.base.map(Path::to_owned),
@@ -247,7 +258,7 @@ impl GroupCompiler<'_> {
                 let defect = format!(
                     "agentd does not support the key `{key}`, which could change what the hook does"
                 );
-                self.disable(hook, &[path, &[key]].concat(), defect);
+                self.disable_unsupported(hook, &[path, &[key]].concat(), defect);
             }
         }
     }
@@ -260,6 +271,14 @@ impl GroupCompiler<'_> {
         };
         self.report(Severity::Warning, path, format!("{consequence}: {defect}"));
         hook.defect.get_or_insert(defect);
+    }
+
+    /// Does the same as [`Self::disable`], for a hook that another program could run.
+    fn disable_unsupported(&mut self, hook: &mut Hook, path: &[&str], defect: String) {
+        self.disable(hook, path, defect);
+        if let Some(finding) = self.findings.last_mut() {
+            finding.unsupported = true;
+        }
     }
 
     /// `path` leads from the group to the key that is wrong.
@@ -278,7 +297,7 @@ fn can_ignore(hook: &Hook, key: &str, value: &Value) -> bool {
         // `once` counts only in a skill's front matter.
         "once" => true,
         "shell" => value == "bash" || hook.args.is_some(),
-        "asyncRewake" => value == false,
+        "rewakeMessage" | "rewakeSummary" => true,
         // A guard that breaks blocks in any case.
         "onFailure" => value == "continue" || hook.is_guard(),
         // JSON has no comments, so people write them as keys.

@@ -65,6 +65,9 @@ pub(crate) struct HookCommand {
     pub(crate) timeout: f64,
     /// Nothing waits for the hook, so it can neither block nor add context.
     pub(crate) r#async: bool,
+    /// As `async`, but if the hook exits with 2, the model is woken and given its output.
+    #[serde(rename = "asyncRewake", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) async_rewake: bool,
 }
 
 impl Default for HookCommand {
@@ -76,6 +79,7 @@ impl Default for HookCommand {
             r#if: None,
             timeout: 60.0,
             r#async: false,
+            async_rewake: false,
         }
     }
 }
@@ -98,6 +102,8 @@ pub struct Hook {
     pub defect: Option<String>,
     pub timeout: Duration,
     pub is_async: bool,
+    /// Set if the hook wakes the model when it blocks: the text that goes before its output.
+    pub rewake: Option<String>,
     /// Whether the hook runs only until it has passed once. Only a skill's hook can ask for that.
     pub once: bool,
     pub file: PathBuf,
@@ -123,6 +129,7 @@ impl Hook {
             defect: Some(defect),
             timeout: Duration::ZERO,
             is_async: false,
+            rewake: None,
             once: false,
             file: file.to_owned(),
             base: None,

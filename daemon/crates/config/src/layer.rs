@@ -14,7 +14,7 @@ use crate::locate::{Finding, is_json};
 use crate::permissions::Permissions;
 use crate::rule::{Rule, RuleError};
 use crate::unknown_keys::UnknownKey;
-use crate::{Settings, claude, hook_check, http, parse, plainly, read_text, version};
+use crate::{Settings, claude, env, hook_check, http, parse, plainly, read_text, version};
 
 /// The valid contents of one settings file.
 #[derive(Debug)]
@@ -56,6 +56,7 @@ impl Layer {
         if is_json(file) {
             table = claude::translate(table, &mut findings);
         }
+        env::check(&mut table, &mut findings);
         if base.is_some() && table.shift_remove(http::KEY).is_some() {
             let message = format!("ignored: {}", http::NOT_IN_PROJECT);
             findings.push(Finding::new(Severity::Warning, [http::KEY], message));
@@ -64,7 +65,7 @@ impl Layer {
         let mut values = Value::Object(table);
         let settings = deserialize(&values).map_err(locate)?;
         let written_hooks = values["hooks"].clone();
-        let unknown_keys = remove_unknown_keys(&mut values, &mut findings);
+        let unknown_keys = remove_unknown_keys(&mut values, file, &mut findings);
         if let Some(path) = find_undecodable(&values) {
             let message = "the value is not UTF-8: save the file as UTF-8";
             return Err(locate(Finding::new(Severity::Error, path, message)).into());
@@ -112,7 +113,11 @@ fn deserialize(values: &Value) -> Result<Settings, Finding> {
 }
 
 /// Removes the unknown keys, and returns those that it warns about.
-fn remove_unknown_keys(values: &mut Value, findings: &mut Vec<Finding>) -> Vec<UnknownKey> {
+fn remove_unknown_keys(
+    values: &mut Value,
+    file: &Path,
+    findings: &mut Vec<Finding>,
+) -> Vec<UnknownKey> {
     let mut reported = Vec::new();
     for key in UnknownKey::find_all(values) {
         remove(values, &key.path);
@@ -121,7 +126,9 @@ fn remove_unknown_keys(values: &mut Value, findings: &mut Vec<Finding>) -> Vec<U
             continue;
         }
         let message = format!("unknown key, ignored{}", key.hint());
-        findings.push(Finding::new(Severity::Warning, &key.path, message));
+        let is_claude_codes = is_json(file) && key.suggestion.is_none();
+        let finding = Finding::new(Severity::Warning, &key.path, message);
+        findings.push(finding.unsupported(is_claude_codes));
         reported.push(key);
     }
     reported
@@ -179,7 +186,8 @@ fn parse_rules(
                 Err(error) => {
                     let severity = severity_of_invalid_rule(ruling, &error, file);
                     let path = ["permissions", ruling.as_str(), &index.to_string()];
-                    findings.push(Finding::new(severity, path, error.to_string()));
+                    let finding = Finding::new(severity, path, error.to_string());
+                    findings.push(finding.unsupported(error.is_unsupported()));
                 }
             }
         }
@@ -190,7 +198,7 @@ fn parse_rules(
 /// An invalid deny or ask rule is an error, because to go on without it would widen what may run.
 /// Claude Code's files are spared for rules that are well formed but that agentd does not support.
 fn severity_of_invalid_rule(ruling: Ruling, error: &RuleError, file: &Path) -> Severity {
-    let is_for_claude_code = is_json(file) && !matches!(error, RuleError::Syntax { .. });
+    let is_for_claude_code = is_json(file) && error.is_unsupported();
     if ruling == Ruling::Allow || is_for_claude_code {
         Severity::Warning
     } else {

@@ -18,6 +18,7 @@ mod context;
 pub mod describe;
 pub mod document;
 mod edit;
+mod env;
 mod hook_check;
 mod hook_scripts;
 pub mod hooks;
@@ -68,7 +69,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 pub use self::atomic::write_atomic;
-pub use self::edit::written_settings;
+pub use self::edit::{project_file, written_settings};
 use self::loader::Loader;
 pub use self::locate::{line_at, toml_offset};
 use self::merged::Layers;

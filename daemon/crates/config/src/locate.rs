@@ -14,6 +14,8 @@ pub(crate) struct Finding {
     /// The keys and list indexes that lead to the value. It is empty for the whole file.
     pub(crate) path: Vec<String>,
     pub(crate) message: String,
+    /// See [`Problem::unsupported`].
+    pub(crate) unsupported: bool,
 }
 
 impl Finding {
@@ -26,6 +28,15 @@ impl Finding {
             severity,
             path: path.into_iter().map(Into::into).collect(),
             message: message.into(),
+            unsupported: false,
+        }
+    }
+
+    /// Says whether the finding is about something that agentd does not do.
+    pub(crate) fn unsupported(self, unsupported: bool) -> Self {
+        Self {
+            unsupported,
+            ..self
         }
     }
 
@@ -57,6 +68,7 @@ impl Finding {
         Problem::new(self.severity, file, self.message)
             .line(line)
             .key(key)
+            .unsupported(self.unsupported)
     }
 }
 

@@ -182,7 +182,7 @@ impl Layers {
 /// Whether the lists in a top-level section are joined across files. In the other sections a later
 /// list replaces an earlier one.
 pub(crate) fn joins_lists(section: &str) -> bool {
-    matches!(section, "permissions" | "hooks" | "sandbox")
+    matches!(section, "permissions" | "hooks" | "sandbox" | "prompt")
 }
 
 /// Lays a later file's value over an earlier file's.

@@ -17,6 +17,14 @@ const NOT_ENFORCED: [&str; 7] = [
     "/sandbox/network/strictAllowlist",
 ];
 
+/// The keys under `sandbox` that are translated.
+pub(crate) const SANDBOX_KEYS: [&str; 4] = [
+    "sandbox.filesystem.denyRead",
+    "sandbox.filesystem.denyWrite",
+    "sandbox.credentials.files",
+    "sandbox.network.deniedDomains",
+];
+
 /// What a file restricts, in agentd's terms.
 #[derive(Default)]
 pub(crate) struct Restrictions {
@@ -143,7 +151,7 @@ fn as_pattern(path: &str) -> String {
 
 fn not_enforced(path: &[&str]) -> Finding {
     let message = "agentd does not enforce this restriction";
-    Finding::new(Severity::Warning, path.iter().copied(), message)
+    Finding::new(Severity::Warning, path.iter().copied(), message).unsupported(true)
 }
 
 /// A section or a list of the wrong type is left as it is, and is reported as an error later.

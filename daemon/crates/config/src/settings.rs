@@ -39,6 +39,8 @@ pub struct Settings {
     pub permissions: Permissions,
     pub sandbox: SandboxSettings,
     pub commands: CommandSettings,
+    /// Variables for commands, hooks and MCP servers, which win over the client's.
+    pub env: BTreeMap<String, String>,
     /// Commands that run at fixed points of a session, by event.
     pub hooks: HookSettings,
     pub mcp: McpSettings,

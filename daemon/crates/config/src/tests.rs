@@ -142,11 +142,11 @@ fn a_problem_names_its_file_line_and_key() {
         ),
         (
             CLAUDE,
-            r#"{"model": "opus", "env": {}}"#,
+            r#"{"model": "opus", "theme": "dark"}"#,
             Note,
             None,
             "",
-            "model, env",
+            "model, theme",
         ),
     ] {
         let scratch = Scratch::new();

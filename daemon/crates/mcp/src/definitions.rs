@@ -137,6 +137,7 @@ impl Definitions {
                 Problem::new(Severity::Note, file, message)
                     .line(line)
                     .key(name.clone())
+                    .unsupported(true)
             };
             let read = json::server(entry).map(|(settings, unknown)| {
                 for key in unknown {

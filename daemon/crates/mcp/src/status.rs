@@ -35,7 +35,13 @@ impl Mcp {
 
         let Definitions { servers, problems } = Definitions::gather(&place.config);
         for problem in problems {
-            if problem.severity != Severity::Note {
+            if problem.unsupported {
+                findings.push(Finding::new(
+                    "mcp",
+                    Health::Unsupported,
+                    problem.to_string(),
+                ));
+            } else if problem.severity != Severity::Note {
                 findings.push(Finding::new("mcp", Health::Warning, problem.to_string()));
             }
         }

@@ -152,6 +152,18 @@ impl Policy {
         self.is_readable(&ResolvedPath::without_links(path))
     }
 
+    /// Whether a deny or an ask rule covers reading a file.
+    pub fn restricts_reading(&self, path: &Path) -> bool {
+        let file = ResolvedPath::new(path);
+        self.places().restriction(Purpose::Read, &file).is_some()
+    }
+
+    /// Whether the workspace or an allow rule covers a canonical path, whatever the mode allows.
+    pub fn is_opened_for_reading(&self, real: &Path) -> bool {
+        let places = self.places();
+        places.is_in_workspace(real) || places.allow_rule(Purpose::Read, real).is_some()
+    }
+
     fn is_readable(&self, file: &ResolvedPath) -> bool {
         let places = self.places();
         if file.real == places.http_token {

@@ -183,12 +183,19 @@ fn granting_rule<'a>(rules: &'a CommandRules, part: &Part, need: &Need) -> Optio
 
 /// Whether the fixed start of a pattern already has this need, as `git commit *` needs `.git`.
 fn implies(pattern: &Wildcard, need: &Need) -> bool {
-    let words: Vec<_> = pattern
+    let mut words: Vec<_> = pattern
         .start()
         .split_whitespace()
         .map(Word::literal)
         .collect();
-    programs::needs(&words).contains(need)
+    if programs::needs(&words).contains(need) {
+        return true;
+    }
+
+    // `git branch` alone only lists, but `git branch *` is written in order to name a branch.
+    let ends_at_subcommand = words.len() == 2 && !pattern.is_exact();
+    words.push(Word::literal("name"));
+    ends_at_subcommand && *need == Need::Git && programs::needs(&words).contains(need)
 }
 
 /// Lists a grant as separate needs. Running without a sandbox includes all the others.

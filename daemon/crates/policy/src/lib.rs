@@ -18,6 +18,7 @@ mod footprint;
 mod git_work;
 mod grants;
 mod hosts;
+mod input;
 mod like_cat;
 mod line;
 mod path;
@@ -25,6 +26,7 @@ mod places;
 mod programs;
 mod reach;
 mod remember;
+mod rule_edit;
 mod sandbox_view;
 mod search;
 mod secrets;
@@ -45,7 +47,7 @@ use agentd_protocol::permission::{ReasonCode, Ruling};
 use agentd_protocol::session::PermissionMode;
 use agentd_protocol::{Env, Paths};
 
-pub use self::access::{Access, Command, Launch, Origin};
+pub use self::access::{Access, Command, Input, Launch, Origin};
 pub use self::coverage::Coverage;
 pub use self::credentials::GitSettings;
 pub use self::diffs::DiffFilter;
@@ -58,6 +60,7 @@ pub use self::path::{absolute, resolve, tidy};
 use self::places::Places;
 pub use self::reach::{Reach, checks_out, hides_a_command, needs_real_identity, reach};
 pub use self::remember::remember;
+pub use self::rule_edit::{add_rule, remove_rule};
 pub use self::secrets::{CommandEnv, PLACEHOLDER, Secrets};
 pub use self::shell::Condition;
 pub use self::verdict::Verdict;
@@ -82,6 +85,8 @@ pub struct Policy {
     rules: Vec<Arc<Rule>>,
     /// Further folders that may be read, such as a skill's.
     readable: Vec<PathBuf>,
+    /// The folders that the user has added to this session's workspace.
+    added_folders: Vec<PathBuf>,
     /// The settings files and hook scripts in use. Changing one can grant rights.
     rights_files: Vec<PathBuf>,
     /// The file of the rules that "always" answers have saved.
@@ -156,6 +161,7 @@ impl Policy {
             env: Arc::default(),
             rules,
             readable: stance.readable.to_vec(),
+            added_folders: Vec::new(),
             rights_files,
             saved_rules: config.project.saved_rules(paths),
             settings_error,
@@ -186,7 +192,7 @@ impl Policy {
         rules.any(|rule| matches!(rule.target, Target::Read(_)))
     }
 
-    fn denies_some_reads(&self) -> bool {
+    pub fn denies_some_reads(&self) -> bool {
         let mut rules = self.rules.iter();
         rules.any(|rule| rule.ruling == Ruling::Deny && matches!(rule.target, Target::Read(_)))
     }
@@ -194,6 +200,23 @@ impl Policy {
     /// For a session to which the file tree looks different than it does on the host.
     pub fn with_view(self, view: FileView) -> Self {
         Self { view, ..self }
+    }
+
+    pub fn paths(&self) -> &Paths {
+        &self.paths
+    }
+
+    /// For a session to whose workspace the user has added these folders.
+    #[must_use]
+    pub fn with_added_folders(self, added_folders: Vec<PathBuf>) -> Self {
+        Self {
+            added_folders,
+            ..self
+        }
+    }
+
+    pub fn added_folders(&self) -> &[PathBuf] {
+        &self.added_folders
     }
 
     pub fn mode(&self) -> PermissionMode {
@@ -263,7 +286,9 @@ impl Policy {
             Access::Read(path) => self.judge_read(&self.cwd.join(path)),
             Access::Write(path) => self.judge_file(Purpose::Write, &self.cwd.join(path)),
             Access::Command(command) => line::judge(self, command, approver),
+            Access::Input(input) => input::judge(self, input),
             Access::Host(host) => self.judge_host(host),
+            Access::WebSearch => self.judge_web_search(),
             Access::Connect(host) => self.judge_request_for(host),
             Access::Named { kind, name } => self.judge_named(kind, name),
         }
@@ -288,6 +313,15 @@ impl Policy {
                 Verdict::ask(ReasonCode::NoRule, reason)
                     .with_always([format!("WebFetch(domain:{host})")])
             }
+        }
+    }
+
+    /// Judges searching the web, which asks unless a rule decides.
+    fn judge_web_search(&self) -> Verdict {
+        match self.tool_rule(&["web_search"]) {
+            Some(rule) => Verdict::by_rule(rule, "web_search"),
+            None => Verdict::ask(ReasonCode::NoRule, "no rule allows searching the web")
+                .with_always(["WebSearch".to_owned()]),
         }
     }
 
@@ -373,7 +407,7 @@ impl Policy {
     }
 
     /// Whether this session's commands run in a sandbox at all.
-    fn is_sandboxed(&self) -> bool {
+    pub fn is_sandboxed(&self) -> bool {
         self.sandbox != Confinement::None && self.mode != PermissionMode::BypassPermissions
     }
 }

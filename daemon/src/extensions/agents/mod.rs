@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use agentd_config::hooks::Hook;
 use agentd_config::plugin::Plugin;
-use agentd_config::{ProjectConfig, Stamps};
+use agentd_config::{ProjectConfig, Settings, Stamps};
 use agentd_protocol::Paths;
 use agentd_protocol::command::Source;
 use agentd_protocol::config::{Problem, Severity};
@@ -28,7 +28,7 @@ const BUILT_IN: [(&str, &str); 4] = [
     (VERIFIER, include_str!("verifier.md")),
 ];
 /// The keys of the front matter that need no note, whether agentd uses them or not.
-const VALID_KEYS: [&str; 10] = [
+const VALID_KEYS: [&str; 11] = [
     "name",
     "description",
     "tools",
@@ -38,6 +38,7 @@ const VALID_KEYS: [&str; 10] = [
     "maxTurns",
     "hooks",
     "isolation",
+    "skills",
     "color",
 ];
 
@@ -62,6 +63,8 @@ pub(crate) struct Agent {
     pub(crate) without_tools: Vec<String>,
     /// The entries of `disallowedTools` that have a pattern or a `*`, which are deny rules.
     pub(crate) deny: Vec<String>,
+    /// The skills whose texts follow the prompt.
+    pub(crate) skills: Vec<String>,
     pub(crate) model: Option<String>,
     pub(crate) mode: Option<PermissionMode>,
     /// The most model calls in one turn.
@@ -112,6 +115,36 @@ impl Agents {
         });
         let first = candidates.next()?;
         candidates.next().is_none().then_some(first)
+    }
+
+    /// Returns a note for each model and each of the `tools` that an agent's file names in vain.
+    /// `known_tools` are the built-in tools.
+    pub(crate) fn unmet_wishes(&self, settings: &Settings, known_tools: &[String]) -> Vec<Problem> {
+        let aliases = &settings.agents.models;
+        let mut problems = Vec::new();
+        for agent in &self.agents {
+            let Some(file) = &agent.file else { continue };
+            let mut note = |key: &str, message: String| {
+                let problem = Problem::new(Severity::Note, file, message).key(key.to_owned());
+                problems.push(problem.unsupported(true));
+            };
+            if let Some(model) = &agent.model
+                && !model.contains('/')
+                && !aliases.contains_key(model)
+                && !aliases.contains_key(&agent.name)
+            {
+                let message = format!(
+                    "{model:?} is no alias in `agents.models`, so the agent uses its parent's model"
+                );
+                note("model", message);
+            }
+            for tool in agent.tools.iter().flatten() {
+                if !tool.starts_with("mcp__") && !known_tools.contains(tool) {
+                    note("tools", format!("agentd has no tool {tool:?}"));
+                }
+            }
+        }
+        problems
     }
 
     fn by_whole_name(&self, name: &str) -> Option<&Agent> {
@@ -222,7 +255,11 @@ impl Agent {
     }
 
     fn new(default_name: &str, definition: &mut Definition) -> Self {
-        let tools = definition.list("tools").filter(|tools| tools != &["*"]);
+        let means_all = |tools: &Vec<String>| {
+            let written = tools.join(" ").to_lowercase();
+            matches!(written.as_str(), "*" | "all" | "all tools" | "inherit")
+        };
+        let tools = definition.list("tools").filter(|tools| !means_all(tools));
         let disallowed = definition.list("disallowedTools").unwrap_or_default();
         let (deny, without_tools): (Vec<_>, Vec<_>) = disallowed
             .into_iter()
@@ -241,6 +278,7 @@ impl Agent {
             tools: tools.as_deref().map(to_tool_names),
             without_tools: to_tool_names(&without_tools),
             deny,
+            skills: definition.list("skills").unwrap_or_default(),
             model: definition.text("model").filter(|model| model != "inherit"),
             mode: definition.parsed("permissionMode", parse_mode),
             max_steps: definition.parsed("maxTurns", parse_count),
@@ -257,6 +295,8 @@ fn to_tool_names(entries: &[String]) -> Vec<String> {
     entries
         .iter()
         .map(|entry| entry.split('(').next().unwrap_or(entry))
+        // `mcp__server` already stands for all of that server's tools.
+        .map(|name| name.trim_end_matches("__*"))
         .map(|name| tool_names::agentd_name(name).to_owned())
         .collect()
 }

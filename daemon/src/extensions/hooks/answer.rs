@@ -19,7 +19,9 @@ use super::{HookPermission, replacement};
 pub(super) const MAX_TEXT_BYTES: usize = 10_000;
 
 /// The fields of an answer that agentd does not use, and that restrict nothing.
-const HARMLESS_FIELDS: [&str; 12] = [
+const HARMLESS_FIELDS: [&str; 14] = [
+    "rewakeSummary",
+    "metrics",
     "hookEventName",
     "suppressOutput",
     "suppressOriginalPrompt",
@@ -50,6 +52,8 @@ pub(super) struct Answer {
     pub(super) context: Option<String>,
     /// Why the turn is to end.
     pub(super) stop: Option<String>,
+    /// The text with which a hook in the background wakes the model.
+    pub(super) wake: Option<String>,
     /// Text for the user, which may be empty.
     pub(super) message: String,
 }

@@ -22,12 +22,12 @@ pub(super) fn coverage(
 ) -> Coverage {
     let argument = |name: &str| arguments[name].as_str().unwrap_or_default();
     match (&rule.target, tool) {
-        (Target::Command(pattern), "bash") => {
-            Coverage::of_command(pattern, argument("command"), scope.cwd, home)
+        (Target::Command(pattern), "bash" | "job_input") => {
+            Coverage::of_command(pattern, argument("command"), scope.current_folder(), home)
         }
         (Target::Read(_), "read_file" | "grep" | "glob")
-        | (Target::Edit(_), "write_file" | "edit_file") => {
-            let path = scope.on_host(absolute(argument("path"), scope.cwd, home));
+        | (Target::Edit(_), "write_file" | "edit_file" | "edit_notebook") => {
+            let path = scope.on_host(absolute(argument("path"), scope.current_folder(), home));
             Coverage::of_path(rule, &path, &scope.config.project.root, home)
         }
         (Target::Host(pattern), "web_fetch") => of_address(pattern, argument("url")),

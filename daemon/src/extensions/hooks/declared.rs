@@ -88,11 +88,8 @@ fn read(file: &HookFile, config: &ProjectConfig) -> Vec<Hook> {
 
     let project = (file.source == Source::Project).then_some(&config.project);
     let (mut hooks, faults) = document.hooks(path, project);
-    if let Some((_, why)) = faults
-        .iter()
-        .find(|(severity, _)| *severity == Severity::Error)
-    {
-        return broken(why);
+    if let Some(fault) = faults.iter().find(|it| it.severity == Severity::Error) {
+        return broken(&fault.message);
     }
 
     if file.source == Source::Plugin {

@@ -85,8 +85,18 @@ pub(super) struct Call<'a> {
     pub(super) arguments: &'a Value,
 }
 
+impl<'a> Call<'a> {
+    /// Every name by which a matcher may know the call. An edit or a write that stands for a file of
+    /// a patch has that patch among its arguments.
+    fn names(self) -> impl Iterator<Item = &'a str> {
+        let is_of_patch = matches!(self.tool, "edit_file" | "write_file")
+            && self.arguments.get("patch").is_some();
+        tool_names::all(self.tool).chain(is_of_patch.then_some("apply_patch"))
+    }
+}
+
 impl<'a> HookInput<'a> {
-    pub(super) fn event(&self) -> HookEvent {
+    pub(crate) fn event(&self) -> HookEvent {
         match self {
             Self::SessionStart { .. } => HookEvent::SessionStart,
             Self::UserPromptSubmit { .. } => HookEvent::UserPromptSubmit,
@@ -104,6 +114,46 @@ impl<'a> HookInput<'a> {
             Self::SessionEnd { .. } => HookEvent::SessionEnd,
             Self::Notification { .. } => HookEvent::Notification,
         }
+    }
+
+    /// The call's arguments, if the event is about a call of this tool.
+    pub(crate) fn arguments_of(&self, tool: &str) -> Option<&'a Value> {
+        let call = self.call().filter(|call| call.tool == tool)?;
+        Some(call.arguments)
+    }
+
+    /// The same event about one part of its call. `new_output` is what a hook has made of the output.
+    pub(crate) fn for_part(
+        mut self,
+        part_tool: &'a str,
+        part_arguments: &'a Value,
+        new_output: Option<&'a str>,
+    ) -> Self {
+        if let Self::PreToolUse {
+            tool, arguments, ..
+        }
+        | Self::PermissionRequest {
+            tool, arguments, ..
+        }
+        | Self::PostToolUse {
+            tool, arguments, ..
+        }
+        | Self::PostToolUseFailure {
+            tool, arguments, ..
+        }
+        | Self::PermissionDenied {
+            tool, arguments, ..
+        } = &mut self
+        {
+            *tool = part_tool;
+            *arguments = part_arguments;
+        }
+        if let Self::PostToolUse { output, .. } | Self::PostToolUseFailure { error: output, .. } =
+            &mut self
+        {
+            *output = new_output.unwrap_or(output);
+        }
+        self
     }
 
     pub(super) fn call(&self) -> Option<Call<'a>> {
@@ -163,7 +213,7 @@ impl<'a> HookInput<'a> {
             }
             _ => self
                 .call()
-                .is_none_or(|call| tool_names::all(call.tool).any(|name| hook.matches(name))),
+                .is_none_or(|call| call.names().any(|name| hook.matches(name))),
         }
     }
 
@@ -175,7 +225,7 @@ impl<'a> HookInput<'a> {
         let mut json = json!({
             "session_id": scope.session_id,
             "transcript_path": transcript,
-            "cwd": scope.cwd.to_string_lossy(),
+            "cwd": scope.current_folder().to_string_lossy(),
             "permission_mode": scope.mode,
             "hook_event_name": self.event(),
         });
@@ -252,7 +302,7 @@ pub(super) fn replace_output(event: &mut Value, output: &str) {
 
 /// Returns a tool's output, with the fields that scripts read for commands and for files.
 fn tool_response(tool: &str, output: &str, tool_input: &Value) -> Value {
-    if tool == "bash" {
+    if matches!(tool, "bash" | "job_input") {
         json!({"output": output, "stdout": output, "stderr": ""})
     } else if let Some(path) = tool_input.get("file_path") {
         json!({"output": output, "filePath": path})

@@ -73,15 +73,26 @@ pub(crate) struct SessionFacts {
     pub(crate) hooks: Arc<[Hook]>,
     /// A subagent's kind.
     pub(crate) agent: Option<String>,
+    /// The folder to which a command's `cd` has led. Hooks still run in the session's own.
+    pub(crate) current_folder: Option<PathBuf>,
     /// The file that holds the conversation so far.
     pub(crate) transcript: Option<PathBuf>,
     /// The file in which SessionStart hooks may export variables.
     pub(crate) env_file: Option<PathBuf>,
+    pub(crate) wake: Option<Wake>,
 }
+
+/// Gives the model the objection of a hook that ran in the background.
+pub(crate) type Wake = Arc<dyn Fn(&str) + Send + Sync>;
 
 impl HookScope<'_> {
     fn hooks(&self) -> impl Iterator<Item = &Hook> {
         self.config.hooks.iter().chain(self.session.hooks.iter())
+    }
+
+    /// The folder from which a call's relative paths lead.
+    fn current_folder(&self) -> &Path {
+        self.session.current_folder.as_deref().unwrap_or(self.cwd)
     }
 
     /// A hook sees the user's checkout at its path, where the session sees its worktree.
@@ -138,8 +149,12 @@ impl Hooks {
         for run in background {
             let permit = self.background_limiter.clone().acquire_owned().await;
             let record = record.clone();
+            let wake = scope.session.wake.clone();
             tokio::spawn(async move {
-                let (finished, _answer) = run.execute().await;
+                let (finished, answer) = run.execute().await;
+                if let Some((wake, objection)) = wake.zip(answer.wake) {
+                    wake(&objection);
+                }
                 record(finished);
                 drop(permit);
             });
@@ -239,6 +254,7 @@ fn is_same(left: &Hook, right: &Hook) -> bool {
     left.command == right.command
         && left.args == right.args
         && left.is_async == right.is_async
+        && left.rewake == right.rewake
         && left.variables == right.variables
         && left.defect == right.defect
 }

@@ -89,7 +89,11 @@ impl Run {
         }
         // An `async` hook decides nothing, even when `hook test` waits for it.
         if hook.is_async {
-            answer = Answer::default();
+            let objection = hook.rewake.as_ref().zip(answer.blocked);
+            answer = Answer {
+                wake: objection.map(|(lead_in, reason)| format!("{lead_in}\n{reason}")),
+                ..Answer::default()
+            };
         }
         (finished, answer)
     }

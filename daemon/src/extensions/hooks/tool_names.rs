@@ -34,10 +34,22 @@ const TOOLS: &[Tool] = &[
     tool("read_file", &["Read"], &[FILE_PATH]),
     tool("write_file", &["Write"], &[FILE_PATH]),
     tool("edit_file", &["Edit", "MultiEdit"], &[FILE_PATH]),
+    // These two come after the tools whose names they share, which an agent's `tools` means.
+    tool("job_input", &["Bash"], &[]),
+    tool(
+        "edit_notebook",
+        &["NotebookEdit", "Edit"],
+        &[
+            FILE_PATH,
+            rename("source", "new_source"),
+            rename("mode", "edit_mode"),
+        ],
+    ),
     tool("grep", &["Grep"], &[]),
     tool("glob", &["Glob"], &[]),
     tool("todo_write", &["TodoWrite"], &[]),
     tool("web_fetch", &["WebFetch"], &[]),
+    tool("web_search", &["WebSearch"], &[]),
     tool("ask_user", &["AskUserQuestion"], &[]),
     tool("load_skill", &["Skill"], &[rename("name", "skill")]),
     tool(
@@ -81,9 +93,16 @@ pub(super) fn script_input(tool: &str, arguments: &Value, scope: &HookScope) -> 
     if is_file_tool && let Some(Value::String(path)) = input.get_mut(FILE_PATH.script) {
         let absolute = match (path.strip_prefix("~/"), scope.env.get("HOME")) {
             (Some(rest), Some(home)) => Path::new(home).join(rest),
-            _ => scope.cwd.join(&path),
+            _ => scope.current_folder().join(&path),
         };
         *path = scope.on_host(tidy(&absolute)).to_string_lossy().into();
+    }
+    if tool == "edit_notebook" {
+        // A script for `NotebookEdit` reads the first of these, and one for `Edit` the second.
+        for (alias, key) in [("notebook_path", "file_path"), ("new_string", "new_source")] {
+            let value = input.get(key).cloned().unwrap_or_default();
+            input.insert(alias.into(), value);
+        }
     }
     input.into()
 }

@@ -1,6 +1,6 @@
 //! Resolves where a plugin comes from, and checks it out if that is a git repository.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentd_config::secret::{HIDDEN, url_password};
@@ -38,17 +38,50 @@ pub(super) async fn resolve_source(source: &str, cwd: &Path) -> Result<String, A
     match tokio::fs::canonicalize(cwd.join(source)).await {
         Ok(folder) => Ok(folder.to_string_lossy().into_owned()),
         Err(error) => Err(ApiError::not_found(format!(
-            "{source:?} is no folder ({error}) and no git URL"
+            "{source:?} is no folder ({error}) and no git URL, and no added marketplace has a plugin \
+             of that name"
         ))),
     }
 }
 
-/// Creates `folder`, checks the origin's revision out in it, and returns the commit.
-pub(super) async fn check_out(
+/// Does the same as [`resolve_source`], and also takes `owner/repository` for one on GitHub.
+pub(super) async fn resolve_marketplace(source: &str, cwd: &Path) -> Result<String, ApiError> {
+    let resolved = resolve_source(source, cwd).await;
+    resolved.or_else(|_| {
+        on_github(source).ok_or_else(|| {
+            ApiError::not_found(format!(
+                "{source:?} is no folder, git URL or owner/repository"
+            ))
+        })
+    })
+}
+
+/// Returns the URL that `owner/repository` stands for.
+pub(super) fn on_github(short: &str) -> Option<String> {
+    let (owner, repository) = short.split_once('/')?;
+    let is_name = |name: &str| {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        name.starts_with(char::is_alphanumeric) && name.chars().all(is_allowed)
+    };
+    (is_name(owner) && is_name(repository)).then(|| format!("https://github.com/{short}"))
+}
+
+/// Returns the folder with a resolved origin's files. For a repository that is the new folder
+/// `checkout`, and its commit is returned too.
+pub(super) async fn files_of(
     origin: &Origin,
-    folder: &Path,
+    checkout: PathBuf,
     env: &Env,
-) -> Result<String, ApiError> {
+) -> Result<(PathBuf, Option<String>), ApiError> {
+    if !is_url(&origin.source) && origin.revision.is_none() {
+        return Ok((origin.source.as_str().into(), None));
+    }
+    let commit = check_out(origin, &checkout, env).await?;
+    Ok((checkout, Some(commit)))
+}
+
+/// Creates `folder`, checks the origin's revision out in it, and returns the commit.
+async fn check_out(origin: &Origin, folder: &Path, env: &Env) -> Result<String, ApiError> {
     let source = origin.source.as_str();
     let revision = origin.revision.as_deref().unwrap_or("HEAD");
     // git would read these characters as an option or a refspec.

@@ -6,6 +6,8 @@
 
 mod fetch;
 mod files;
+mod listing;
+mod marketplaces;
 mod review;
 mod staged;
 
@@ -22,9 +24,10 @@ use anyhow::Context;
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 
+use self::listing::{Listing, Location};
 use self::review::review;
 pub(crate) use self::review::{Surroundings, unmet_needs};
-use self::staged::Staged;
+use self::staged::{Source, Staged};
 
 /// How many earlier versions of a plugin are kept for rollbacks.
 const MAX_EARLIER_VERSIONS: usize = 4;
@@ -86,22 +89,15 @@ impl Plugins {
     /// A relative folder starts at `cwd`.
     pub(crate) async fn stage(
         &self,
-        mut origin: Origin,
+        origin: Origin,
         cwd: &Path,
         env: &Env,
         surroundings: Surroundings,
     ) -> Result<Staged, ApiError> {
-        origin.source = fetch::resolve_source(&origin.source, cwd).await?;
+        let origin = self.resolve(origin, cwd).await?;
         let scratch = self.create_scratch_folder().await?;
-
-        let mut source_root = PathBuf::from(&origin.source);
-        let mut commit = None;
-        if fetch::is_url(&origin.source) || origin.revision.is_some() {
-            source_root = scratch.path().join("checkout");
-            commit = Some(fetch::check_out(&origin, &source_root, env).await?);
-        }
-
-        let stage = move || Staged::new(origin, commit, &source_root, scratch, &surroundings);
+        let source = find_source(&origin, scratch.path(), env).await?;
+        let stage = move || Staged::new(origin, source, scratch, &surroundings);
         agentd_exec::blocking(stage).await?
     }
 
@@ -222,6 +218,37 @@ impl Plugins {
     }
 }
 
+/// Fetches the origin into `scratch`, and for a marketplace's plugin what its entry points to.
+async fn find_source(origin: &Origin, scratch: &Path, env: &Env) -> Result<Source, ApiError> {
+    let (root, commit) = fetch::files_of(origin, scratch.join("checkout"), env).await?;
+    let mut source = Source {
+        label: fetch::without_password(&origin.source),
+        root,
+        subfolder: origin.path.clone().unwrap_or_default(),
+        commit,
+        entry: None,
+    };
+    let Some(name) = origin.name.clone() else {
+        return Ok(source);
+    };
+
+    let folder = source.root.join(&source.subfolder);
+    let label = source.label.clone();
+    let find = move || Listing::read(&folder, &label)?.find(&name);
+    let (entry, location) = agentd_exec::blocking(find).await??;
+    source.entry = Some(entry);
+    match location {
+        Location::Inside(path) => source.subfolder.push(path),
+        Location::Elsewhere(other) => {
+            (source.root, source.commit) =
+                fetch::files_of(&other, scratch.join("plugin"), env).await?;
+            source.label = fetch::without_password(&other.source);
+            source.subfolder = other.path.unwrap_or_default();
+        }
+    }
+    Ok(source)
+}
+
 fn read_list(paths: &Paths) -> Result<Installed, ApiError> {
     Installed::read(paths).map_err(|problem| ApiError::new(code::SETTINGS, problem))
 }
@@ -236,7 +263,7 @@ fn find_record<'a>(installed: &'a mut Installed, name: &str) -> Result<&'a mut R
 
 /// A plugin from another source must not replace an installed one by taking its name.
 fn check_same_source(name: &str, installed: &Origin, new: &Origin) -> Result<(), ApiError> {
-    if installed.source == new.source && installed.path == new.path {
+    if installed.source == new.source && installed.path == new.path && installed.name == new.name {
         return Ok(());
     }
     let source = fetch::without_password(&installed.source);

@@ -10,7 +10,7 @@ use agentd_protocol::config::{Problem, Severity};
 use agentd_protocol::plugin::{self as wire, Origin};
 use tempfile::TempDir;
 
-use super::fetch::without_password;
+use super::listing::{Entry, Listing};
 use super::{Surroundings, files, review};
 
 /// The copy and its review. The copy is deleted when this is dropped, unless it was installed.
@@ -22,24 +22,40 @@ pub(crate) struct Staged {
     _scratch: TempDir,
 }
 
+/// Where the files of a plugin are.
+pub(super) struct Source {
+    /// The folder or the URL, as the user may be shown it.
+    pub(super) label: String,
+    /// The folder, or the repository's checkout.
+    pub(super) root: PathBuf,
+    /// The plugin's folder within `root`.
+    pub(super) subfolder: PathBuf,
+    pub(super) commit: Option<String>,
+    /// What a marketplace says of the plugin.
+    pub(super) entry: Option<Entry>,
+}
+
 impl Staged {
-    /// Copies the plugin into `scratch` and reviews the copy. `source_root` is the origin's folder
-    /// or its checkout, and the plugin may be in a subfolder of it. This blocks.
+    /// Copies the plugin into `scratch` and reviews the copy. This blocks.
     pub(super) fn new(
         origin: Origin,
-        commit: Option<String>,
-        source_root: &Path,
+        source: Source,
         scratch: TempDir,
         surroundings: &Surroundings,
     ) -> Result<Self, ApiError> {
-        let source = without_password(&origin.source);
-        let subfolder = origin.path.clone().unwrap_or_default();
+        let Source {
+            label: source,
+            root: source_root,
+            subfolder,
+            commit,
+            entry,
+        } = source;
         // This names the plugin's place in messages, and its last step is the default name.
         let repository = source.trim_end_matches('/').trim_end_matches(".git");
         let label = join_tidily(Path::new(repository), &subfolder);
 
         let folder = match source_root.join(&subfolder).canonicalize() {
-            Ok(folder) if folder.starts_with(source_root) && folder.is_dir() => folder,
+            Ok(folder) if folder.starts_with(&source_root) && folder.is_dir() => folder,
             _ => {
                 let message = format!("{} is no folder of {source}", label.display());
                 return Err(ApiError::not_found(message));
@@ -47,6 +63,9 @@ impl Staged {
         };
         let copy = scratch.path().join("files");
         let link_problems = files::copy(&folder, &copy)?;
+        if let Some(entry) = entry {
+            entry.add_to(&copy, folder == source_root)?;
+        }
 
         let default_name = label.file_name().unwrap_or_default().to_string_lossy();
         let plugin = Plugin::read(&copy, &default_name, &mut Stamps::default());
@@ -155,6 +174,12 @@ fn no_plugin_error(label: &Path, copy: &Path) -> ApiError {
         "{} has no plugin.json, skills, commands or agents",
         label.display()
     );
+    if let Ok(listing) = Listing::read(copy, "") {
+        message += &format!(
+            "; install one of its plugins as NAME@SOURCE: {}",
+            listing.some_names()
+        );
+    }
     let subfolders = files::plugins_below(copy).join(", ");
     if !subfolders.is_empty() {
         message += &format!("; choose one with --path: {subfolders}");

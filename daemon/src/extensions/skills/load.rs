@@ -7,11 +7,12 @@ use agentd_config::hooks::{PROJECT_VARIABLES, SKILL_VARIABLES};
 use agentd_config::markdown::{self, Part};
 use agentd_protocol::Env;
 use agentd_protocol::hook::HookFile;
+use agentd_protocol::id::SessionId;
 use agentd_protocol::skill::{SkillKind, SkillLoaded};
 use agentd_text::headline;
 
 use super::Skill;
-use super::template::{Values, split_words};
+use super::template::{Numbering, Values, split_words};
 
 /// How much of a command is quoted in the text at the place where the command stood.
 const MAX_QUOTED_BYTES: usize = 200;
@@ -32,13 +33,16 @@ impl Skill {
         &self,
         arguments: &str,
         project_root: &Path,
+        session: &SessionId,
         refusal: Option<&str>,
     ) -> Loaded {
         let about = &self.about;
+        let takes_arguments = about.kind == SkillKind::Command || about.argument_hint.is_some();
         let values = Values {
             arguments,
-            is_numbered: about.kind == SkillKind::Command || about.argument_hint.is_some(),
-            variables: self.variables(project_root),
+            numbering: Numbering::of(&self.body, &self.argument_names, takes_arguments),
+            names: &self.argument_names,
+            variables: self.variables(project_root, session),
         };
         let refusal = if about.inert {
             Some("the user has not trusted this project")
@@ -74,9 +78,13 @@ impl Skill {
         }
     }
 
-    /// Returns the variables that name the plugin's, the project's and the skill's folders.
-    fn variables(&self, project_root: &Path) -> Env {
+    /// Returns the variables that name the plugin's, the project's and the skill's folders, and the
+    /// session.
+    fn variables(&self, project_root: &Path, session: &SessionId) -> Env {
         let mut variables = self.plugin_variables.clone();
+        for name in ["CLAUDE_SESSION_ID", "AGENTD_SESSION_ID"] {
+            variables.insert(name.into(), session.to_string());
+        }
         for name in PROJECT_VARIABLES {
             variables.insert(name.into(), project_root.to_string_lossy().into());
         }

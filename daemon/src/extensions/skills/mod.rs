@@ -119,7 +119,7 @@ impl Catalogue {
             .collect()
     }
 
-    /// Finds a skill by its whole name, or else by its short name. A short name that several
+    /// Finds a skill by its whole name, its short name or its folder. A short name that several
     /// skills have is an error. Case matters only between names that differ in nothing else.
     pub(crate) fn find(&self, name: &str) -> Result<Option<&Skill>, ApiError> {
         let by_whole_name = self.skills.get(name).or_else(|| {
@@ -131,11 +131,21 @@ impl Catalogue {
             return Ok(by_whole_name);
         }
 
-        let by_short_name: Vec<&Skill> = self
+        let mut by_short_name: Vec<&Skill> = self
             .skills
             .values()
             .filter(|skill| skill.short_name().eq_ignore_ascii_case(name))
             .collect();
+        if by_short_name.is_empty() {
+            // In Claude Code the folder names a skill, and its `name` is only a label.
+            let is_in_folder = |skill: &&Skill| {
+                skill
+                    .folder
+                    .as_ref()
+                    .is_some_and(|folder| folder_name(folder) == name)
+            };
+            by_short_name.extend(self.skills.values().filter(is_in_folder));
+        }
         if by_short_name.len() > 1 {
             let names: Vec<&str> = by_short_name
                 .iter()

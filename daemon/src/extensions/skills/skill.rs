@@ -19,11 +19,12 @@ use crate::extensions::agents::GENERAL;
 use crate::extensions::definition::Definition;
 
 /// The keys of the front matter that need no note, whether agentd uses them or not.
-const VALID_KEYS: [&str; 16] = [
+const VALID_KEYS: [&str; 17] = [
     "name",
     "description",
     "when_to_use",
     "argument-hint",
+    "arguments",
     "allowed-tools",
     "disallowed-tools",
     "hooks",
@@ -50,6 +51,8 @@ pub(crate) struct Skill {
     /// What clients are told about the skill.
     pub(crate) about: wire::Skill,
     pub(crate) body: String,
+    /// The names of the `arguments`, in order.
+    pub(super) argument_names: Vec<String>,
     /// The rules of `disallowed-tools`.
     pub(super) deny: Vec<String>,
     pub(crate) hooks: Vec<Hook>,
@@ -93,6 +96,12 @@ impl Skill {
             let mut about = describe(definition, file, default_name, kind, owner);
             about.allow = allow_rules(definition);
             about.commands = shell_commands(definition);
+            for variable in ["${CLAUDE_EFFORT}", "${user_config."] {
+                if definition.body.contains(variable) {
+                    let message = format!("agentd does not fill in `{variable}`");
+                    definition.report_unsupported(Severity::Note, "", &message);
+                }
+            }
             if let Owner::Project(config) = owner {
                 let has_rights = !about.allow.is_empty() || !about.commands.is_empty();
                 about.inert = has_rights && !definition.is_trusted(file, config);
@@ -102,6 +111,7 @@ impl Skill {
                 deny: deny_rules(definition),
                 hooks: definition.checked_hooks(),
                 body: definition.body.clone(),
+                argument_names: definition.list("arguments").unwrap_or_default(),
                 folder: folder.map(Path::to_owned),
                 plugin_root: plugin.map(|plugin| plugin.root.clone()),
                 plugin_variables: plugin.map(Plugin::variables).unwrap_or_default(),
@@ -199,6 +209,13 @@ fn allow_rules(definition: &mut Definition) -> Vec<String> {
     for rule in definition.list("allowed-tools").unwrap_or_default() {
         match Rule::parse(Ruling::Allow, &rule) {
             Ok(_) => rules.push(rule),
+            Err(error) if error.is_unsupported() => {
+                definition.report_unsupported(
+                    Severity::Warning,
+                    "allowed-tools",
+                    &error.to_string(),
+                );
+            }
             Err(error) => definition.report(Severity::Warning, "allowed-tools", &error.to_string()),
         }
     }

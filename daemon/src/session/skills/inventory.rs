@@ -86,24 +86,22 @@ impl Inventory {
     pub(crate) async fn findings(&self, project: &ProjectContext) -> Vec<Finding> {
         let (surroundings, damage) =
             tokio::join!(self.surroundings(project), self.plugins.damage());
-        let finding = |check: &str, problem: &Problem| {
-            Finding::new(check, health_of(problem, project), problem.to_string())
-        };
 
         let mut findings = Vec::new();
         if let Some(error) = damage {
             findings.push(Finding::new("plugins", Health::Warning, error.message));
         }
-        for problem in surroundings.skill_problems().iter() {
-            findings.push(finding("skills", problem));
-        }
-        for problem in &surroundings.agents.problems {
-            findings.push(finding("agents", problem));
-        }
+        let agents = &surroundings.agents;
+        let wishes = agents.unmet_wishes(&project.config.settings, &surroundings.tools);
+        let of_agents = [agents.problems.as_slice(), &wishes].concat();
+        findings.extend(to_findings(
+            "skills",
+            &surroundings.skill_problems(),
+            project,
+        ));
+        findings.extend(to_findings("agents", &of_agents, project));
         for plugin in &project.config.plugins {
-            for problem in &plugin.problems {
-                findings.push(finding("plugins", problem));
-            }
+            findings.extend(to_findings("plugins", &plugin.problems, project));
             for need in unmet_needs(plugin, &surroundings.tools, &surroundings.servers) {
                 findings.push(Finding::new("plugins", Health::Warning, need.to_string()));
             }
@@ -112,12 +110,36 @@ impl Inventory {
     }
 }
 
+/// Makes a finding of each problem. What many files ask for in vain is named once, with a count.
+fn to_findings(topic: &str, problems: &[Problem], project: &ProjectContext) -> Vec<Finding> {
+    let mut groups = Vec::<(&Problem, usize)>::new();
+    for problem in problems {
+        let is_same = |first: &Problem| {
+            first.unsupported && first.key == problem.key && first.message == problem.message
+        };
+        match groups.iter_mut().find(|(first, _)| is_same(first)) {
+            Some((_, others)) => *others += 1,
+            None => groups.push((problem, 0)),
+        }
+    }
+    let to_finding = |(problem, others): (&Problem, usize)| {
+        let message = match others {
+            0 => problem.to_string(),
+            _ => format!("{problem} (and in {others} more)"),
+        };
+        Finding::new(topic, health_of(problem, project), message)
+    };
+    groups.into_iter().map(to_finding).collect()
+}
+
 /// How serious a problem is. A plugin's warnings were shown when the plugin was installed, and are
 /// not the user's to fix.
 fn health_of(problem: &Problem, project: &ProjectContext) -> Health {
     let mut plugins = project.config.plugins.iter();
     let is_in_plugin = plugins.any(|plugin| problem.file.starts_with(&plugin.root));
     match problem.severity {
+        Severity::Error => Health::Warning,
+        _ if problem.unsupported => Health::Unsupported,
         Severity::Note => Health::Ok,
         Severity::Warning if is_in_plugin => Health::Ok,
         _ => Health::Warning,

@@ -20,8 +20,9 @@ use serde_json::{Value, json};
 pub(crate) use self::guide::SkillGuide;
 pub(crate) use self::inventory::Inventory;
 pub(crate) use self::tool::LoadSkill;
-use crate::extensions::skills::{Catalogue, Skill};
+use crate::extensions::skills::{Catalogue, Skill, Skills};
 use crate::tools::Scope;
+use crate::tools::excerpt::Keep;
 
 /// The skills that the session's model may load.
 fn offered<'a>(catalogue: &'a Catalogue, scope: &Scope) -> Vec<&'a Skill> {
@@ -68,7 +69,12 @@ fn load(skill: &Skill, arguments: &str, scope: &Scope) -> (String, Vec<EventKind
     } else {
         (!may_use(scope, "bash")).then_some("this agent may not use bash")
     };
-    let loaded = skill.load(arguments, &scope.config.project.root, refusal);
+    let loaded = skill.load(
+        arguments,
+        &scope.config.project.root,
+        &scope.session_id,
+        refusal,
+    );
     let mut events = vec![loaded.event.into()];
     if skill.about.inert {
         let message = format!(
@@ -81,6 +87,31 @@ fn load(skill: &Skill, arguments: &str, scope: &Scope) -> (String, Vec<EventKind
         events.push(queued_call("bash", json!({ "command": command })));
     }
     (loaded.text, events)
+}
+
+/// Returns the texts of the skills that a kind of agent starts with. They only instruct: their
+/// rules, hooks and commands count once the agent loads them itself.
+pub(super) async fn preloaded(names: &[String], skills: &Skills, scope: &Scope) -> String {
+    let mut all = String::new();
+    if names.is_empty() {
+        return all;
+    }
+    let catalogue = skills.catalogue(&scope.config, &scope.cwd).await;
+    let may_load = |skill: &&Skill| skill.about.for_model && denial(skill, scope).is_none();
+    for name in names {
+        let Some(skill) = catalogue.find(name).ok().flatten().filter(may_load) else {
+            scope.warn_once(format!(
+                "A subagent starts without its skill {name}, which is missing or closed to the model."
+            ));
+            continue;
+        };
+        let refusal = Some("load the skill to run it");
+        let loaded = skill.load("", &scope.config.project.root, &scope.session_id, refusal);
+        let what = format!("The skill {name}");
+        all += "\n\n";
+        all += &scope.excerpt_of(&what, &loaded.text, Keep::Start, scope.budget);
+    }
+    all
 }
 
 fn queued_call(tool: &str, arguments: Value) -> EventKind {

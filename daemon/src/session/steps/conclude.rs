@@ -23,7 +23,7 @@ pub(super) async fn conclude(
     let journal = &scope.journal;
     let blocks = journal.read(|state| state.turn.as_ref().map_or(0, |turn| turn.tally.stop_blocks));
     // `active` tells a hook that the model is already working on a hook's objection.
-    let active = blocks > 0;
+    let active = blocks > 0 || journal.read(|state| state.hook_wakes > 0);
     let answer = journal.read(|state| state.turn.as_ref().map(|turn| turn.answer.clone()));
     let answer = &answer.unwrap_or_default();
     let (event, input) = if journal.read(|state| state.parent.is_some()) {

@@ -10,8 +10,9 @@ use agentd_protocol::message::{Notice, NoticeKind, UserMessage};
 use agentd_protocol::phase::{Phase, PhaseChanged};
 use agentd_protocol::turn::{FailureCode, PromptQueued};
 
-use super::StepResult;
+use super::{Models, StepResult};
 use crate::context::Assembler;
+use crate::context::situation::{ModelSize, Situation};
 use crate::extensions::hooks::{HookEvent, HookInput, Hooks};
 use crate::session::{HealthChecks, ProjectContext};
 use crate::tools::Scope;
@@ -23,6 +24,7 @@ pub(in crate::session) struct Deliverer {
     pub(in crate::session) health: HealthChecks,
     pub(in crate::session) hooks: Hooks,
     pub(in crate::session) mcp: Mcp,
+    pub(in crate::session) models: Models,
 }
 
 impl Deliverer {
@@ -37,6 +39,9 @@ impl Deliverer {
         let is_prompt = |queued: &Queued| matches!(queued.work, Work::Prompt { .. });
         if presence != Presence::Started && due.iter().any(is_prompt) {
             entries = self.start_session(scope, presence).await;
+        }
+        if due.iter().any(is_prompt) {
+            entries.extend(self.situation_notice(scope).await);
         }
         self.mcp.retire_barred(&scope.config);
         let mode = journal.read(|state| state.mode);
@@ -78,6 +83,26 @@ impl Deliverer {
         }
         journal.append(entries);
         Ok(None)
+    }
+
+    /// Returns the notice of what is new in the model's situation, if anything is.
+    async fn situation_notice(&self, scope: &Scope) -> Option<Entry> {
+        // The router has not chosen yet, and a model that it will pass over must not be contacted.
+        let size = if scope.config.settings.routing.names_a_model() {
+            ModelSize::Ordinary
+        } else {
+            let model = self.models.choose(scope).await;
+            model.map_or(ModelSize::Ordinary, |model| ModelSize::of(&model))
+        };
+        let told = scope
+            .journal
+            .read(|state| state.conversation.situation.clone());
+        let situation = Situation::since(&told, scope, size).await;
+        let entry = notice(scope, NoticeKind::Situation, &situation.text()?);
+        Some(entry.with(Detail {
+            situation: situation.into_told(),
+            ..Detail::default()
+        }))
     }
 
     /// Returns the entries that deliver a prompt, or how the turn ends if the prompt is refused.
@@ -154,7 +179,7 @@ impl Deliverer {
             env: scope.env.clone(),
         };
         for finding in self.health.run_at_start(project).await {
-            if finding.health != Health::Ok {
+            if !matches!(finding.health, Health::Ok | Health::Unsupported) {
                 scope.warn_once(finding.message);
             }
         }

@@ -15,6 +15,7 @@ use serde::Deserialize;
 
 use super::Reports;
 use crate::extensions::agents::{Agent, Agents, GENERAL, VERIFIER};
+use crate::extensions::skills::Skills;
 use crate::session::create::ForkOrigin;
 use crate::session::{Control, Creator, SessionSetup, Sessions, tree};
 use crate::tools::{Call, Output, Scope, ToolError, as_part_of_turn};
@@ -104,6 +105,9 @@ impl Spawner {
         let agents = Agents::load(&self.paths, &scope.config).await;
         let agent = find_agent(&agents, request.agent.as_deref())?;
 
+        let skills = Skills::new(&self.paths);
+        let preloaded = crate::session::skills::preloaded(&agent.skills, &skills, scope).await;
+
         let _spawning = self.spawn_lock.lock().await;
         let siblings = tree::children(self.sessions.store(), &scope.session_id).await?;
         let depth = self.check_limits(scope).await?;
@@ -118,6 +122,7 @@ impl Spawner {
             None => parent.mode_now(),
         };
         let mut profile = child_profile(&parent, agent);
+        profile.prompt += &preloaded;
         profile.awaited_turn = (!request.background).then(|| turn.clone());
         if depth >= scope.config.settings.agents.max_depth {
             profile.without_tools.push("run_subagent".to_owned());
@@ -319,7 +324,8 @@ fn child_profile(parent: &State, agent: &Agent) -> Profile {
 }
 
 fn may_write(mode: PermissionMode, profile: &Profile) -> bool {
-    mode != PermissionMode::Plan && (profile.permits("write_file") || profile.permits("edit_file"))
+    let writers = ["write_file", "edit_file", "edit_notebook", "apply_patch"];
+    mode != PermissionMode::Plan && writers.iter().any(|tool| profile.permits(tool))
 }
 
 /// Whether the reply that made this call also starts another subagent that may write.

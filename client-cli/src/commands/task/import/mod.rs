@@ -83,6 +83,11 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
 fn parse(args: &Args, text: &str) -> Result<Content> {
     let extension = args.file.extension().unwrap_or_default();
     let extension = extension.to_ascii_lowercase();
+    let unfenced = without_fence(text).filter(|_| extension != "md");
+    let text = unfenced.as_deref().unwrap_or(text);
+    if extension == "json" && !text.trim_start().starts_with(['{', '[']) {
+        bail!("it is not JSON: it must start with {{ or [");
+    }
     if extension == "json" && task_master::is_its_shape(text) {
         let backlog = task_master::parse(text, &args.file, args.tag.as_deref())?;
         return Ok(Content::Foreign(backlog));
@@ -95,6 +100,18 @@ fn parse(args: &Args, text: &str) -> Result<Content> {
         Some("md") => Content::Foreign(spec_kit::parse(text)?),
         _ => Content::Native(native::parse(text)?),
     })
+}
+
+/// Returns the content of a file that is one fenced code block, as a model's answer often is. Its
+/// lines keep their numbers.
+fn without_fence(text: &str) -> Option<String> {
+    let (before, block) = text.split_once("```")?;
+    let (_language, rest) = block.split_once('\n')?;
+    let content = rest.trim_end().strip_suffix("```")?;
+    before
+        .trim()
+        .is_empty()
+        .then(|| format!("{before}\n{content}"))
 }
 
 async fn add_backlog(ctl: &Ctl, args: &Args, backlog: Backlog) -> Result<()> {

@@ -9,6 +9,13 @@ use super::yaml;
 
 type Fields = Map<String, Value>;
 
+/// The words that start a line of a sample conversation.
+const SPEAKERS: [&str; 4] = ["user", "assistant", "commentary", "example"];
+/// The keys that end a description even when they have a capital, as a word of its prose would.
+const PLAIN_KEYS: &str = "name description when_to_use model color tools disallowedTools \
+    allowed-tools permissionMode maxTurns hooks isolation skills mcpServers memory background \
+    effort agent arguments argument-hint paths disable-model-invocation user-invocable";
+
 /// The lines between the two `---` fences, and the fields that they define.
 #[derive(Debug, Default)]
 pub(super) struct FrontMatter {
@@ -97,11 +104,35 @@ fn entries<'a, 'text>(lines: &'a [&'text str]) -> impl Iterator<Item = &'a [&'te
     // An example that is never closed must not swallow the keys after it.
     let is_end = |line: &str| line.contains("</example>");
     let mut ends_left = lines.iter().filter(|line| is_end(line)).count();
+    let mut starts_entry = true;
+    let mut in_description = false;
     lines.chunk_by(move |line, next| {
+        if starts_entry {
+            in_description = is_description(line);
+        }
         ends_left = ends_left.saturating_sub(usize::from(is_end(line)));
         in_example = (in_example || line.contains("<example>")) && !is_end(line) && ends_left > 0;
-        in_example || key_of(next).is_none()
+        let continues = in_example || key_of(next).is_none() || (in_description && is_prose(next));
+        starts_entry = !continues;
+        continues
     })
+}
+
+/// Whether a line starts an entry whose value is free text.
+fn is_description(line: &str) -> bool {
+    key_of(line)
+        .is_some_and(|key| is_same_key(key, "description") || is_same_key(key, "when_to_use"))
+}
+
+/// Whether a line such as `Examples:` or `user: hi` only looks like a key.
+fn is_prose(line: &str) -> bool {
+    let (word, rest) = line.split_once(':').unwrap_or_default();
+    if is_same_key(word, "context") {
+        return !matches!(rest.trim().trim_matches(['"', '\'']), "fork" | "inline");
+    }
+    let mut keys = PLAIN_KEYS.split_whitespace();
+    SPEAKERS.contains(&word)
+        || (word.starts_with(char::is_uppercase) && !keys.any(|key| is_same_key(key, word)))
 }
 
 /// Parses an entry that starts at the line with the number `first_line`.
@@ -119,7 +150,7 @@ fn parse_entry(entry: &[&str], first_line: u32) -> Result<Fields, SyntaxError> {
     // Only a description continues without an indent. Elsewhere such a line is a mistyped key.
     let is_unindented =
         |line: &&str| !line.is_empty() && !line.starts_with([' ', '\t', '#', '-', ']']);
-    if !text.starts_with("description")
+    if !is_description(entry[0])
         && let Some(index) = entry[1..].iter().position(is_unindented)
     {
         return Err(error_at(index + 1));

@@ -11,7 +11,7 @@ mod yaml;
 
 use std::path::Path;
 
-use agentd_protocol::config::Severity;
+use agentd_protocol::config::Problem;
 use serde_json::Value;
 
 pub use self::body::{Part, parts};
@@ -95,6 +95,14 @@ impl Document {
         }
     }
 
+    /// Returns a field that is a list of globs, or a text with commas between them.
+    pub fn globs(&self, key: &str) -> Vec<String> {
+        match self.front_matter.get(key) {
+            Some(Value::Array(_)) => self.list(key).unwrap_or_default(),
+            _ => split_globs(&self.text(key).unwrap_or_default()),
+        }
+    }
+
     /// Returns the shell commands in the body, in order.
     pub fn commands(&self) -> impl Iterator<Item = &str> {
         body::commands(&self.body)
@@ -104,11 +112,7 @@ impl Document {
 
     /// Returns the hooks in the front matter of `file`, and what is wrong with them. `project` is
     /// given if the file is a project's.
-    pub fn hooks(
-        &self,
-        file: &Path,
-        project: Option<&Project>,
-    ) -> (Vec<Hook>, Vec<(Severity, String)>) {
+    pub fn hooks(&self, file: &Path, project: Option<&Project>) -> (Vec<Hook>, Vec<Problem>) {
         let Some(table) = self
             .front_matter
             .get("hooks")
@@ -135,7 +139,9 @@ impl Document {
                 hook.variables.insert(name.into(), folder.to_string());
             }
         }
-        let faults = findings.into_iter().map(|it| (it.severity, it.message));
+        let faults = findings
+            .into_iter()
+            .map(|it| Problem::new(it.severity, file, it.message).unsupported(it.unsupported));
         (hooks, faults.collect())
     }
 
@@ -199,6 +205,35 @@ fn split_list(text: &str) -> Vec<String> {
         .collect()
 }
 
+/// Splits a text at line ends, and at commas outside braces. The text may be a list that YAML has
+/// refused, because an unquoted `*` starts an alias there.
+fn split_globs(text: &str) -> Vec<String> {
+    let text = text
+        .strip_prefix('[')
+        .and_then(|inner| inner.strip_suffix(']'))
+        .unwrap_or(text);
+
+    let mut depth = 0;
+    let is_separator = |character: char| {
+        match character {
+            '{' => depth += 1,
+            '}' => depth -= 1,
+            _ => {}
+        }
+        character == '\n' || (depth == 0 && character == ',')
+    };
+    text.split(is_separator)
+        .map(|item| item.split(" #").next().unwrap_or(item).trim())
+        .map(|item| {
+            item.trim_start_matches("- ")
+                .trim()
+                .trim_matches(['"', '\''])
+        })
+        .filter(|item| !item.is_empty() && !item.starts_with('#'))
+        .map(str::to_owned)
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -223,6 +258,11 @@ mod tests {
             (
                 "---\ndescription: See: <example>\nuser: hi\n</example>\nmodel: m\n---\n",
                 json!({"description": "See: <example>\nuser: hi\n</example>", "model": "m"}),
+                "",
+            ),
+            (
+                "---\ndescription: A.\n\nExamples:\nContext: b\nuser: c: d\nTools: Read\n---\n",
+                json!({"description": "A.\n\nExamples:\nContext: b\nuser: c: d", "Tools": "Read"}),
                 "",
             ),
         ] {
@@ -254,6 +294,19 @@ mod tests {
             document.list("tools").unwrap(),
             ["Read", "Bash(git log *)", "Grep"]
         );
+    }
+
+    #[test]
+    fn globs_are_read_quoted_or_not() {
+        for written in [
+            r#"["**/*.{a,b}", "c d/**"]"#,
+            "[**/*.{a,b}, c d/**]",
+            "**/*.{a,b}, c d/**",
+            "\n  - **/*.{a,b} # both\n  - 'c d/**'",
+        ] {
+            let document = Document::parse(&format!("---\npaths: {written}\n---\n")).unwrap();
+            assert_eq!(document.globs("paths"), ["**/*.{a,b}", "c d/**"]);
+        }
     }
 
     /// Trust files hold hashes of these texts, so they must not change between releases.

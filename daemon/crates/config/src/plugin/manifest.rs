@@ -10,7 +10,7 @@ use super::{MANIFESTS, Plugin};
 use crate::locate::Finding;
 use crate::{Stamps, hook_check, parse, read_text};
 
-const MANIFEST_KEYS: [&str; 16] = [
+const MANIFEST_KEYS: [&str; 21] = [
     "$schema",
     "name",
     "version",
@@ -20,6 +20,11 @@ const MANIFEST_KEYS: [&str; 16] = [
     "repository",
     "license",
     "keywords",
+    "displayName",
+    "category",
+    "tags",
+    "metadata",
+    "strict",
     "skills",
     "commands",
     "agents",
@@ -27,6 +32,16 @@ const MANIFEST_KEYS: [&str; 16] = [
     "mcpServers",
     "tools",
     "resources",
+];
+/// The usual places of the parts that agentd does not load, and what they hold.
+const UNSUPPORTED_PARTS: [(&str, &str); 7] = [
+    (".lsp.json", "language servers"),
+    ("bin", "programs for the PATH"),
+    ("monitors", "monitors"),
+    ("output-styles", "output styles"),
+    ("settings.json", "settings"),
+    ("themes", "themes"),
+    ("workflows", "workflows"),
 ];
 /// The length of the longest name of a plugin.
 const MAX_NAME_BYTES: usize = 64;
@@ -64,6 +79,18 @@ pub(super) fn read_into(plugin: &mut Plugin, stamps: &mut Stamps) {
         plugin.server_files.push((file, text));
     }
 
+    // A plugin may be a single skill.
+    if plugin.skills.is_empty() {
+        plugin.skills.extend(plugin.resolve("SKILL.md"));
+    }
+    for (name, what) in UNSUPPORTED_PARTS {
+        if let Ok(path) = plugin.resolve(name) {
+            let message = format!("agentd does not load a plugin's {what}");
+            let problem = Problem::new(Severity::Note, path, message);
+            plugin.problems.push(problem.unsupported(true));
+        }
+    }
+
     add_needed_tools(plugin, &manifest);
     add_needed_resources(plugin, &manifest);
 }
@@ -89,7 +116,8 @@ fn read_manifest(plugin: &mut Plugin, stamps: &mut Stamps) -> Fields {
     }
     for key in fields.keys() {
         if !MANIFEST_KEYS.contains(&key.as_str()) {
-            plugin.report(Severity::Warning, key, "unknown key, ignored");
+            let problem = plugin.problem(Severity::Warning, key, "unknown key, ignored".into());
+            plugin.problems.push(problem.unsupported(true));
         }
     }
     fields
@@ -111,10 +139,13 @@ fn check_name(plugin: &mut Plugin) {
     }
 }
 
-/// Returns the `usual` path if it exists, and the paths that the manifest has under `key`.
+/// Returns the `usual` path if it exists, and the paths that the manifest has under `key`. With
+/// `"strict": false`, a marketplace has picked some of a folder's parts, and only those count.
 fn find_paths(plugin: &mut Plugin, manifest: &Fields, key: &str, usual: &str) -> Vec<PathBuf> {
     let mut paths = Vec::new();
-    if let Ok(path) = plugin.resolve(usual) {
+    let is_picked =
+        manifest.get("strict") == Some(&Value::Bool(false)) && manifest.contains_key(key);
+    if !is_picked && let Ok(path) = plugin.resolve(usual) {
         paths.push(path);
     }
     let is_inline =

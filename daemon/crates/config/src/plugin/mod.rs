@@ -19,7 +19,7 @@ const ROOT_VARIABLES: [&str; 2] = ["CLAUDE_PLUGIN_ROOT", "AGENTD_PLUGIN_ROOT"];
 /// The variables that name the folder that a plugin may write in.
 const DATA_VARIABLES: [&str; 2] = ["CLAUDE_PLUGIN_DATA", "AGENTD_PLUGIN_DATA"];
 /// Where a plugin's manifest may be. The first that exists is used.
-const MANIFESTS: [&str; 2] = [".claude-plugin/plugin.json", "plugin.json"];
+pub const MANIFESTS: [&str; 2] = [".claude-plugin/plugin.json", "plugin.json"];
 
 /// One plugin, as read from its folder. A broken part is left out and listed in `problems`.
 #[derive(Debug, Default)]

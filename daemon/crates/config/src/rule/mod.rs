@@ -92,6 +92,13 @@ pub enum RuleError {
     Negated(String),
 }
 
+impl RuleError {
+    /// Whether the rule is well formed, and means something to another program.
+    pub fn is_unsupported(&self) -> bool {
+        !matches!(self, Self::Syntax { .. })
+    }
+}
+
 impl Rule {
     /// Parses `Tool` or `Tool(pattern)`.
     pub fn parse(ruling: Ruling, text: &str) -> Result<Self, RuleError> {
@@ -158,7 +165,7 @@ impl<'a> RuleText<'a> {
             "bash" => Target::Command(self.command_pattern(ruling)),
             "read" => Target::Read(self.path_pattern()?),
             "read_file" | "grep" | "glob" if has_pattern => Target::Read(self.path_pattern()?),
-            "edit" | "write" | "multiedit" | "edit_file" | "write_file" => {
+            "edit" | "write" | "multiedit" | "edit_file" | "write_file" | "apply_patch" => {
                 Target::Edit(self.path_pattern()?)
             }
             "webfetch" | "web_fetch" => Target::Host(self.host_pattern()?),
@@ -178,6 +185,8 @@ impl<'a> RuleText<'a> {
             "git" => self.git_work(ruling)?,
             _ if has_pattern => return Err(RuleError::UnknownTool(self.whole.to_owned())),
             name @ ("grep" | "glob") => Target::Tool(Wildcard::new(name)),
+            "websearch" => Target::Tool(Wildcard::new("web_search")),
+            "notebookedit" => Target::Tool(Wildcard::new("edit_notebook")),
             "todowrite" => Target::Tool(Wildcard::new("todo_write")),
             "askuserquestion" => Target::Tool(Wildcard::new("ask_user")),
             _ => Target::Tool(Wildcard::new(self.tool)),

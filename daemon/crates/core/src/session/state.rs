@@ -9,6 +9,7 @@ use agentd_protocol::agent::Worktree;
 use agentd_protocol::hook::{HookFile, HookStatus};
 use agentd_protocol::id::{CallId, JobId, ScheduleId, SessionId, TurnId};
 use agentd_protocol::job::{ForwardedPort, JobStarted, JobStatus};
+use agentd_protocol::message::NoticeKind;
 use agentd_protocol::message::Usage;
 use agentd_protocol::phase::Phase;
 use agentd_protocol::run::OnAsk;
@@ -68,10 +69,15 @@ pub struct State {
     pub mode: PermissionMode,
     /// The allow rules that approvals have given this session and its subagents.
     pub allow: Vec<String>,
+    /// The folders that the user has added to the workspace of this session and its subagents.
+    pub added_folders: Vec<PathBuf>,
     /// The files of the skills that were loaded and have hooks.
     pub skill_hooks: Vec<HookFile>,
     /// The event and the command of each hook that has passed since the first such skill was loaded.
     pub passed_hooks: BTreeSet<(String, String)>,
+    /// How often a background hook has woken the model since the last prompt.
+    #[serde(default)]
+    pub hook_wakes: u32,
     pub effort: Option<Effort>,
     pub created_at: Time,
     pub updated_at: Time,
@@ -94,11 +100,13 @@ pub struct State {
     pub working: WorkingMemory,
     /// The content hash of each file as the model last saw it, by canonical path.
     pub seen: BTreeMap<PathBuf, String>,
-    /// The folder in which the next command starts, if not `cwd`.
+    /// The folder to which a command's `cd` has led, if any.
     pub shell_cwd: Option<PathBuf>,
     /// The background jobs that run, and the latest that have ended.
     pub jobs: Vec<Job>,
     pub usage: Usage,
+    /// Whether the session has ever waited for a person, or long for anything else.
+    pub has_waited: bool,
 }
 
 /// Whether the SessionStart hooks are due.
@@ -126,6 +134,7 @@ pub struct Job {
 
 impl State {
     pub fn apply(&mut self, entry: &Entry) {
+        self.has_waited |= self.shows_a_wait(entry);
         self.seq = entry.seq;
         self.updated_at = entry.at;
         self.seen.extend(entry.detail.seen.clone());
@@ -175,11 +184,13 @@ impl State {
             }
             EventKind::PromptQueued(prompt) => {
                 self.prompted_at = entry.at;
+                self.hook_wakes = 0;
                 self.title_if_untitled(&prompt.text);
             }
-            // A check starts in the session's folder, wherever the model has left the shell.
-            EventKind::CallQueued(call) if call.check.is_some() => self.shell_cwd = None,
-            EventKind::CallQueued(call) => {
+            EventKind::NoticeQueued(notice) if notice.wakes && notice.kind == NoticeKind::Hook => {
+                self.hook_wakes += 1;
+            }
+            EventKind::CallQueued(call) if call.check.is_none() => {
                 self.title_if_untitled(call.arguments["command"].as_str().unwrap_or(&call.name));
             }
             EventKind::ModelSelected(selected) if entry.detail.found => {
@@ -261,8 +272,12 @@ impl State {
         if source.cwd != forked.created.cwd {
             self.leave_folder();
         }
-        // The copied events may come from a file, which must not be able to make a folder readable.
-        if forked.created.parent_id.is_none() {
+        // The copied events may come from a file, which must not be able to run a hook or to make a
+        // folder readable. A subagent gets its parent's hooks by its profile.
+        if entry.detail.keeps_skills {
+            self.skill_hooks = source.skill_hooks;
+            self.passed_hooks = source.passed_hooks;
+        } else if forked.created.parent_id.is_none() {
             self.conversation.skill_folders.clear();
         }
         self.begin(&forked.created, entry);
@@ -278,7 +293,13 @@ impl State {
         self.mode = updated.permission_mode.unwrap_or(self.mode);
         self.local_only |= updated.local_only;
         self.turn_budget = updated.max_cost.or(self.turn_budget);
+        if updated.default_effort {
+            self.effort = None;
+        }
         self.effort = updated.effort.or(self.effort);
+        if let Some(folders) = &updated.additional_directories {
+            self.added_folders = folders.clone();
+        }
 
         if updated.ask_again {
             self.allow.clear();
@@ -379,6 +400,17 @@ impl State {
         self.conversation.selected = None;
     }
 
+    /// The folder in which the next command starts, and from which a call's relative paths lead.
+    /// A check starts in the session's folder, wherever the model has left the shell.
+    pub fn current_folder(&self) -> &PathBuf {
+        let next_call = self.turn.as_ref().and_then(|turn| turn.calls.first());
+        let is_check = next_call.is_some_and(|open| open.check_name().is_some());
+        match &self.shell_cwd {
+            Some(folder) if !is_check => folder,
+            _ => &self.cwd,
+        }
+    }
+
     /// The user's folder for this session: its own, or the one in the checkout that its worktree
     /// came from.
     pub fn listed_under(&self) -> PathBuf {
@@ -469,6 +501,7 @@ impl State {
         .usage(self.usage)
         .local_only(self.local_only)
         .allow(self.allow.clone())
+        .additional_directories(self.added_folders.clone())
         .phase(self.turn.as_ref().and_then(|turn| turn.phase))
         .parent_id(self.parent.clone())
         .name(self.name.clone())
