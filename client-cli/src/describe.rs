@@ -34,6 +34,7 @@ pub(crate) fn call(name: &str, arguments: &Value) -> Line {
         .find_map(|key| arguments[key].as_str())
     {
         Some(subject) => subject.trim().to_owned(),
+        None if name == "apply_patch" => patched_files(arguments).collect::<Vec<_>>().join(", "),
         // The todo list is shown by its own event.
         None if name == "todo_write" || arguments.as_object().is_none_or(|all| all.is_empty()) => {
             String::new()
@@ -46,6 +47,12 @@ pub(crate) fn call(name: &str, arguments: &Value) -> Line {
     } else {
         name.plain(" ").plain(subject)
     }
+}
+
+/// Returns the paths that the arguments of an `apply_patch` call name.
+pub(crate) fn patched_files(arguments: &Value) -> impl Iterator<Item = &str> {
+    let lines = arguments["input"].as_str().unwrap_or_default().lines();
+    lines.filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(':')?.1.trim()))
 }
 
 /// Describes how a call ended. Returns `None` if it succeeded and changed no file.
@@ -124,7 +131,9 @@ fn routine_remark(kind: &EventKind) -> Option<String> {
         }
         EventKind::SessionRewound(_) => "Rewound the conversation".into(),
         EventKind::FilesRestored(restored) => {
-            format!("Restored {}", human::count(restored.paths.len(), "file"))
+            let count = restored.paths.len().max(restored.count as usize);
+            let paths = crate::commands::diff::path_list(&restored.paths);
+            format!("Restored {}: {paths}", human::count(count, "file"))
         }
         EventKind::ContextTrimmed(trimmed) => {
             context_remark("Trimmed", trimmed.tokens_before, trimmed.tokens_after)

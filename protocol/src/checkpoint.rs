@@ -41,6 +41,9 @@ method! {
     } optional {
         keep: Vec<PathBuf>,
         preview: bool,
+        /// Bring back just these files and folders, from the last undo that took them back. The
+        /// turns stay undone.
+        only: Vec<PathBuf>,
     } -> Restored;
 
     /// Lists the turns that changed files, the newest first.
@@ -160,6 +163,9 @@ wire! {
         conflicts: Vec<PathBuf>,
         /// Not everything is taken back. The diff's `uncovered`, `doubtful` and `gaps` say what.
         incomplete: bool,
+        /// Ignored files that a build had overwritten or deleted, and that are restored too. They
+        /// are not in the diff.
+        build_output: Vec<PathBuf>,
     }
 }
 

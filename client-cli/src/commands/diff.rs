@@ -161,7 +161,7 @@ pub(super) fn print_stat(diff: &Diff) {
 }
 
 /// Names the first few paths, and counts the rest.
-pub(super) fn path_list(paths: &[PathBuf]) -> String {
+pub(crate) fn path_list(paths: &[PathBuf]) -> String {
     let named: Vec<_> = paths
         .iter()
         .take(MAX_LISTED_PATHS)

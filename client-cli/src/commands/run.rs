@@ -16,6 +16,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::choices::{Choices, one_of};
+use crate::commands::task::Revision;
 use crate::commands::{diff, setup, trust};
 use crate::ctl::{Ctl, env, key};
 use crate::exit::{refusal, usage};
@@ -269,6 +270,10 @@ async fn send_and_follow(
     // The subscription comes first, because the pieces of a streamed reply are not stored.
     let mut follower = Follower::open(ctl, &target.id, target.last_seq, Form::Answer).await?;
     follower.waits_without_terminal = args.on_ask == Some(OnAsk::Wait);
+    let mut revision = None;
+    if target.is_tasks {
+        revision = Revision::by_prompt(ctl, &target.id).await?;
+    }
     let began = Instant::now();
     let turn = send(ctl, target, prompt).await?;
     if target.is_busy && !args.steer {
@@ -278,6 +283,12 @@ async fn send_and_follow(
     let finished = follower.turn(&turn).await?;
     if !ctl.json {
         print_summary(ctl, target, &turn, &finished, began).await;
+    }
+
+    // The session is the run's until the revision has been checked and has landed.
+    if let Some(revision) = revision {
+        revision.follow(ctl).await?;
+        return verdict(&finished);
     }
 
     // A steered turn belongs to whoever started it, and so does the end of its session.

@@ -20,6 +20,10 @@ pub(crate) struct Args {
     /// Reverse the last undo or restore instead
     #[arg(long, conflicts_with_all = ["turn", "force"])]
     redo: bool,
+    /// With --redo, bring back just this file or folder, from the last undo that took it back; may
+    /// be repeated
+    #[arg(long, value_name = "PATH", requires = "redo")]
+    only: Vec<PathBuf>,
     #[command(flatten)]
     flags: RestoreFlags,
 }
@@ -54,7 +58,9 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let session = ctl.session(flags.session.as_deref()).await?.session_id;
 
     let restored = if args.redo {
+        let only: Vec<PathBuf> = args.only.iter().map(|path| ctl.cwd.join(path)).collect();
         let params = SessionRedo::new(session)
+            .only(only)
             .keep(flags.kept_paths(ctl))
             .preview(flags.preview);
         ctl.report(&params, |restored| print_restored(restored, "Redid"))
@@ -80,6 +86,10 @@ pub(super) fn conclude(ctl: &Ctl, restored: &Restored) -> Result<()> {
     let turns = turn_list(restored);
     let files = human::count(restored.diff.changes.len(), "file");
     note!("For {turns}, {files} would be restored. Nothing was written.");
+    if !restored.build_output.is_empty() {
+        let output = diff::path_list(&restored.build_output);
+        note!("So would what a build overwrote or deleted: {output}");
+    }
     if !restored.conflicts.is_empty() {
         let conflicts = diff::path_list(&restored.conflicts);
         warn!("it would stop, because these have changed since: {conflicts}");
@@ -101,6 +111,12 @@ pub(super) fn print_undone(restored: &Restored) {
     if restored.applied && !restored.diff.changes.is_empty() {
         note!("`agentctl undo --redo` brings the changes back.");
     }
+    if restored.applied && !restored.diff.not_by_tools.is_empty() {
+        note!(
+            "If you changed one of these files while a command ran, `agentctl undo --redo --only \
+             PATH` brings back your version."
+        );
+    }
 }
 
 /// Prints what was restored. `action` is "Undid" or "Redid".
@@ -115,6 +131,10 @@ fn print_restored(restored: &Restored, action: &str) {
     if restored.applied {
         say!("{action} {turns}: {files} restored.");
         diff::print_stat(&restored.diff);
+        if !restored.build_output.is_empty() {
+            let output = diff::path_list(&restored.build_output);
+            say!("Build output is restored too: {output}");
+        }
         if !conflicts.is_empty() {
             warn!("later changes were overwritten in {conflicts}");
         }

@@ -24,7 +24,7 @@ pub(crate) fn register(router: &mut Router, undo: &Undo) {
             keep: params.keep,
             force: params.force,
             preview: params.preview,
-            in_turn: false,
+            ..RestoreOptions::default()
         };
         undo.restore(&params.session_id, selection, options).await
     });
@@ -33,9 +33,9 @@ pub(crate) fn register(router: &mut Router, undo: &Undo) {
         let selection = Selection::LastRestore;
         let options = RestoreOptions {
             keep: params.keep,
-            force: false,
+            only: params.only,
             preview: params.preview,
-            in_turn: false,
+            ..RestoreOptions::default()
         };
         undo.restore(&params.session_id, selection, options).await
     });
@@ -59,7 +59,7 @@ pub(crate) fn register(router: &mut Router, undo: &Undo) {
             keep: params.keep,
             force: params.force,
             preview: params.preview,
-            in_turn: false,
+            ..RestoreOptions::default()
         };
         undo.restore(&params.session_id, selection, options).await
     });

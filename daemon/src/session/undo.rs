@@ -29,6 +29,8 @@ const MAX_CONFLICTS_NAMED: usize = 20;
 const NOTHING_TO_UNDO: &str = "no turn of this session has changes left to undo; for another from \
                                `agentctl session list`, or a subagent from `agentctl agent list`, \
                                give --session ID";
+const NOT_TAKEN_BACK: &str = "no undo of this session has taken back all of these paths; give one \
+                              path at a time, or another session with --session ID";
 
 /// Shows and restores the checkpoints of sessions. Cheap to clone.
 #[derive(Clone)]
@@ -55,6 +57,8 @@ pub(crate) enum Selection {
 pub(crate) struct RestoreOptions {
     /// Files to leave as they are.
     pub(crate) keep: Vec<PathBuf>,
+    /// For a redo, the only files to bring back.
+    pub(crate) only: Vec<PathBuf>,
     /// Whether to overwrite files that have changed since the checkpoint.
     pub(crate) force: bool,
     /// Whether only to show what would change.
@@ -92,23 +96,31 @@ impl Undo {
         }
         self.log_interrupted(&session).await?;
         let timeline = self.timeline(id).await?;
-        let records = require_unexpired(timeline.select(&selection)?)?;
+        let keep = resolve_all(&timeline.cwd, options.keep).await?;
+        let only = resolve_all(&timeline.cwd, options.only).await?;
+        let records = if only.is_empty() {
+            let builds = self.checkpoints.builds(id).await?;
+            require_unexpired(timeline.select(&selection, &builds)?)?
+        } else {
+            let finding = self.checkpoints.last_with(timeline.restores, only.clone());
+            let restore = finding.await?;
+            vec![restore.ok_or_else(|| ApiError::conflict(NOT_TAKEN_BACK))?]
+        };
 
-        let cwd = timeline.cwd.clone();
-        let keep = options.keep;
-        let resolve_all = move || keep.iter().map(|path| resolve(&cwd, path)).collect();
+        let error_advice = advice(&selection, &only);
         let restore = Restore {
             session: id.clone(),
-            cwd: timeline.cwd.clone(),
+            cwd: timeline.cwd,
             records,
-            keep: agentd_exec::blocking(resolve_all).await?,
+            keep,
+            only,
             force: options.force,
             preview: options.preview,
             seq: journal.read(|state| state.seq),
         };
         let (restored, unlogged) = self.checkpoints.restore(restore).await?;
         if !restored.applied && !options.preview {
-            return Err(conflict_error(&restored.conflicts, &selection));
+            return Err(conflict_error(&restored.conflicts, error_advice));
         }
 
         if let Some(unlogged) = unlogged {
@@ -263,35 +275,41 @@ impl Undo {
 }
 
 impl Timeline {
-    /// The records that a selection means. The checkpoint of a running turn is never among them.
-    fn select(&self, selection: &Selection) -> Result<Vec<Record>, ApiError> {
-        let mut undoable = self
-            .checkpoints
-            .iter()
-            .filter(|record| record.kind == Kind::Turn && !record.undone);
-        match selection {
-            Selection::LastTurn => match undoable.next_back() {
-                Some(last) => Ok(vec![last.clone()]),
-                None => Err(ApiError::conflict(NOTHING_TO_UNDO)),
-            },
+    /// The records that a selection means, oldest first. The checkpoint of a running turn is never
+    /// among them. `builds` are the turns that only built, which are not among `checkpoints`.
+    fn select(&self, selection: &Selection, builds: &[Record]) -> Result<Vec<Record>, ApiError> {
+        let undoable = self.checkpoints.iter();
+        let mut undoable = undoable.filter(|record| record.kind == Kind::Turn && !record.undone);
+        let mut records: Vec<Record> = match selection {
+            Selection::LastTurn => {
+                let last = undoable.next_back();
+                let is_later =
+                    |build: &&Record| last.is_none_or(|it| build.position() > it.position());
+                let records = last.into_iter().chain(builds.iter().filter(is_later));
+                records.cloned().collect()
+            }
             Selection::Turn(turn) => {
-                let mut records = self.of_turn(turn)?;
-                records.retain(|record| record.kind == Kind::Turn);
-                if records.is_empty() {
-                    return Err(no_changes_error(turn));
-                }
-                Ok(records)
+                let id = &self.turns[position_of(&self.turns, turn)?].id;
+                let is_chosen = |it: &&Record| it.turn_id == *id && it.kind == Kind::Turn;
+                let all = self.checkpoints.iter().chain(builds);
+                all.filter(is_chosen).cloned().collect()
             }
             Selection::Since(turn) => {
                 let later = &self.turns[position_of(&self.turns, turn)?..];
                 let is_later =
                     |record: &&Record| later.iter().any(|turn| turn.id == record.turn_id);
-                Ok(undoable.filter(is_later).cloned().collect())
+                undoable.chain(builds).filter(is_later).cloned().collect()
             }
-            Selection::LastRestore => match self.restores.last() {
-                Some(last) => Ok(vec![last.clone()]),
-                None => Err(ApiError::conflict("this session has no undo to redo")),
-            },
+            Selection::LastRestore => Vec::from_iter(self.restores.last().cloned()),
+        };
+        records.sort_by_key(Record::position);
+
+        match selection {
+            _ if !records.is_empty() => Ok(records),
+            Selection::Since(_) => Ok(records),
+            Selection::LastTurn => Err(ApiError::conflict(NOTHING_TO_UNDO)),
+            Selection::Turn(turn) => Err(no_changes_error(turn)),
+            Selection::LastRestore => Err(ApiError::conflict("this session has no undo to redo")),
         }
     }
 
@@ -320,6 +338,12 @@ fn status_of(record: &Record) -> CheckpointStatus {
     }
 }
 
+async fn resolve_all(cwd: &Path, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, ApiError> {
+    let cwd = cwd.to_owned();
+    let resolving = move || paths.iter().map(|path| resolve(&cwd, path)).collect();
+    Ok(agentd_exec::blocking(resolving).await?)
+}
+
 /// Returns a path as checkpoints store it: its folder is resolved, but a final link is not.
 fn resolve(cwd: &Path, path: &Path) -> PathBuf {
     let path = cwd.join(path);
@@ -345,20 +369,24 @@ fn no_changes_error(turn: &TurnId) -> ApiError {
     ))
 }
 
-fn conflict_error(paths: &[PathBuf], selection: &Selection) -> ApiError {
+/// Says what to do about the files at which a restore stops. A redo has no --force.
+fn advice(selection: &Selection, only: &[PathBuf]) -> &'static str {
+    match selection {
+        _ if !only.is_empty() => "move them out of the way and ask again",
+        Selection::LastRestore => "leave them out with --keep PATH",
+        _ => "leave them out with --keep PATH, or overwrite them with --force",
+    }
+}
+
+fn conflict_error(paths: &[PathBuf], advice: &str) -> ApiError {
     let named = paths.iter().take(MAX_CONFLICTS_NAMED);
     let mut names: Vec<String> = named.map(|path| path.display().to_string()).collect();
     if paths.len() > MAX_CONFLICTS_NAMED {
         names.push(format!("{} more", paths.len() - MAX_CONFLICTS_NAMED));
     }
-    // A redo has no --force.
-    let force = match selection {
-        Selection::LastRestore => "",
-        _ => ", or overwrite them with --force",
-    };
     ApiError::conflict(format!(
         "nothing was restored, because these files have changed since: {}. Look with --dry-run, \
-         then leave them out with --keep PATH{force}",
+         then {advice}",
         names.join(", ")
     ))
 }

@@ -10,7 +10,6 @@ use agentd_protocol::review::CommitRange;
 use agentd_store::{Batch, Journal};
 use agentd_workspace::step_notes::{self, StepNote};
 use agentd_workspace::{Branch, Repository};
-use serde_json::Value;
 
 use super::branch;
 
@@ -49,28 +48,43 @@ pub(crate) async fn catch_up(
 
     let mut tasks = Vec::new();
     for found in commits {
-        let begun = journal.transact(|graph| {
-            let (entries, adopter) = catch_up::begin(graph, id, &found, history).ok_or(())?;
-            Ok::<_, ()>((Batch::from(entries), adopter))
-        });
-        let Ok((_, adopter)) = begun else {
-            continue;
-        };
-        let (commit, ()) = journal.transact(|graph| {
-            let entries: Vec<Entry> = catch_up::finish(graph, &found, &adopter);
-            Ok::<_, ApiError>((entries.into(), ()))
-        })?;
-        commit.wait().await?;
-        if !tasks.contains(&found.task) {
-            tasks.push(found.task);
+        let task = found.task.clone();
+        if adopt(journal, id, &branch, found, history).await? && !tasks.contains(&task) {
+            tasks.push(task);
         }
     }
     Ok(tasks)
 }
 
+/// Records a commit as its task's landing. Returns false if the commit is no news.
+pub(super) async fn adopt(
+    journal: &Journal<Graph>,
+    id: &RunId,
+    branch: &Branch,
+    mut found: FoundCommit,
+    history: History,
+) -> Result<bool, ApiError> {
+    if let Some(StepNote::Output(output)) = step_notes::read(branch, &found.change.to).await {
+        found.output = Some(output);
+    }
+    let begun = journal.transact(|graph| {
+        let (entries, adopter) = catch_up::begin(graph, id, &found, history).ok_or(())?;
+        Ok::<_, ()>((Batch::from(entries), adopter))
+    });
+    let Ok((_, adopter)) = begun else {
+        return Ok(false);
+    };
+    let (commit, ()) = journal.transact(|graph| {
+        let entries: Vec<Entry> = catch_up::finish(graph, &found, &adopter);
+        Ok::<_, ApiError>((entries.into(), ()))
+    })?;
+    commit.wait().await?;
+    Ok(true)
+}
+
 /// The commits up to `tip` that name a task and that `known` lacks, oldest first. Those that a
 /// workflow's commit step has replaced are among them.
-async fn commits_of_tasks(
+pub(super) async fn commits_of_tasks(
     branch: &Branch,
     tip: &str,
     known: &str,
@@ -85,10 +99,10 @@ async fn commits_of_tasks(
             if !seen.insert(id.to_owned()) {
                 continue;
             }
-            match step_notes::read(branch, id).await {
-                Some(StepNote::Replaces(former)) => tips.push(former),
-                Some(StepNote::Output(output)) => found.extend(parse_commit(text, Some(output))),
-                None => found.extend(parse_commit(text, None)),
+            if let Some(commit) = parse_commit(text) {
+                found.push(commit);
+            } else if let Some(StepNote::Replaces(former)) = step_notes::read(branch, id).await {
+                tips.push(former);
             }
         }
     }
@@ -114,7 +128,7 @@ async fn log(repository: &Repository, tip: &str, known: &str) -> anyhow::Result<
 }
 
 /// Reads a line with a commit and its parents, and then a message as a landing writes it.
-fn parse_commit(text: &str, output: Option<Value>) -> Option<FoundCommit> {
+fn parse_commit(text: &str) -> Option<FoundCommit> {
     let (ids, message) = text.split_once('\n')?;
     let mut ids = ids.split(' ');
     let to = ids.next()?;
@@ -125,6 +139,6 @@ fn parse_commit(text: &str, output: Option<Value>) -> Option<FoundCommit> {
         task: last_line.strip_prefix(TASK_TRAILER)?.into(),
         change: CommitRange::new(from, to),
         answer: answer.trim().to_owned(),
-        output,
+        output: None,
     })
 }

@@ -1,12 +1,14 @@
 //! `bash`: runs a command in the sandbox, and either waits for it or starts it as a background job.
 
 mod access;
+mod blobs;
 mod hidden;
 mod hint;
 mod on_copy;
 mod segments;
 mod taken_back;
 mod temporary;
+mod terminal;
 mod variables;
 mod worktree;
 
@@ -26,11 +28,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub(crate) use self::taken_back::{set_aside_findings, take_back};
+pub(crate) use self::taken_back::{guard_job, set_aside_findings, take_back};
 use self::worktree::Invocation;
 use super::jobs::{Jobs, StartedCommand, Transcript};
 use super::network::Network;
 use super::tool::Role;
+use super::undoable::note_pauses;
 use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
 
 /// The result of a command that printed nothing.
@@ -51,6 +54,9 @@ struct Arguments {
     /// For servers and long work. You are told when it ends
     #[serde(default)]
     background: bool,
+    /// For a REPL or debugger: a job you can type into
+    #[serde(default)]
+    terminal: bool,
     /// Only if the sandbox is in the way: host:NAME, network, git, a path to write, or unconfined
     #[serde(default)]
     access: Vec<String>,
@@ -61,7 +67,7 @@ struct Arguments {
 
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description =
-        "Run a bash command, with no input. `cd` carries over to the next call; variables do not.";
+        "Run a bash command. `cd` carries over to later calls of all tools; variables do not.";
     Spec::new::<Arguments>("bash", description, Exposure::Essential, Effect::Changes)
 });
 
@@ -83,10 +89,10 @@ impl Tool for Bash {
     }
 
     async fn prepare(&self, arguments: &Value, scope: &Scope) -> Result<Intent, ToolError> {
-        let arguments: Arguments = parse(arguments)?;
+        let arguments = Arguments::parse(arguments)?;
         check_command(&arguments.command)?;
 
-        let on_host = shell_folder(scope);
+        let on_host = scope.current_folder();
         let cwd = scope.policy.view().seen(&on_host).into_owned();
         let needs = access::requested(&arguments.access, &cwd, scope, &self.paths).await?;
         let hosts = access::hosts(&arguments.access)?;
@@ -95,6 +101,7 @@ impl Tool for Bash {
             return Err(NO_PROXY.into());
         }
 
+        let in_git = Box::pin(blobs::denied_read(&arguments.command, scope)).await?;
         let mut accesses = vec![Access::Command(Command {
             text: arguments.command.clone(),
             git: GitSettings::read(&arguments.command, &cwd, &self.paths.home).await,
@@ -106,6 +113,7 @@ impl Tool for Bash {
             cwd,
             needs,
         })];
+        accesses.extend(in_git);
         accesses.extend(hosts.into_iter().map(Access::Connect));
         Ok(Intent {
             accesses,
@@ -116,7 +124,7 @@ impl Tool for Bash {
     }
 
     async fn run(&self, arguments: &Value, call: &Call) -> Result<Output, ToolError> {
-        let arguments: Arguments = parse(arguments)?;
+        let arguments = Arguments::parse(arguments)?;
         if call.role == Role::CheckOnCopy {
             return on_copy::run(call, || self.run_line(&arguments, call)).await;
         }
@@ -143,7 +151,7 @@ impl Bash {
         if !call.segments.is_empty() {
             return self.run_segments(arguments, call).await;
         }
-        self.run_command(arguments, shell_folder(&call.scope), call)
+        self.run_command(arguments, call.scope.current_folder(), call)
             .await
     }
 
@@ -175,7 +183,11 @@ impl Bash {
             .exec
             .shell(&command, cwd, env, sandbox, streams)
             .await?;
-        Ok(StartedCommand { shell, network })
+        Ok(StartedCommand {
+            shell,
+            network,
+            rights: None,
+        })
     }
 
     /// Runs a command in one shell, which starts in `cwd`.
@@ -192,7 +204,9 @@ impl Bash {
         }
 
         let sandbox = access::sandbox(arguments, &cwd, call, &self.paths).await?;
-        let streams = if arguments.background {
+        let streams = if arguments.terminal {
+            Streams::Terminal
+        } else if arguments.background {
             Streams::Together
         } else {
             call.streams
@@ -218,6 +232,9 @@ impl Bash {
             }
         };
 
+        if arguments.terminal {
+            return self.start_on_terminal(started, arguments, &cwd, call).await;
+        }
         if !arguments.background {
             return self.wait_for_result(started, arguments, &cwd, call).await;
         }
@@ -241,6 +258,7 @@ impl Bash {
     ) -> Result<Output, ToolError> {
         let scope = &call.scope;
         let protected = started.shell.protected.clone();
+        let counter = agentd_exec::WriteCounter::of(&started.shell);
         let shell = &mut started.shell;
         let limit = time_limit(arguments.timeout, scope);
         let mut transcript = Transcript::of_call(&self.exec, scope, call.live.clone())
@@ -250,7 +268,9 @@ impl Bash {
                 biased;
                 exit = shell.process.wait() => exit.map(End::Exited),
                 () = call.cancel.cancelled() => Ok(End::Cancelled),
+                never = note_pauses(counter, call) => match never {},
                 () = tokio::time::sleep(limit.saturating_sub(arguments.spent)) => Ok(End::TimedOut(limit)),
+                never = protected.keep_mounts(&shell.process) => match never {},
             }
         };
         let end = transcript
@@ -273,7 +293,10 @@ impl Bash {
             {
                 // A check's folder lasts only for the rest of its own line.
                 if !matches!(call.role, Role::Check | Role::CheckOnCopy) {
-                    notes.push(format!("the shell is now in {}", folder.display()));
+                    notes.push(format!(
+                        "the shell is now in {}, and relative paths start there",
+                        folder.display()
+                    ));
                 }
                 output.shell_cwd = Some(stored.into_owned());
             }
@@ -311,6 +334,12 @@ impl Bash {
 }
 
 impl Arguments {
+    fn parse(arguments: &Value) -> Result<Self, ToolError> {
+        let mut arguments: Self = parse(arguments)?;
+        arguments.background |= arguments.terminal;
+        Ok(arguments)
+    }
+
     /// Returns the line that an approval shows, such as "Run npm ci (with access: network)".
     fn title(&self) -> String {
         let verb = if self.background { "Start" } else { "Run" };
@@ -381,14 +410,6 @@ fn failed_to_start(error: &io::Error, cwd: &Path, scope: &Scope) -> Result<Outpu
         shell_cwd: Some(scope.cwd.clone()),
         ..Output::failure(text)
     })
-}
-
-/// Returns the folder in which the next command starts, which an earlier `cd` may have changed.
-fn shell_folder(scope: &Scope) -> PathBuf {
-    scope
-        .journal
-        .read(|state| state.shell_cwd.clone())
-        .unwrap_or_else(|| scope.cwd.clone())
 }
 
 /// Returns the timeout that the model asked for, capped by the user's settings. No value, zero or

@@ -1,10 +1,11 @@
 //! Makes a call one that undo can take back. What the call can change is saved first. What cannot be
 //! saved is kept out of a command's reach, or else the user is asked.
 
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
 use agentd_core::Stage;
-use agentd_exec::Confinement;
+use agentd_exec::{Confinement, WriteCounter};
 use agentd_policy::{Access, Extent, Footprint};
 use agentd_protocol::session::{PermissionMode, Warning};
 use agentd_workspace::{Author, Checkpoints, Exposure, MAX_UNSAVED_PATHS, Watch, shown};
@@ -13,7 +14,7 @@ use anyhow::Result;
 use super::clear::Cleared;
 use super::pipeline::Found;
 use super::record::Ending;
-use super::{Effect, Scope};
+use super::{Call, Effect, Scope};
 
 /// How many paths a message names.
 const MAX_NAMED_PATHS: usize = 5;
@@ -63,6 +64,9 @@ pub(super) async fn save(
     let owners = scope.owners.clone();
     let watching = checkpoints.watch(&scope.config, owners, footprint, author);
     let watch = watching.await?;
+    if is_in_plain_sandbox(cleared, scope) {
+        watch.set_guarded();
+    }
     let exposure = watch.exposure();
     let mut read_only = Vec::new();
     if must_protect(found, cleared, scope) {
@@ -112,6 +116,26 @@ pub(crate) async fn as_part_of_turn<T>(
     }
 }
 
+/// Notes, while a call waits for its command, in which times that command writes to no file.
+pub(super) async fn note_pauses(counter: WriteCounter, call: &Call) -> Infallible {
+    match &call.scope.watched {
+        // Outside the sandbox, a command can have a service such as Docker write for it.
+        Some(watched) if !call.sandbox.unconfined => watched.watch.note_pauses(counter).await,
+        _ => std::future::pending().await,
+    }
+}
+
+/// Whether the call is a command that gets no access to files beyond that of every command.
+fn is_in_plain_sandbox(cleared: &Cleared, scope: &Scope) -> bool {
+    let grant = &cleared.grant;
+    matches!(cleared.accesses.first(), Some(Access::Command(_)))
+        && scope.exec.confinement() == Confinement::Namespaces
+        && cleared.segments.is_empty()
+        && grant.writable.is_empty()
+        && !grant.unconfined
+        && !grant.git
+}
+
 impl Watched {
     /// Tells the model how to go on, if its command seems to have met a file that was protected.
     pub(super) fn explain(&self, ending: &mut Ending, scope: &Scope) {
@@ -146,10 +170,14 @@ fn footprint(accesses: &[Access], scope: &Scope) -> (Footprint, Author) {
                 }
                 return (footprint, Author::Other);
             }
-            Access::Write(path) => {
+            Access::Write(_) => {
+                let files = accesses.iter().filter_map(|access| match access {
+                    Access::Write(path) => Some(policy.locate(path)),
+                    _ => None,
+                });
                 // A file in the session's `/tmp` is not the user's.
-                let file = Some(policy.locate(path)).filter(|it| !policy.view().is_temporary(it));
-                return (Footprint::of_files(file), Author::FileTool);
+                let files = files.filter(|file| !policy.view().is_temporary(file));
+                return (Footprint::of_files(files), Author::FileTool);
             }
             _ => {}
         }

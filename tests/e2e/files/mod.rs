@@ -1,7 +1,11 @@
 //! The file tools, and undoing what a turn did.
 
+mod apply_patch;
+mod compiled;
+mod documents;
 mod editing;
 mod ignored;
+mod large;
 mod limits;
 mod others;
 mod patches;

@@ -63,6 +63,49 @@ fn a_source_that_the_user_saves_during_a_test_run_or_a_plain_edit_is_kept() {
 }
 
 #[test]
+fn what_the_user_saves_during_a_script_is_kept_or_can_be_had_back() {
+    // The script writes one file at its start and one at its end. In between it only prints.
+    let script = "echo script > early; sleep 1; echo busy; cat pipe; echo busy; sleep 1
+                  echo script > late";
+    let rig = Rig::new([bash("sh script"), say("done")])
+        .file("script", script)
+        .file("notes", "old")
+        .file("draft", "old")
+        .file(".envrc", "old");
+    rig.sh("mkfifo pipe");
+    let session = rig.session_in("auto");
+    let turn_id = session.prompt("go");
+    // An empty file takes no write, so nothing tells who made it.
+    rig.sh("exec 3> pipe; echo mine > notes; echo mine > new; : > .envrc; : > draft");
+    session.finish(&turn_id).ok();
+    rig.sh("rm pipe");
+
+    let undone = rig.ctl(["undo"]).exits(1);
+    assert_has(&undone.stderr, "them: .envrc, new, notes\n");
+    assert_has(
+        &undone.stdout,
+        "M draft +1 -0  (not changed by a file tool)",
+    );
+    assert_has(&undone.stderr, "undo --redo --only");
+    assert_eq!(
+        rig.sh("cat notes new draft; ls"),
+        "mine\nmine\nolddraft\nnew\nnotes\nscript\n"
+    );
+
+    // Neither a later undo nor a later edit stands in the way.
+    turn(&rig, &session, [edit("notes", "mine", "agent")]);
+    rig.ctl(["undo"]).ok();
+    rig.write("draft", "later");
+    let only = ["undo", "--redo", "--only", "draft"];
+    assert_has(rig.ctl(only).exits(1).stderr, "move them out of the way");
+    rig.sh("mv draft aside");
+    rig.ctl(only).ok();
+    assert_eq!(rig.sh("cat draft notes; test ! -e early"), "mine\n");
+    let unknown = rig.ctl(["undo", "--redo", "--only", "script"]);
+    assert_has(unknown.exits(1).stderr, "no undo of this session");
+}
+
+#[test]
 fn what_another_session_does_during_a_command_is_not_the_commands() {
     let rig = Rig::new(by_prompt([
         ("FIRST", vec![bash("sh script first"), say("done")]),

@@ -131,3 +131,68 @@ fn a_workflow_waits_for_the_user_and_then_asks_done_if_before_it_acts() {
     assert_eq!(rig.read(sent), "once\n");
     assert_eq!(merged(&rig, "log"), "once\n");
 }
+
+#[test]
+fn items_and_nested_runs_that_began_after_the_backup_are_not_repeated() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let plan = move |_: &Request| after(&held).say(r#"["a", "b", "a"]"#);
+    let rig = Rig::new(script(plan)).file("base", "one\n").git();
+    let inner = r#"
+        [[steps]]
+        id = "first"
+        run = "echo first >> inner; printf First."
+        [[steps]]
+        id = "each"
+        needs = ["first"]
+        for_each = "['x', 'y']"
+        run = 'echo once >> $NAME'
+        env.NAME = "{{ item }}"
+        [[steps]]
+        id = "squash"
+        needs = ["each"]
+        commit = "{{ steps.first.output }}"
+    "#;
+    let outer = r#"
+        [[steps]]
+        id = "plan"
+        agent = "List the files."
+        schema = { type = "array" }
+        [[steps]]
+        id = "each"
+        needs = ["plan"]
+        for_each = "steps.plan.output"
+        run = 'echo once >> $NAME; printf $NAME'
+        env.NAME = "{{ item }}{{ index }}"
+        [[steps]]
+        id = "nested"
+        needs = ["each"]
+        workflow = "inner"
+        [[steps]]
+        id = "last"
+        needs = ["nested"]
+        run = "echo once >> last"
+    "#;
+    rig.write(rig.data.join("workflows/inner.toml"), inner);
+    rig.write(rig.data.join("workflows/outer.toml"), outer);
+    rig.ctl(["workflow", "run", "outer", "--detach"]).ok();
+    let run = string(&rig.client().call("run/get", json!({"cwd": rig.project}))["runId"]);
+    let has_completed =
+        || rig.client().call("run/get", json!({"runId": run}))["status"] == "completed";
+    gate.reached();
+    rig.ctl(["backup", "../copy"]).ok();
+    gate.open();
+    eventually("the run ends", has_completed);
+    let branches =
+        || rig.sh("git for-each-ref --format='%(refname) %(tree) %(parent) %(subject)' refs/heads");
+    let output = |step: &str| show(&rig, &format!("{}/{step}", &run[..8]))["output"].clone();
+    let before = (branches(), output("nested"));
+
+    // The model is asked for its plan again, and words it differently.
+    rig.model.play(script(|_| say(r#"["B", "A"]"#)));
+    rig.ctl(["restore", "../copy"]).ok();
+    rig.ctl(["workflow", "resume", &run]).ok();
+    eventually("the run ends again", has_completed);
+    assert_eq!((branches(), output("nested")), before);
+    assert_eq!(output("each"), json!(["a1", "b2", "a3"]));
+}

@@ -34,6 +34,7 @@ use anyhow::Result;
 pub(super) use self::feed::Feed;
 pub(super) use self::flags::{RunFlags, WorkFlags};
 pub(super) use self::proof::flag_lines;
+pub(super) use self::revise::Revision;
 use crate::ctl::Ctl;
 
 /// Build a graph of tasks, and have the daemon run it to one checked branch

@@ -47,6 +47,15 @@ pub(super) enum Since {
 
 /// Follows a run, or the project's latest run, to its end. Fails unless the run completes.
 pub(super) async fn follow(ctl: &Ctl, run_id: Option<RunId>, since: Since) -> Result<()> {
+    let run = follow_to_end(ctl, run_id, since).await?;
+    if !ctl.json {
+        print_result(&run);
+    }
+    exit::by_run(&run)
+}
+
+/// Prints a run's events, and returns the run once it has ended.
+pub(super) async fn follow_to_end(ctl: &Ctl, run_id: Option<RunId>, since: Since) -> Result<Run> {
     let mut interrupts = signal(SignalKind::interrupt())?;
     let run = ctl
         .call_with_retry(&RunGet::new().run_id(run_id).cwd(ctl.cwd.clone()))
@@ -61,13 +70,7 @@ pub(super) async fn follow(ctl: &Ctl, run_id: Option<RunId>, since: Since) -> Re
         }
     }
 
-    let run = ctl
-        .call_with_retry(&RunGet::new().run_id(run.run_id))
-        .await?;
-    if !ctl.json {
-        print_result(&run);
-    }
-    exit::by_run(&run)
+    ctl.call_with_retry(&RunGet::new().run_id(run.run_id)).await
 }
 
 /// The end of the project's log, from which a `--wait` does not replay earlier results.

@@ -11,6 +11,7 @@ mod child;
 mod cleanup;
 mod credentials;
 mod environ;
+mod escapes;
 mod exit;
 mod folders;
 mod git;
@@ -18,6 +19,7 @@ mod git_settings;
 mod grant;
 mod heap;
 mod launch;
+mod links;
 mod loopback;
 mod mark;
 mod process;
@@ -31,9 +33,11 @@ mod secret_names;
 mod shell;
 mod spawn;
 mod taken_back;
+mod terminal;
 mod text;
 mod view;
 mod worktree_view;
+mod write_counter;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -47,6 +51,7 @@ use agentd_protocol::{Env, Paths};
 pub use self::blocking::{blocking, task_failed};
 pub use self::capture::Capture;
 pub use self::credentials::credential_places;
+pub use self::escapes::without_escapes;
 pub use self::exit::Exit;
 pub use self::folders::remove_tree;
 use self::folders::{DAY, SharedFolders};
@@ -54,19 +59,22 @@ pub use self::git::{git, with_git_env};
 pub use self::grant::{Abilities, Confinement, Grant, Sandbox};
 pub use self::heap::return_free_memory;
 pub use self::launch::NoFolder;
+pub use self::links::is_direct;
 pub use self::loopback::{ListeningSocket, Loopback, SocketTables};
 use self::mark::Mark;
 pub use self::process::Process;
 pub use self::sandbox::MountedLayers;
-use self::sandbox::Sandboxes;
 pub use self::sandbox::Visibility;
+use self::sandbox::{Sandboxes, placeholders};
 pub use self::secret_names::has_secret_name;
 pub use self::shell::{Shell, Streams};
 pub use self::spawn::{Finished, Piped, Spawn};
 pub use self::taken_back::{ProtectedFiles, TakenBack};
+pub use self::terminal::Keyboard;
 pub use self::text::TextPipe;
 pub use self::view::{FileView, TEMPORARY_FOLDERS};
 pub use self::worktree_view::{Layer, WorktreeView};
+pub use self::write_counter::WriteCounter;
 
 /// How long processes get between SIGTERM and SIGKILL while the daemon starts or stops.
 const SHORT_GRACE: Duration = Duration::from_millis(500);
@@ -121,7 +129,7 @@ impl Exec {
         self.spawn(spawn).await?.finish(input, timeout).await
     }
 
-    /// Starts one of the model's commands in bash, with no input. Without a `sandbox` the command
+    /// Starts one of the model's commands in bash. Without a `sandbox` the command
     /// runs on the host as it is. With an unconfined one it gets only its worktree's mounts.
     pub async fn shell(
         &self,
@@ -145,9 +153,21 @@ impl Exec {
                 }
                 None => None,
             };
+            if prepared.is_none() {
+                placeholders::clear_around(&cwd);
+            }
             Shell::start(command, cwd, env, prepared, streams)
         };
         tokio::task::spawn_blocking(start).await?
+    }
+
+    /// Clears away what was kept in the workspace for a session's next command. Call it when the
+    /// session's turn ends or has to wait.
+    pub async fn tidy_up_after(&self, session: &SessionId) {
+        if placeholders::may_be_kept_for(session) {
+            let session = session.clone();
+            _ = tokio::task::spawn_blocking(move || placeholders::release(&session)).await;
+        }
     }
 
     /// The loopback that a session's sandboxed commands share. This blocks, and fails on a machine
@@ -232,6 +252,7 @@ impl Exec {
         let this_run = self.0.mark;
         cleanup::end_all(move |pid| this_run.is_on(pid), SHORT_GRACE).await;
         self.take_back_unchecked().await;
+        _ = tokio::task::spawn_blocking(placeholders::clear_all).await;
         let _ = tokio::fs::remove_file(&self.0.running_file).await;
     }
 

@@ -41,7 +41,10 @@ struct ProcessTree {
 }
 
 impl Process {
-    pub(super) fn new(leader: Pid, mark: Option<Mark>, lease: Option<Lease>) -> Self {
+    pub(super) fn new(leader: Pid, mark: Option<Mark>, mut lease: Option<Lease>) -> Self {
+        if let Some(lease) = &mut lease {
+            lease.hold_mounts_of(leader);
+        }
         Self {
             tree: Arc::new(ProcessTree {
                 leader,
@@ -79,6 +82,12 @@ impl Process {
     /// The processes that the program started and that still run.
     pub async fn descendants(&self) -> Vec<LiveProcess> {
         self.tree.descendants().await
+    }
+
+    /// Returns a test for whether a process is the program or one that it started. The test blocks.
+    pub(super) fn membership(&self) -> impl Fn(Pid) -> bool + Send + Sync + use<> {
+        let tree = self.tree.clone();
+        move |pid| pid == tree.leader || tree.is_descendant(pid)
     }
 
     /// The inodes of the sockets that the program and its descendants have open.

@@ -1,9 +1,13 @@
 //! Reads a program's output as text, wherever the reads happen to split its characters.
 
 use std::io::ErrorKind;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Decoder, UTF_8};
 use tokio::net::unix::pipe;
+
+use super::escapes::EscapeFilter;
 
 /// The most that one read takes from a pipe, in bytes.
 const READ_BYTES: usize = 64 << 10;
@@ -15,6 +19,10 @@ pub struct TextPipe {
     /// `None` once the pipe has reached its end.
     pipe: Option<pipe::Receiver>,
     decoder: Decoder,
+    /// Set if the pipe is a terminal.
+    escapes: Option<Box<EscapeFilter>>,
+    /// How many bytes [`Self::next`] has read.
+    pub(super) received: Arc<AtomicU64>,
 }
 
 impl TextPipe {
@@ -22,6 +30,16 @@ impl TextPipe {
         Self {
             pipe: Some(pipe),
             decoder: UTF_8.new_decoder_without_bom_handling(),
+            escapes: None,
+            received: Arc::default(),
+        }
+    }
+
+    /// Reads what a program writes to a terminal, without its escape sequences.
+    pub(crate) fn of_terminal(pipe: pipe::Receiver) -> Self {
+        Self {
+            escapes: Some(Box::default()),
+            ..Self::new(pipe)
         }
     }
 
@@ -41,7 +59,10 @@ impl TextPipe {
                     continue;
                 }
                 Ok(0) | Err(_) => self.close(),
-                Ok(_) => decode(&mut self.decoder, &bytes, Piece::More),
+                Ok(count) => {
+                    self.received.fetch_add(count as u64, Ordering::Relaxed);
+                    self.text_of(&bytes)
+                }
             };
             // The text is empty if the read ended inside its first character.
             if !text.is_empty() {
@@ -59,11 +80,19 @@ impl TextPipe {
             // Not `try_read`, which goes by readiness that the runtime may not have seen yet.
             match nix::unistd::read(pipe, &mut bytes) {
                 Ok(0) => text += &self.close(),
-                Ok(count) => text += &decode(&mut self.decoder, &bytes[..count], Piece::More),
+                Ok(count) => text += &self.text_of(&bytes[..count]),
                 Err(_) => break,
             }
         }
         text
+    }
+
+    fn text_of(&mut self, bytes: &[u8]) -> String {
+        let text = decode(&mut self.decoder, bytes, Piece::More);
+        match &mut self.escapes {
+            Some(filter) => filter.push(&text),
+            None => text,
+        }
     }
 
     /// Closes the pipe. Returns U+FFFD if the output ended inside a character, or else nothing.

@@ -18,28 +18,57 @@ pub enum StepNote {
     Output(Value),
     /// The commit has replaced the history that led to this commit.
     Replaces(String),
+    /// The list of a step with `for_each`.
+    Items(Vec<Value>),
+    /// The commit from which a nested run started.
+    Base(String),
 }
 
-pub async fn write(branch: &Branch, commit: &str, note: &StepNote) -> Result<()> {
+/// `subject` is the id of the commit, the task or the run that the note is about.
+pub async fn write(branch: &Branch, subject: &str, note: &StepNote) -> Result<()> {
     let folder = folder(branch).await?;
     tokio::fs::create_dir_all(&folder).await?;
-    let file = folder.join(commit);
+    // The run's report reads the replaced commits, so git must not drop them.
+    if let StepNote::Replaces(former) = note {
+        let name = format!("{}/{former}", replaced_refs(branch));
+        // A killed git may have left its lock, and only this step writes the ref.
+        let git_folder = branch.repository.common_folder().await?;
+        _ = tokio::fs::remove_file(git_folder.join(format!("{name}.lock"))).await;
+        branch.update_ref(&[&name, former]).await?;
+    }
+    let file = folder.join(subject);
     let json = serde_json::to_vec(note)?;
     // A command may write in this folder, so a link is replaced and not followed.
     let replace = move || replace_file(&file, 0o600, |new| new.write_all(&json));
     Ok(agentd_exec::blocking(replace).await??)
 }
 
-pub async fn read(branch: &Branch, commit: &str) -> Option<StepNote> {
-    let file = folder(branch).await.ok()?.join(commit);
+pub async fn read(branch: &Branch, subject: &str) -> Option<StepNote> {
+    let file = folder(branch).await.ok()?.join(subject);
     let json = agentd_exec::blocking(move || crate::read::whole(&file, MAX_FILE_BYTES)).await;
     serde_json::from_slice(&json.ok()?.ok()?).ok()
 }
 
 pub(crate) async fn forget(branch: &Branch) -> Result<()> {
+    let folder = folder(branch).await?;
     // Most branches have no notes.
-    _ = tokio::fs::remove_dir_all(folder(branch).await?).await;
+    if !tokio::fs::try_exists(&folder).await.unwrap_or(false) {
+        return Ok(());
+    }
+    let list = [
+        "for-each-ref",
+        "--format=%(refname)",
+        &replaced_refs(branch),
+    ];
+    for name in branch.repository.git(list).await?.lines() {
+        branch.update_ref(&["-d", name]).await?;
+    }
+    _ = tokio::fs::remove_dir_all(folder).await;
     Ok(())
+}
+
+fn replaced_refs(branch: &Branch) -> String {
+    format!("refs/agentd/replaced/{}", branch.name)
 }
 
 async fn folder(branch: &Branch) -> Result<PathBuf> {

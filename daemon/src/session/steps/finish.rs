@@ -57,6 +57,7 @@ impl Finisher {
         if end == End::Completed && journal.read(|state| has_more_work(state, turn)) {
             return Ok(());
         }
+        scope.exec.tidy_up_after(&session.id).await;
         let files = self.close_checkpoint(scope, &end).await;
         kept_work::keep(scope).await;
         let began = journal.read(|state| state.turn_began);
@@ -177,7 +178,8 @@ fn closing_batch(
         End::Failed(..) => TurnStatus::Failed,
     };
     let validation = match turn.validation {
-        None if !files.is_empty() => Some(Validation::NotValidated),
+        // A run checks its sessions' work itself, after their turns.
+        None if !files.is_empty() && state.profile.run.is_none() => Some(Validation::NotValidated),
         validation => validation,
     };
     let mut finished = TurnFinished::new(status, answer(turn), turn.usage, turn.checks.clone())

@@ -10,7 +10,7 @@ use agentd_protocol::attempt::AttemptPrepared;
 use serde_json::Value;
 
 use super::current::{CurrentStep, failure_with};
-use super::{expansion, nested, variables};
+use super::{expansion, landed, nested, variables};
 use crate::tasks::branch;
 use crate::tasks::executor::{CurrentAttempt, Stop};
 use crate::workflows::{Action, ForEach};
@@ -20,6 +20,9 @@ pub(in crate::tasks) async fn expand(
     config: &Config,
 ) -> Result<(), Stop> {
     let step = CurrentStep::load(attempt)?;
+    if landed::adopt_step(&step).await? {
+        return Ok(());
+    }
     let definition = step.definition();
     // `when` and `for_each` belong to the step as a whole, and not to the items of its list.
     let is_item = attempt
@@ -75,7 +78,7 @@ async fn expand_list(step: &CurrentStep<'_>, for_each: &ForEach) -> Result<(), S
         .graph
         .read(|graph| variables::item_outputs(graph, index));
     let items = if outputs.is_empty() {
-        expansion::items(step.definition(), for_each, &step.variables)?
+        landed::items(step, for_each).await?
     } else {
         Vec::new()
     };

@@ -18,9 +18,12 @@ use crate::workflows::{ForEach, Step, Template, Variables, as_text};
 
 const MAX_ITEMS: usize = 1000;
 const MAX_TITLE_BYTES: usize = 200;
+/// As long as an id that is drawn at random.
+const ID_LENGTH: usize = 16;
 
 /// One item of a step's list.
 pub(super) struct Item {
+    pub(super) id: TaskId,
     value: Value,
     title: String,
     /// The positions of the items that this one waits for.
@@ -42,7 +45,11 @@ pub(in crate::tasks) fn start_run(
         None => None,
     };
 
-    let ids: Vec<TaskId> = template.steps.iter().map(|_| TaskId::generate()).collect();
+    let ids: Vec<TaskId> = template
+        .steps
+        .iter()
+        .map(|step| task_id(id.as_str(), &step.id))
+        .collect();
     let mut entries = Vec::new();
     let mut created = Vec::new();
     for planned in template.plan() {
@@ -73,26 +80,37 @@ pub(in crate::tasks) fn start_run(
     Ok(entries)
 }
 
-/// Evaluates a step's list. A model may have written the order of the items, so a link to an
-/// unknown item, and one that closes a cycle, is dropped and fails nothing.
+/// The id of the task that has this `name` within a run or a list. It is the same each time, so that
+/// a commit which is newer than the log still names its task.
+fn task_id(owner: &str, name: &str) -> TaskId {
+    let hash = agentd_workspace::hash(format!("{owner} {name}").as_bytes());
+    hash[..ID_LENGTH].into()
+}
+
+/// Makes the items of the step `owner`. A model may have written their order, so a link to an unknown
+/// item, and one that closes a cycle, is dropped and fails nothing.
 pub(super) fn items(
+    owner: &TaskId,
     step: &Step,
     for_each: &ForEach,
+    list: Vec<Value>,
     variables: &Variables,
 ) -> Result<Vec<Item>, String> {
     let mut items = Vec::new();
     let mut positions_by_key = HashMap::new();
+    let mut uses_by_key = HashMap::new();
     let mut awaited_keys = Vec::new();
     let mut variables = variables.clone();
-    for (position, value) in list_values(&for_each.list, &variables)?
-        .into_iter()
-        .enumerate()
-    {
+    for (position, value) in list.into_iter().enumerate() {
         variables = variables
             .with("item", value.clone())
             .with("index", position + 1);
         let key = variables.expression(for_each.key.as_deref().unwrap_or("item"))?;
-        positions_by_key.entry(as_text(&key)).or_insert(position);
+        let key = as_text(&key);
+        let uses: &mut usize = uses_by_key.entry(key.clone()).or_default();
+        *uses += 1;
+        let id = task_id(owner.as_str(), &format!("{uses} {key}"));
+        positions_by_key.entry(key).or_insert(position);
         awaited_keys.push(after_keys(for_each, &variables)?);
         let title = match (&step.title, &value) {
             (None, Value::String(text)) => {
@@ -101,6 +119,7 @@ pub(super) fn items(
             _ => title(step, &variables)?,
         };
         items.push(Item {
+            id,
             value,
             title,
             after: Vec::new(),
@@ -125,7 +144,7 @@ pub(super) fn fan_out(graph: &Graph, index: usize, step: &Step, items: &[Item]) 
     let Some(run) = &task.run_id else {
         return Vec::new();
     };
-    let ids: Vec<TaskId> = items.iter().map(|_| TaskId::generate()).collect();
+    let ids: Vec<TaskId> = items.iter().map(|item| item.id.clone()).collect();
     let mut entries = Vec::new();
     for position in order(0..items.len(), |position| &items[position].after).unwrap_or_default() {
         let item = &items[position];
@@ -186,7 +205,7 @@ pub(super) fn task_name(run: &RunId, step: &str) -> String {
     format!("{}/{step}", short_id(run))
 }
 
-fn list_values(list: &str, variables: &Variables) -> Result<Vec<Value>, String> {
+pub(super) fn list_values(list: &str, variables: &Variables) -> Result<Vec<Value>, String> {
     match variables.expression(list)? {
         Value::Array(values) if values.len() <= MAX_ITEMS => Ok(values),
         Value::Array(values) => Err(format!(

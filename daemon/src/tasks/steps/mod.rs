@@ -7,6 +7,7 @@ mod current;
 mod evaluation;
 pub(super) mod expansion;
 mod failure;
+mod landed;
 mod nested;
 pub(super) mod repeats;
 pub(super) mod templates;

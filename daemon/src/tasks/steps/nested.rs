@@ -11,10 +11,11 @@ use agentd_protocol::id::{CommitId, RunId};
 use agentd_protocol::run::{RunStatus, RunStatusChanged};
 use agentd_protocol::task::{Task, TaskKind};
 use agentd_protocol::workflow::WorkflowSource;
+use agentd_workspace::{Branch, Repository};
 use serde_json::{Value, json};
 
 use super::current::{CurrentStep, failure_with};
-use super::{expansion, templates};
+use super::{expansion, landed, templates};
 use crate::tasks::branch;
 use crate::tasks::executor::{CurrentAttempt, Stop};
 use crate::workflows::NestedStep;
@@ -133,6 +134,14 @@ async fn start(
         ),
     };
     let name = branch::new_name(checkout, &workflow.name, id).await;
+    let branch = Branch {
+        repository: Repository(checkout.clone()),
+        name: name.clone(),
+    };
+    let base = match base {
+        Some(base) => Some(landed::nested_base(&branch, id, base).await?),
+        None => None,
+    };
     let spec = outer
         .spec
         .clone()

@@ -5,6 +5,7 @@ use agentd_protocol::id::CommitId;
 use agentd_protocol::proof::{
     CheckResult, CheckSpec, Flag, FlagCode, Inspection, Originals, Proof, Subject,
 };
+use agentd_protocol::review::FollowUp;
 use agentd_protocol::task::Verification;
 use agentd_protocol::turn::{Check, Verdict};
 
@@ -86,7 +87,9 @@ pub(super) fn judge(inquiry: &mut Inquiry, attempt: &LiveAttempt) -> Option<Judg
         }
     };
 
-    let needs_review = !flags.is_empty();
+    // The checks still pass after a revision that changes nothing, but the user asked for a change.
+    let is_revision = matches!(attempt.follow_up, Some(FollowUp::Revise { .. }));
+    let needs_review = !flags.is_empty() || (is_revision && inspection.unchanged);
     let has_work = !inspection.undone && (!inspection.unchanged || !node.changes.is_empty());
     let verification = if needs_review {
         Verification::NeedsReview

@@ -7,7 +7,8 @@ use agentd_policy::Footprint;
 use agentd_protocol::id::{SessionId, TurnId};
 use serde::{Deserialize, Serialize};
 
-use super::record::{Certainty, Delta, Deltas};
+use super::alibi::Alibi;
+use super::record::{Certainty, Delta, Deltas, Origin};
 use super::scan::{Scanner, changed_at};
 use super::version::Version;
 
@@ -40,6 +41,8 @@ pub(super) struct Writer {
     /// Set once it is over but could not be closed, as after a crash: when it last ran for certain.
     #[serde(skip)]
     pub(super) last_seen: Option<i64>,
+    #[serde(skip)]
+    pub(super) alibi: Alibi,
 }
 
 /// How well a writer explains a change, from the worst to the best.
@@ -79,7 +82,10 @@ pub(super) fn share_out(
                 let is_sure = best > Evidence::Possible
                     && suspects().all(|other| writers[other].works_for(&owner.session));
                 let share = Delta {
-                    by_tools: writer.author == Author::FileTool,
+                    origin: match writer.author {
+                        Author::FileTool => Origin::FileTools,
+                        Author::Other => Origin::Other,
+                    },
                     certainty: if is_sure {
                         Certainty::Own
                     } else {
@@ -123,6 +129,9 @@ impl Writer {
             return None;
         }
         if self.last_seen.is_some_and(|seen| changed_after(path, seen)) {
+            return Some(Evidence::Possible);
+        }
+        if !is_named && self.alibi.covers(&self.scanner.root, path) {
             return Some(Evidence::Possible);
         }
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::record::{Delta, Deltas};
 use super::rules::{Rules, is_log};
-use super::scan::{CLOCK_LAG, Entry, Tree, system_time};
+use super::scan::{CLOCK_LAG, Entry, Stamp, Tree, system_time};
 use super::version::{Save, Version};
 
 /// Two listings of the same paths.
@@ -55,6 +55,12 @@ impl Comparison<'_> {
             }
 
             let path = self.root.join(name);
+            if old.version == Version::Rebuildable {
+                let after = self.fate_of_rebuildable(Path::new(name), old, new);
+                let change = |after| (path, Delta::scanned(Version::Rebuildable, after));
+                deltas.extend(after.map(change));
+                continue;
+            }
             let after = match new {
                 Some(new) if !is_skipped(&new.version) => new.version.clone(),
                 // It was not saved and is still there, so nothing shows a change.
@@ -68,6 +74,26 @@ impl Comparison<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Returns what has become of an entry that scans do not save, if it is known to have changed.
+    fn fate_of_rebuildable(
+        &self,
+        name: &Path,
+        old: &Entry,
+        new: Option<&Entry>,
+    ) -> Option<Version> {
+        if let Some(new) = new {
+            let has_stamps = old.stamp != Stamp::default() && new.stamp != Stamp::default();
+            return has_stamps.then(|| new.version.clone());
+        }
+        let is_gone = |name: &Path| self.root.join(name).symlink_metadata().is_err();
+        // A build folder that is gone stands for all that was in it.
+        let went_with_folder = name.parent().is_some_and(|folder| {
+            let entry = self.before.get(folder.as_os_str());
+            entry.is_some_and(|it| it.version == Version::Rebuildable) && is_gone(folder)
+        });
+        (is_gone(name) && !went_with_folder).then_some(Version::Absent)
     }
 
     /// Adds the entries that only the second listing has.

@@ -17,6 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Checkpoints;
 use super::db::Db;
 use super::listing::Listing;
+use super::record::Origin;
 use super::rules::Rules;
 use super::scan::{Pass, Scanner, changed_at, system_time};
 use super::version::{Version, has_no_link_above};
@@ -74,8 +75,12 @@ impl Checkpoints {
             let mut sources = sources_now(db, &scanner)?;
             for (path, delta) in db.all_deltas(record.id)? {
                 match path.strip_prefix(root) {
+                    // Written anew, old output would look newer than its sources.
+                    Ok(name) if delta.origin == Origin::Build && delta.before.hash().is_some() => {
+                        take_back(&mut sources, name, Version::Rebuildable);
+                    }
                     Ok(name) => take_back(&mut sources, name, delta.before),
-                    Err(_) if delta.by_tools => {
+                    Err(_) if delta.origin == Origin::FileTools => {
                         bail!("the turn changed {}, outside the project", path.display())
                     }
                     Err(_) => {}

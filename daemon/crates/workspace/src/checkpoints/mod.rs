@@ -4,6 +4,7 @@
 //! What a call can change is listed before and after the call, and the difference is added to its
 //! turn's checkpoint. So what others change between calls is never the turn's.
 
+mod alibi;
 mod blame;
 mod compare;
 mod copy;
@@ -14,6 +15,7 @@ mod head;
 mod listing;
 mod merge;
 mod patch;
+mod plan;
 mod prune;
 mod record;
 mod report;
@@ -22,6 +24,7 @@ mod rewrite;
 mod rules;
 mod scan;
 mod side_effects;
+mod survey;
 mod tracker;
 mod turn;
 mod unlogged;
@@ -138,6 +141,33 @@ impl Checkpoints {
             let _no_pruning = shared.prune_lock.read();
             shared.tracker.catch_up(db, &session)?;
             db.records(&session)
+        })
+        .await
+    }
+
+    /// Returns the session's turns that changed nothing but the output of builds, and that are not
+    /// undone. [`Self::records`] leaves them out.
+    pub async fn builds(&self, session: &SessionId) -> Result<Vec<Record>> {
+        let session = session.clone();
+        self.with_existing_db(move |_, db| db.builds(&session))
+            .await
+    }
+
+    /// Returns the last of these restores that wrote something at or under each of `paths`.
+    pub async fn last_with(
+        &self,
+        restores: Vec<Record>,
+        paths: Vec<PathBuf>,
+    ) -> Result<Option<Record>> {
+        self.with_existing_db(move |_, db| {
+            for restore in restores.into_iter().rev() {
+                let written = db.deltas_with_builds(restore.id)?;
+                let has = |path: &PathBuf| written.keys().any(|it| it.starts_with(path));
+                if paths.iter().all(has) {
+                    return Ok(Some(restore));
+                }
+            }
+            Ok(None)
         })
         .await
     }

@@ -6,21 +6,14 @@ use std::path::PathBuf;
 use agentd_protocol::id::SessionId;
 use anyhow::Result;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{FromRow, Row};
+use sqlx::{AssertSqlSafe, FromRow, Row};
 
 use super::db::{Db, Sql};
-use super::record::{delete_unused_trees, path_bytes, path_from_bytes};
+use super::record::{HAS_CONTENT, delete_unused_trees, path_bytes, path_from_bytes};
 use super::version::Version;
 
 /// About how many bytes a row and its index entry take besides the content.
 const ROW_OVERHEAD_BYTES: u64 = 200;
-
-/// Selects each [`Holder`], the newest first.
-const SELECT_HOLDERS: &str = "
-    SELECT id, root, tree, NULL AS amendments, kind = 'open' AS open, at
-    FROM checkpoints WHERE NOT expired
-    UNION ALL SELECT NULL, root, tree, amendments, watch IS NOT NULL, at FROM baselines
-    ORDER BY at DESC";
 
 /// Brings the contents down to three quarters of `quota`, so that the next turns need not prune
 /// again. The oldest checkpoints expire first. The listings of `roots_in_use` stay.
@@ -31,14 +24,12 @@ pub(super) fn prune(db: &Db, quota: u64, roots_in_use: &[PathBuf]) -> Result<()>
     // Each holder that stays takes its contents out of this map, and the rest is deleted.
     let mut unclaimed: HashMap<String, i64> = sizes.into_iter().collect();
 
-    let mut holders: Vec<Holder> = db.rows(sqlx::query(SELECT_HOLDERS))?;
-    for holder in &mut holders {
-        holder.is_open |= holder.checkpoint.is_none() && roots_in_use.contains(&holder.root);
-    }
-    holders.sort_by_key(|holder| !holder.is_open);
-    // Running turns always stay, and so does the turn that has just ended, so that it can be
-    // undone.
-    let newest_closed = holders.iter().position(Holder::is_closed_checkpoint);
+    let holders = holders_by_worth(db, roots_in_use)?;
+    // Running turns always stay, and so does the latest turn with changes, so that it can be undone.
+    let newest_closed = holders
+        .iter()
+        .position(|holder| holder.is_closed_checkpoint() && !holder.is_unlisted)
+        .or_else(|| holders.iter().position(Holder::is_closed_checkpoint));
     let mut used_bytes = 0;
     let mut kept = 0;
     for (index, holder) in holders.iter().enumerate() {
@@ -65,6 +56,29 @@ pub(super) fn prune(db: &Db, quota: u64, roots_in_use: &[PathBuf]) -> Result<()>
     db.shrink()
 }
 
+/// Returns the holders that are in use, then the others from the newest, and last the earlier turns
+/// that only built.
+fn holders_by_worth(db: &Db, roots_in_use: &[PathBuf]) -> Result<Vec<Holder>> {
+    let select = format!(
+        "SELECT id, root, tree, NULL AS amendments, kind = 'open' AS open, at,
+             kind != 'open' AND NOT {HAS_CONTENT} AS unlisted
+         FROM checkpoints WHERE NOT expired
+         UNION ALL SELECT NULL, root, tree, amendments, watch IS NOT NULL, at, 0 FROM baselines
+         ORDER BY at DESC"
+    );
+    let mut holders: Vec<Holder> = db.rows(sqlx::query(AssertSqlSafe(select)))?;
+    for holder in &mut holders {
+        holder.is_open |= holder.checkpoint.is_none() && roots_in_use.contains(&holder.root);
+    }
+    let latest_build = holders.iter().find(|holder| holder.is_unlisted);
+    let latest_build = latest_build.and_then(|holder| holder.checkpoint);
+    holders.sort_by_key(|holder| {
+        let is_earlier_build = holder.is_unlisted && holder.checkpoint != latest_build;
+        (!holder.is_open, is_earlier_build)
+    });
+    Ok(holders)
+}
+
 /// Deletes all checkpoints of `sessions`.
 pub(super) fn forget(db: &Db, sessions: &[SessionId]) -> Result<()> {
     let delete = |session: &SessionId| {
@@ -82,6 +96,8 @@ struct Holder {
     tree: Option<String>,
     amendments: Option<String>,
     is_open: bool,
+    /// Whether it is a checkpoint with nothing to show, such as that of a turn which only built.
+    is_unlisted: bool,
 }
 
 impl Holder {
@@ -113,6 +129,9 @@ impl Holder {
     /// Returns the statements that make this holder let go of its contents.
     fn expire(&self) -> Vec<Sql> {
         match self.checkpoint {
+            Some(id) if self.is_unlisted => {
+                vec![sqlx::query("DELETE FROM checkpoints WHERE id = ?").bind(id)]
+            }
             Some(id) => vec![
                 sqlx::query("UPDATE checkpoints SET expired = 1 WHERE id = ?").bind(id),
                 sqlx::query("DELETE FROM changes WHERE checkpoint = ?").bind(id),
@@ -132,6 +151,7 @@ impl FromRow<'_, SqliteRow> for Holder {
             tree: row.try_get("tree")?,
             amendments: row.try_get("amendments")?,
             is_open: row.try_get("open")?,
+            is_unlisted: row.try_get("unlisted")?,
         })
     }
 }

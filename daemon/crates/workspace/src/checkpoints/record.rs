@@ -38,6 +38,8 @@ pub struct Record {
     pub undone: bool,
     /// Whether the changes are lost, usually because they were deleted to stay under the quota.
     pub expired: bool,
+    /// Whether the turn changed nothing but the output of builds.
+    pub(super) is_build_only: bool,
 }
 
 /// What a [`Record`] stands for.
@@ -56,9 +58,29 @@ pub enum Kind {
 pub(super) struct Delta {
     pub(super) before: Version,
     pub(super) after: Version,
-    /// Whether the file tools alone made this change.
-    pub(super) by_tools: bool,
+    pub(super) origin: Origin,
     pub(super) certainty: Certainty,
+}
+
+/// What made a change. The numbers are stored, in the column `by_tools`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Origin {
+    Other = 0,
+    /// The file tools alone.
+    FileTools = 1,
+    /// A build, among its output. The change is in no diff, and never stops an undo.
+    Build = 2,
+}
+
+impl Origin {
+    /// Returns the origin of this change and a later one together.
+    pub(super) fn then(self, later: Self) -> Self {
+        if later == Self::FileTools && self != Self::FileTools {
+            Self::Other
+        } else {
+            later
+        }
+    }
 }
 
 /// How sure it is that a change is all the session's own. The numbers are stored.
@@ -74,9 +96,13 @@ pub(super) enum Certainty {
 /// The condition that a row of `checkpoints` has something to show or to take back.
 pub(super) const HAS_CONTENT: &str = r#"
     (kind = 'restore' OR expired OR gap IS NOT NULL OR EXISTS (
-        SELECT 1 FROM changes WHERE checkpoint = id
+        SELECT 1 FROM changes WHERE checkpoint = id AND by_tools != 2
         AND '"rebuildable"' NOT IN (before, after)
         AND (before NOT IN ('"absent"', '"folder"') OR after NOT IN ('"absent"', '"folder"'))))"#;
+
+/// The condition that a row of `checkpoints` holds a file that a build has overwritten or deleted.
+pub(super) const HAS_BUILD_OUTPUT: &str = r#"
+    EXISTS (SELECT 1 FROM changes WHERE checkpoint = id AND by_tools = 2 AND before LIKE '%"hash"%')"#;
 
 /// Changes by absolute path.
 pub(super) type Deltas = BTreeMap<PathBuf, Delta>;
@@ -96,7 +122,13 @@ impl Record {
             gap: None,
             undone: false,
             expired: false,
+            is_build_only: false,
         }
+    }
+
+    /// A later checkpoint has a higher position.
+    pub fn position(&self) -> i64 {
+        self.id
     }
 }
 
@@ -114,6 +146,7 @@ impl FromRow<'_, SqliteRow> for Record {
             gap: row.try_get("gap")?,
             undone: row.try_get::<Option<i64>, _>("undone_by")?.is_some(),
             expired: row.try_get("expired")?,
+            is_build_only: false,
         })
     }
 }
@@ -143,7 +176,7 @@ impl Delta {
         Self {
             before,
             after,
-            by_tools: false,
+            origin: Origin::Other,
             certainty: Certainty::Own,
         }
     }
@@ -174,6 +207,20 @@ impl Db {
              ORDER BY id"
         );
         self.rows(sqlx::query(AssertSqlSafe(sql)).bind(session.as_str()))
+    }
+
+    /// Loads the session's turns that only built, and that are not undone, oldest first.
+    pub(super) fn builds(&self, session: &SessionId) -> Result<Vec<Record>> {
+        let sql = format!(
+            "SELECT * FROM checkpoints WHERE session = ? AND kind = 'turn' AND undone_by IS NULL
+             AND NOT {HAS_CONTENT} AND {HAS_BUILD_OUTPUT} ORDER BY id"
+        );
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(session.as_str());
+        let mut records: Vec<Record> = self.rows(query)?;
+        for record in &mut records {
+            record.is_build_only = true;
+        }
+        Ok(records)
     }
 
     /// Loads the turn's latest checkpoint.
@@ -213,8 +260,15 @@ impl Db {
         Ok(rows.into_iter().map(|(turn,)| turn.into()).collect())
     }
 
-    /// Loads the changes of a checkpoint, without those to what can be rebuilt.
+    /// Loads the changes of a checkpoint that a diff shows.
     pub(super) fn deltas(&self, checkpoint: i64) -> Result<Deltas> {
+        let mut deltas = self.deltas_with_builds(checkpoint)?;
+        deltas.retain(|_, delta| delta.origin != Origin::Build);
+        Ok(deltas)
+    }
+
+    /// Loads the changes of a checkpoint, without those to dependencies and caches.
+    pub(super) fn deltas_with_builds(&self, checkpoint: i64) -> Result<Deltas> {
         let mut deltas = self.all_deltas(checkpoint)?;
         deltas.retain(|_, delta| !delta.is_rebuildable());
         Ok(deltas)
@@ -233,13 +287,17 @@ impl Db {
     }
 
     fn load_deltas(&self, query: Sql) -> Result<Deltas> {
-        let rows: Vec<(i64, Vec<u8>, String, String, bool, u8)> = self.rows(query)?;
+        let rows: Vec<(i64, Vec<u8>, String, String, u8, u8)> = self.rows(query)?;
         let mut deltas = Deltas::new();
-        for (_, path, before, after, by_tools, certainty) in rows {
+        for (_, path, before, after, origin, certainty) in rows {
             let delta = Delta {
                 before: serde_json::from_str(&before)?,
                 after: serde_json::from_str(&after)?,
-                by_tools,
+                origin: match origin {
+                    1 => Origin::FileTools,
+                    2 => Origin::Build,
+                    _ => Origin::Other,
+                },
                 certainty: match certainty {
                     0 => Certainty::Own,
                     1 => Certainty::Mixed,
@@ -283,7 +341,7 @@ impl Batch<'_> {
             .bind(path_bytes(path))
             .bind(serde_json::to_string(&delta.before)?)
             .bind(serde_json::to_string(&delta.after)?)
-            .bind(delta.by_tools)
+            .bind(delta.origin as u8)
             .bind(delta.certainty as u8);
         self.push(insert);
         Ok(())

@@ -8,7 +8,7 @@ use agentd_protocol::tool::Change;
 use anyhow::{Context, Result};
 
 use super::patch::DiffForm;
-use super::record::{Certainty, Delta, Deltas, Record};
+use super::record::{Certainty, Delta, Deltas, Origin, Record};
 use super::version::Version;
 use crate::{diff, shown};
 
@@ -33,7 +33,10 @@ pub(super) fn combine(turns: Vec<Deltas>) -> Deltas {
             _ => {
                 let is_continuous = delta.after == next.before;
                 delta.after = next.after;
-                delta.by_tools &= next.by_tools && is_continuous;
+                if !is_continuous {
+                    delta.origin = Origin::Other;
+                }
+                delta.origin = delta.origin.then(next.origin);
                 delta.certainty = delta.certainty.max(next.certainty);
                 if !is_continuous {
                     delta.certainty = delta.certainty.max(Certainty::Mixed);
@@ -106,7 +109,7 @@ pub(super) fn diff(
             diff.uncovered.push(name);
             continue;
         }
-        if !delta.by_tools {
+        if delta.origin != Origin::FileTools {
             diff.not_by_tools.push(name.clone());
         }
 

@@ -1,7 +1,7 @@
 //! Takes the changes of checkpoints back. Unless it is forced, a restore writes nothing while any
 //! of its files holds work that the checkpoints have not seen.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -13,14 +13,15 @@ use agentd_protocol::checkpoint::{Diff, FilesRestored, MAX_EVENT_PATHS, Restored
 use agentd_protocol::id::{SessionId, TurnId};
 use anyhow::Result;
 
+use super::alibi::Alibi;
 use super::blame::{Author, Writer};
 use super::db::Db;
-use super::record::{Certainty, Delta, Deltas, Kind, Record};
-use super::rules::Rules;
+use super::plan::Plan;
+use super::record::{Deltas, Kind, Origin, Record};
 use super::unlogged::Unlogged;
 use super::version::Version;
 use super::{Shared, head, patch, report, rewrite};
-use crate::{hash, shown};
+use crate::shown;
 
 /// A request to take back some turns (an undo) or one restore (a redo).
 pub struct Restore {
@@ -31,6 +32,8 @@ pub struct Restore {
     pub records: Vec<Record>,
     /// Files and folders to leave as they are.
     pub keep: Vec<PathBuf>,
+    /// If it is not empty, all else is left as it is.
+    pub only: Vec<PathBuf>,
     /// Whether to overwrite later changes too, and on any branch. A redo brings those changes back.
     pub force: bool,
     /// Whether to only report what would be restored.
@@ -39,32 +42,20 @@ pub struct Restore {
     pub seq: u64,
 }
 
-/// What a restore will do.
-#[derive(Default)]
-struct Plan {
-    /// The writes to make. Each goes from what is at the path now to what is to be there.
-    steps: Deltas,
-    /// The paths among `steps` that have changed since the checkpoints saw them.
-    conflicts: Vec<PathBuf>,
-    /// The paths that cannot be restored.
-    uncovered: Vec<PathBuf>,
-    /// The paths that are left alone, because their change may be someone else's.
-    doubtful: Vec<PathBuf>,
-}
-
 impl Restore {
     pub(super) fn run(self, db: &Db, shared: &Shared) -> Result<(Restored, Option<Unlogged>)> {
         for record in &self.records {
             self.check_location(record)?;
         }
-        let deltas = self.records.iter().map(|record| db.deltas(record.id));
+        let records = self.records.iter();
+        let deltas = records.map(|record| db.deltas_with_builds(record.id));
         let combined = report::combine(deltas.collect::<Result<_>>()?);
 
         // This cannot deadlock: all restores lock in the order of the paths, and a file tool locks
         // only one path.
         let locks = &shared.locks;
         let _guards: Vec<_> = combined.keys().map(|path| locks.lock(path)).collect();
-        let plan = self.plan(&combined)?;
+        let plan = Plan::new(db, &self, &combined)?;
         // Building the diff also proves, before the first write, that every saved copy is intact.
         let diff = self.diff(db, &plan)?;
         rewrite::check_large_files(db, &plan.steps)?;
@@ -83,10 +74,27 @@ impl Restore {
             .iter()
             .map(|path| shown(path, &self.cwd))
             .collect();
+        let build_output: Vec<PathBuf> = plan
+            .steps
+            .iter()
+            .filter(|(_, step)| step.origin == Origin::Build && !step.is_folder())
+            .map(|(path, _)| shown(path, &self.cwd))
+            .collect();
         let restored = Restored::new(turns, should_write, diff)
+            .build_output(build_output)
             .conflicts(conflicts)
             .incomplete(!is_complete);
         Ok((restored, unlogged))
+    }
+
+    /// Whether the request is about this path.
+    pub(super) fn covers(&self, path: &Path) -> bool {
+        let lies_in = |paths: &[PathBuf]| paths.iter().any(|it| path.starts_with(it));
+        !lies_in(&self.keep) && (self.only.is_empty() || lies_in(&self.only))
+    }
+
+    pub(super) fn is_redo(&self) -> bool {
+        matches!(&self.records[..], [only] if only.kind == Kind::Restore)
     }
 
     /// Fails if a checkpoint's folder is gone, or if another branch is checked out there now.
@@ -103,6 +111,7 @@ impl Restore {
         // for restored ones.
         if let Some(branch) = &record.branch
             && !self.force
+            && !record.is_build_only
             && branch != head::REFTABLE_STUB
             && head::branch(&record.root) != record.branch
         {
@@ -118,62 +127,12 @@ impl Restore {
         Ok(())
     }
 
-    /// Compares the files as they are now with the changes to take back.
-    fn plan(&self, combined: &Deltas) -> Result<Plan> {
-        let mut plan = Plan::default();
-        let last = self.records.last();
-        let mut rules = Rules::new(last.map_or(&self.cwd, |record| &record.root));
-        for (path, delta) in combined {
-            if self.keep.iter().any(|kept| path.starts_with(kept)) {
-                continue;
-            }
-            if !delta.is_covered() {
-                let is_gone_again =
-                    delta.before == Version::Absent && path.symlink_metadata().is_err();
-                if !is_gone_again {
-                    plan.uncovered.push(path.clone());
-                }
-                continue;
-            }
-
-            let current = Version::observe(path, &mut |content| Ok(hash(&content)))?;
-            if current == delta.before {
-                continue;
-            }
-            if delta.certainty == Certainty::Doubtful && !self.force {
-                if !delta.is_folder() {
-                    plan.doubtful.push(path.clone());
-                }
-                continue;
-            }
-            let is_output = !delta.by_tools && rules.is_output(path);
-            let is_as_recorded = current == delta.after
-                && current.is_restorable()
-                && (delta.certainty != Certainty::Mixed || is_output);
-            if !is_as_recorded {
-                // Neither a folder nor output that has been built again is worth a conflict.
-                if delta.is_folder() || (is_output && !self.force) {
-                    continue;
-                }
-                plan.conflicts.push(path.clone());
-            }
-            let step = Delta {
-                before: current,
-                after: delta.before.clone(),
-                by_tools: delta.by_tools,
-                certainty: Certainty::Own,
-            };
-            plan.steps.insert(path.clone(), step);
-        }
-        plan.drop_impossible_steps();
-        Ok(plan)
-    }
-
     /// Describes what the plan would change.
     fn diff(&self, db: &Db, plan: &Plan) -> Result<Diff> {
+        let mut steps = plan.steps.clone();
+        steps.retain(|_, step| step.origin != Origin::Build);
         // A content that no checkpoint has saved is read from the file that holds it now.
-        let current_files: HashMap<&str, &PathBuf> = plan
-            .steps
+        let current_files: HashMap<&str, &PathBuf> = steps
             .iter()
             .filter_map(|(path, step)| Some((step.before.hash()?, path)))
             .collect();
@@ -183,14 +142,14 @@ impl Restore {
         };
 
         let mut diff = report::diff(
-            &plan.steps,
+            &steps,
             &self.records,
             &self.cwd,
             &load,
             patch::DiffForm::Readable,
         )?;
         if self.preview {
-            diff.patch = Some(patch::of(&plan.steps, &self.records, &load)?);
+            diff.patch = Some(patch::of(&steps, &self.records, &load)?);
         }
         for path in &plan.uncovered {
             diff.uncovered.push(shown(path, &self.cwd));
@@ -219,7 +178,7 @@ impl Restore {
     /// Notes the restore before its first write. Each write can be repeated, so after a crash or a
     /// failure the same request finishes the job, and it then goes on with the same note.
     fn note(&self, db: &Db, last: &Record, steps: &Deltas, turns: &[TurnId]) -> Result<Unlogged> {
-        let is_redo = last.kind == Kind::Restore;
+        let is_redo = self.is_redo();
         let undone = self.records.iter().filter(|_| !is_redo);
         let undone: Vec<i64> = undone.map(|record| record.id).collect();
         let is_first_try = |restore: &Record| {
@@ -235,9 +194,9 @@ impl Restore {
         };
 
         let mut batch = db.batch();
-        let mut written = db.deltas(restore.id)?;
+        let mut written = db.deltas_with_builds(restore.id)?;
         if is_redo {
-            written.retain(|path, _| !self.keep.iter().any(|kept| path.starts_with(kept)));
+            written.retain(|path, _| self.covers(path));
         } else {
             // What is about to be overwritten is saved for a redo.
             for (path, step) in steps {
@@ -250,7 +209,7 @@ impl Restore {
             }
         }
 
-        written.retain(|_, step| !step.is_folder());
+        written.retain(|_, step| !step.is_folder() && step.origin != Origin::Build);
         let paths = written.keys().take(MAX_EVENT_PATHS);
         let paths: Vec<PathBuf> = paths.map(|path| shown(path, Path::new(""))).collect();
         let unlogged = Unlogged {
@@ -261,7 +220,7 @@ impl Restore {
             after_seq: self.seq,
             restore: restore.id,
             turns: undone,
-            keeps_files: !self.keep.is_empty(),
+            keeps_files: !self.keep.is_empty() || !self.only.is_empty(),
         };
         batch.push(unlogged.note()?);
         batch.commit()?;
@@ -279,70 +238,12 @@ fn write_apart(db: &Db, shared: &Shared, root: &Path, steps: &Deltas) -> Result<
         began: Time::now().unix_millis(),
         is_job: false,
         last_seen: None,
+        alibi: Alibi::default(),
     };
     let (active, _) = shared.tracker.begin(db, writer)?;
     let written = rewrite::write_steps(db, steps);
     let ended = shared.tracker.end(db, &active);
     written.and(ended)
-}
-
-impl Plan {
-    /// Drops the steps that not even `force` takes: those that would delete a folder with other
-    /// files in it, write through a link, or lose a file that cannot be saved.
-    fn drop_impossible_steps(&mut self) {
-        let impossible: BTreeSet<PathBuf> = self
-            .steps
-            .iter()
-            .filter(|(path, step)| !step.before.is_restorable() || is_blocked(path, &self.steps))
-            .map(|(path, _)| path.clone())
-            .collect();
-
-        for path in impossible {
-            let step = self.steps.remove(&path);
-            if step.is_some_and(|step| !step.is_folder()) {
-                self.conflicts.retain(|conflict| *conflict != path);
-                self.uncovered.push(path);
-            }
-        }
-    }
-}
-
-/// Whether something that no step removes is in the way of the step at `path`.
-fn is_blocked(path: &Path, steps: &Deltas) -> bool {
-    match steps[path].before {
-        // A folder can go only if everything in it goes.
-        Version::Folder => {
-            let Ok(mut children) = fs::read_dir(path) else {
-                return true;
-            };
-            !children.all(|child| child.is_ok_and(|child| is_removed(&child.path(), steps)))
-        }
-        // Nothing can be created below a file or a link.
-        Version::Absent => path
-            .ancestors()
-            .skip(1)
-            .any(|above| stays_a_file(above, steps)),
-        _ => false,
-    }
-}
-
-/// Whether a step that can be taken removes what is at `path`.
-fn is_removed(path: &Path, steps: &Deltas) -> bool {
-    let Some(step) = steps.get(path) else {
-        return false;
-    };
-    step.after == Version::Absent && step.before.is_restorable() && !is_blocked(path, steps)
-}
-
-/// Whether there is a file or a link at `path` that no step turns into a folder.
-fn stays_a_file(path: &Path, steps: &Deltas) -> bool {
-    let becomes_folder = steps
-        .get(path)
-        .is_some_and(|step| step.after == Version::Folder);
-    !becomes_folder
-        && path
-            .symlink_metadata()
-            .is_ok_and(|metadata| !metadata.is_dir())
 }
 
 /// Reads a file's content, or a link's target, as a checkpoint would save it.

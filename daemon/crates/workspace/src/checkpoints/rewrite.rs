@@ -1,19 +1,23 @@
 //! Writes saved versions back to the disk.
 
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use agentd_config::atomic::replace_file;
 use anyhow::{Context, Result, ensure};
 
 use super::db::Db;
-use super::record::{Delta, Deltas};
+use super::record::{Delta, Deltas, Origin};
 use super::version::{Version, has_no_link_above};
 use crate::write::{self, copy_metadata};
+
+/// The time of restored build output, since 1970: the start of 2000, which a zip file can still hold.
+const OUTDATED: Duration = Duration::from_secs(946_684_800);
 
 /// Makes the changes on disk. A folder sorts before its content, so the removals go backwards and
 /// the writes go forwards.
@@ -29,6 +33,11 @@ pub(super) fn write_steps(db: &Db, steps: &Deltas) -> Result<()> {
     }
     for (path, step) in steps {
         put(db, path, &step.after).with_context(|| stopped_at(path))?;
+        // Old output must not look newer than its sources, or the next build would keep it.
+        if step.origin == Origin::Build && is_file(&step.after) {
+            let outdated = File::open(path).and_then(|it| it.set_modified(UNIX_EPOCH + OUTDATED));
+            outdated.with_context(|| stopped_at(path))?;
+        }
     }
     Ok(())
 }

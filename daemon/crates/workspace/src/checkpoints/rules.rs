@@ -1,11 +1,15 @@
 //! Tells which of a project's entries git ignores, and which of them can be rebuilt.
 
 use std::ffi::OsStr;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ignore::IncrementalIgnore;
 
-use crate::ignored::{has_output_folder_name, has_output_name, has_tool_name, is_listed};
+use crate::ignored::{
+    has_output_folder_name, has_output_name, has_tool_name, is_compiled_program, is_listed,
+};
 use crate::walk::walker;
 
 /// Folders that are a tool's own even where git does not ignore them.
@@ -32,6 +36,9 @@ const TOOL_STATE: [&str; 11] = [
     "dist-newstyle",
 ];
 const TOOL_STATE_EXTENSIONS: [&str; 3] = ["pid", "swo", "swp"];
+/// Caches without the word in their name, and what a program keeps only while it runs.
+const CACHE_NAMES: &str = ".DS_Store .coverage .hypothesis .nyc_output .turbo .vite";
+const CACHE_EXTENSIONS: &str = "gcda gcno log pid profraw sock swo swp tsbuildinfo";
 const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
 
 /// The ignore rules of one project. Each of its files is read once, on first use.
@@ -75,20 +82,41 @@ impl Rules {
         if is_folder && has_output_folder_name(name) {
             return false;
         }
-        let looks_rebuildable = has_output_name(name)
+        let looks_rebuildable = (has_output_name(name) && (is_folder || is_cache(name)))
             || (is_folder && is_one_of(&TOOL_STATE, name.file_name()))
             || is_one_of(&TOOL_STATE_EXTENSIONS, name.extension());
-        // An ignored `model.a` is a library, but `model.a` in an ignored `data` is data.
-        let above = path.parent().unwrap_or(path);
-        looks_rebuildable
-            && self.ignores(path, is_folder)
-            && (!self.ignores(above, true) || self.is_output(above))
+        looks_rebuildable && self.is_ignored_outside_data(path, is_folder)
     }
 
-    /// Whether an entry is probably build output: it is, or lies in, an ignored folder such as
-    /// `dist`. It may still be the only copy of something, so it is saved where that is cheap.
+    /// Whether a file is ignored, and named like a library, an object file, a lock file or a report.
+    pub(super) fn has_compiled_name(&mut self, path: &Path) -> bool {
+        let name = Path::new(path.file_name().unwrap_or_default());
+        has_output_name(name) && !is_cache(name) && self.is_ignored_outside_data(path, false)
+    }
+
+    /// Whether a file is ignored, and is a compiled program now.
+    pub(super) fn is_program(&mut self, path: &Path) -> bool {
+        let is_executable = |file: Metadata| file.is_file() && file.mode() & 0o100 != 0;
+        self.ignores(path, false)
+            && path.symlink_metadata().is_ok_and(is_executable)
+            && is_compiled_program(path)
+    }
+
+    /// An ignored `model.a` is a library, but `model.a` in an ignored `data` is data.
+    fn is_ignored_outside_data(&mut self, path: &Path, is_folder: bool) -> bool {
+        let above = path.parent().unwrap_or(path);
+        self.ignores(path, is_folder) && (!self.ignores(above, true) || self.lies_in_output(above))
+    }
+
+    /// Whether an entry is probably build output. It may still be the only copy of something, so it
+    /// is saved where that is cheap.
     pub(super) fn is_output(&mut self, path: &Path) -> bool {
-        if is_listed(DATA_EXTENSIONS, path.extension()) {
+        self.lies_in_output(path) || self.has_compiled_name(path) || self.is_program(path)
+    }
+
+    /// Whether an entry is, or lies in, an ignored folder such as `dist`, and is not data.
+    pub(super) fn lies_in_output(&mut self, path: &Path) -> bool {
+        if is_data(path) {
             return false;
         }
         // An ignored `build` holds output, but `build` in an ignored `data` holds data.
@@ -119,9 +147,27 @@ pub(super) fn is_tools_own(names: impl Iterator<Item = impl AsRef<OsStr>>) -> bo
         if is_one_of(&MANIFESTS, Some(name)) || name.as_encoded_bytes().ends_with(b".py") {
             return false;
         }
-        is_marked |= is_one_of(&TOOL_MARKERS, Some(name));
+        is_marked |= is_marker(name);
     }
     is_marked
+}
+
+/// Whether nobody would miss an entry that can be rebuilt. `name` starts at the project's root.
+pub(super) fn is_cache(name: &Path) -> bool {
+    let is_cache_name = |part: &OsStr| {
+        let bytes = part.as_encoded_bytes();
+        let is_tools = bytes.starts_with(b".") || bytes.starts_with(b"_");
+        (is_tools && part.to_string_lossy().contains("cache")) || is_listed(CACHE_NAMES, Some(part))
+    };
+    name.iter().any(is_cache_name) || is_listed(CACHE_EXTENSIONS, name.extension())
+}
+
+pub(super) fn is_data(path: &Path) -> bool {
+    is_listed(DATA_EXTENSIONS, path.extension())
+}
+
+pub(super) fn is_marker(name: &OsStr) -> bool {
+    is_one_of(&TOOL_MARKERS, Some(name))
 }
 
 pub(super) fn is_version_control(name: &OsStr) -> bool {

@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use super::rules::Rules;
 use super::version::{Save, Version};
 use super::walk::{Found, Walk};
-use crate::ignored::is_compiled_program;
 
 /// How far a file's times may lag the clock, on a file system that keeps fractions of a second.
 pub(super) const CLOCK_LAG: Duration = Duration::from_millis(20);
@@ -58,7 +57,7 @@ pub(super) struct Entry {
     settled: bool,
 }
 
-/// The metadata that changes whenever a file does. All folders have the default stamp.
+/// The metadata that changes whenever a file does. A folder that is entered has the default stamp.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stamp {
     pub(super) inode: u64,
@@ -134,17 +133,28 @@ impl Scanner {
         started: SystemTime,
         save: Save,
     ) -> Result<Tree> {
-        let mut bytes_left = self.max_total_bytes;
+        let mut room = Room {
+            for_compiled: self.max_total_bytes / 2,
+            for_others: self.max_total_bytes,
+        };
         let mut entries = Vec::with_capacity(found.len());
         let mut unread = Vec::new();
         for found in found {
             let unchanged = previous.get(&found.name);
             let unchanged = unchanged.filter(|entry| entry.stamp == found.stamp);
             match (found.version, unchanged) {
-                (Some(version), _) => entries.push((found.name, Entry::bare(version))),
+                (Some(version), _) => {
+                    let mut entry = Entry::bare(version);
+                    entry.stamp = found.stamp;
+                    entries.push((found.name, entry));
+                }
                 (None, Some(entry)) if entry.settled && entry.version.is_restorable() => {
                     if pass == Pass::First {
-                        bytes_left = bytes_left.saturating_sub(found.stamp.size);
+                        let path = self.root.join(&found.name);
+                        let is_compiled = rules.has_compiled_name(&path)
+                            || (entry.version.is_executable() && rules.is_program(&path));
+                        let left = room.left(is_compiled);
+                        *left = left.saturating_sub(found.stamp.size);
                     }
                     entries.push((found.name, entry.clone()));
                 }
@@ -154,7 +164,7 @@ impl Scanner {
                 (None, _) => {
                     let path = self.root.join(&found.name);
                     let is_ignored = rules.ignores(&path, false);
-                    let is_output = is_ignored && rules.is_output(&path);
+                    let is_output = is_ignored && rules.lies_in_output(&path);
                     unread.push((is_ignored, is_output, found.stamp, found.name));
                 }
             }
@@ -168,18 +178,18 @@ impl Scanner {
             let Ok(metadata) = path.symlink_metadata() else {
                 continue;
             };
-            let is_executable = metadata.is_file() && metadata.mode() & 0o100 != 0;
-            let is_program = is_ignored && is_executable && is_compiled_program(&path);
+            let is_compiled =
+                is_ignored && (rules.has_compiled_name(&path) || rules.is_program(&path));
+            let left = room.left(is_compiled);
             let is_too_large = stamp.size > self.max_file_bytes;
-            let has_room = stamp.size <= bytes_left;
-            // Unsaved files are kept read-only, which for plain output would stop the next build.
-            let version = if is_program || (is_output && !is_too_large && !has_room) {
-                Version::Rebuildable
-            } else if is_too_large || !has_room {
-                Version::Unsaved
-            } else {
-                bytes_left -= stamp.size;
+            let version = if !is_too_large && stamp.size <= *left {
+                *left -= stamp.size;
                 Version::capture(&path, &metadata, save)?
+            } else if is_compiled || (is_output && !is_too_large) {
+                // Unsaved files are kept read-only, which for output would stop the next build.
+                Version::Rebuildable
+            } else {
+                Version::Unsaved
             };
             let entry = Entry {
                 version,
@@ -189,6 +199,23 @@ impl Scanner {
             entries.push((name, entry));
         }
         Ok(entries.into_iter().collect())
+    }
+}
+
+/// How many more bytes a scan may save. Compiled files have room of their own, so that they never
+/// crowd out a file that cannot be made again.
+struct Room {
+    for_compiled: u64,
+    for_others: u64,
+}
+
+impl Room {
+    fn left(&mut self, is_compiled: bool) -> &mut u64 {
+        if is_compiled {
+            &mut self.for_compiled
+        } else {
+            &mut self.for_others
+        }
     }
 }
 

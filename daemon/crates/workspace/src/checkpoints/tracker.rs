@@ -36,7 +36,7 @@ pub(super) struct Tracker {
 
 /// A writer that has begun and not ended.
 pub(super) struct Active {
-    writer: Mutex<Writer>,
+    pub(super) writer: Mutex<Writer>,
     /// Until its first scans are done, no change is the writer's.
     has_begun: AtomicBool,
     /// `None` for a restore, and once the writer has ended.

@@ -12,7 +12,10 @@ use super::blame::Owner;
 use super::compare::Comparison;
 use super::db::{Batch, Db};
 use super::merge::without_ours;
-use super::record::{Certainty, Delta, Deltas, HAS_CONTENT, Kind, Record, delete_unused_trees};
+use super::record::{
+    Certainty, Delta, Deltas, HAS_BUILD_OUTPUT, HAS_CONTENT, Kind, Origin, Record,
+    delete_unused_trees,
+};
 use super::rules::Rules;
 use super::scan::{Pass, Scanner};
 use super::version::Version;
@@ -84,10 +87,13 @@ fn join(db: &Db, batch: &mut Batch, earlier: Delta, later: Delta) -> Result<Delt
     let mut joined = Delta {
         before: earlier.before.clone(),
         after: later.after,
-        by_tools: earlier.by_tools && later.by_tools,
+        origin: earlier.origin.then(later.origin),
         certainty: earlier.certainty,
     };
-    if earlier.after != later.before && earlier.after != Version::Rebuildable {
+    let is_built = earlier.after == Version::Rebuildable
+        || earlier.origin == Origin::Build
+        || later.origin == Origin::Build;
+    if earlier.after != later.before && !is_built {
         match rebase(db, batch, &earlier, &later.before)? {
             Some(before) => joined.before = before,
             None => joined.certainty = joined.certainty.max(Certainty::Mixed),
@@ -132,22 +138,22 @@ pub(super) enum Jobs {
 pub(super) fn close(db: &Db, record: &Record, jobs: Jobs) -> Result<Option<CheckpointCreated>> {
     let deltas = db.deltas(record.id)?;
     let has_content = record.gap.is_some() || deltas.values().any(|delta| !delta.is_folder());
+    let close = sqlx::query("UPDATE checkpoints SET kind = 'turn', branch = ? WHERE id = ?");
+    let mut statements = vec![close.bind(head::branch(&record.root)).bind(record.id)];
     // An empty checkpoint keeps its place in the order for what a job may still change.
-    let statement = if has_content || jobs == Jobs::Running {
-        sqlx::query("UPDATE checkpoints SET kind = 'turn', branch = ? WHERE id = ?")
-            .bind(head::branch(&record.root))
-            .bind(record.id)
-    } else {
-        sqlx::query("DELETE FROM checkpoints WHERE id = ?").bind(record.id)
-    };
-    db.commit(vec![statement])?;
+    if !has_content && jobs == Jobs::None {
+        let delete = format!("DELETE FROM checkpoints WHERE id = ? AND NOT {HAS_BUILD_OUTPUT}");
+        statements.push(sqlx::query(AssertSqlSafe(delete)).bind(record.id));
+    }
+    db.commit(statements)?;
     Ok(has_content.then(|| report::summary(record, &deltas)))
 }
 
 /// Closes the checkpoints of a session's turns that ended without doing so.
 pub(super) fn close_abandoned(db: &Db, session: &SessionId) -> Result<()> {
     let close = format!(
-        "UPDATE checkpoints SET kind = 'turn' WHERE session = ? AND kind = 'open' AND {HAS_CONTENT}"
+        "UPDATE checkpoints SET kind = 'turn' WHERE session = ? AND kind = 'open'
+         AND ({HAS_CONTENT} OR {HAS_BUILD_OUTPUT})"
     );
     let delete = "DELETE FROM checkpoints WHERE session = ? AND kind = 'open'";
     db.commit(vec![
@@ -161,7 +167,7 @@ pub(super) fn close_abandoned(db: &Db, session: &SessionId) -> Result<()> {
 pub(super) fn upgrade_open(db: &Db, scanner_at: impl Fn(&Path) -> Scanner) -> Result<()> {
     let sql = "
         SELECT * FROM checkpoints WHERE kind = 'open' AND (tree IS NOT NULL OR id IN
-            (SELECT checkpoint FROM changes WHERE by_tools AND before = after AND NOT certainty))";
+            (SELECT checkpoint FROM changes WHERE by_tools = 1 AND before = after AND NOT certainty))";
     for record in db.rows::<Record>(sqlx::query(sql))? {
         let mut batch = db.batch();
         let save = &mut |content| batch.save(content);

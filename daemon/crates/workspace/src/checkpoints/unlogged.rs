@@ -39,7 +39,7 @@ impl Checkpoints {
             let Some(unlogged) = records.last().and_then(Unlogged::of) else {
                 return Ok(None);
             };
-            for (path, delta) in db.deltas(unlogged.restore)? {
+            for (path, delta) in db.deltas_with_builds(unlogged.restore)? {
                 let goal = if unlogged.event.redo {
                     &delta.before
                 } else {

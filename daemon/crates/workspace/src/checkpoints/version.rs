@@ -38,7 +38,7 @@ pub(super) enum Version {
     Unsaved,
     /// The records of version control, which scans skip. In 0.1.0, any ignored entry.
     Ignored,
-    /// Dependencies, build output, a cache or the like, which scans skip and nobody misses.
+    /// Dependencies, build output, a cache or the like, which scans do not save.
     Rebuildable,
     /// A file that is too large to hold in memory. The content under `hash` lists the hashes of its
     /// pieces, one on a line.
@@ -111,6 +111,10 @@ impl Version {
             Self::File { hash, .. } | Self::Link { hash } | Self::Large { hash, .. } => Some(hash),
             _ => None,
         }
+    }
+
+    pub(super) fn is_executable(&self) -> bool {
+        matches!(self, Self::File { mode, .. } | Self::Large { mode, .. } if mode & 0o100 != 0)
     }
 
     /// Whether a path can be put back in this state.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::rules::{self, Rules};
 use super::scan::{Scanner, Stamp};
+use super::survey::{self, Skipped};
 use super::version::{Version, has_no_link_above};
 use crate::MAX_FILE_BYTES;
 use crate::write::is_temporary;
@@ -56,7 +57,8 @@ impl<'a> Walk<'a> {
         let mut walk = Self::new(scanner, rules, Region::Project);
         let mut ignored = Vec::new();
         walk.add_folder(Path::new(""), Some(&mut ignored)).ok()?;
-        let mut is_output = |folder: &PathBuf| walk.rules.is_output(&scanner.root.join(folder));
+        let mut is_output =
+            |folder: &PathBuf| walk.rules.lies_in_output(&scanner.root.join(folder));
         let mut ignored: Vec<_> = ignored.into_iter().map(|it| (is_output(&it), it)).collect();
         ignored.sort();
         for (is_output, folder) in ignored {
@@ -111,8 +113,11 @@ impl<'a> Walk<'a> {
         let is_folder = metadata.is_dir();
         // A file that a call names is saved even among build output, if that is cheap.
         let is_cheap = !is_folder && metadata.len() <= MAX_FILE_BYTES;
-        if !is_cheap && self.rules.lies_in_rebuildable(path, is_folder) {
-            self.add_bare(path, Version::Rebuildable);
+        let is_skipped = !is_cheap && self.rules.lies_in_rebuildable(path, is_folder);
+        if is_skipped && is_folder {
+            self.survey(path, Skipped::ToolsOwn);
+        } else if is_skipped {
+            self.found.push(survey::unsaved(path, Stamp::of(metadata)));
         } else if path == self.scanner.root.join(".git") {
             self.add_bare(path, Version::Ignored);
         } else if !is_folder {
@@ -140,11 +145,18 @@ impl<'a> Walk<'a> {
     }
 
     fn skip_folder(&mut self, name: &Path) {
-        if self.rules.is_output(&self.scanner.root.join(name)) {
-            self.add_bare(name, Version::Rebuildable);
+        let path = self.scanner.root.join(name);
+        if self.rules.lies_in_rebuildable(&path, true) {
+            self.survey(name, Skipped::ToolsOwn);
+        } else if self.rules.lies_in_output(&path) {
+            self.survey(name, Skipped::TooLarge);
         } else {
             self.add_bare(name, Version::Unsaved);
         }
+    }
+
+    fn survey(&mut self, name: &Path, why: Skipped) {
+        self.found.extend(survey::of(&self.scanner.root, name, why));
     }
 
     /// Adds a folder with all that is in it. Given `ignored`, it puts the ignored folders there
@@ -167,7 +179,7 @@ impl<'a> Walk<'a> {
             let children: Vec<(OsString, DirEntry)> = children.collect();
             let names = children.iter().map(|(name, _)| name);
             if rules::is_tools_own(names) && folder_path != *root {
-                self.add_bare(&folder, Version::Rebuildable);
+                self.survey(&folder, Skipped::ToolsOwn);
                 continue;
             }
 
@@ -185,13 +197,15 @@ impl<'a> Walk<'a> {
                 } else if skips_history && rules::is_version_control(&file_name) {
                     self.add_bare(&name, Version::Ignored);
                 } else if self.rules.is_rebuildable(&path, metadata.is_dir()) {
-                    // Object files must not keep a walk in a huge `build` going.
                     if ignored.is_none() {
                         self.count()?;
                     }
                     self.add_bare(&name, Version::Rebuildable);
                 } else if !metadata.is_dir() {
-                    self.count()?;
+                    // Object files beside their sources must not make a project too large to scan.
+                    if ignored.is_none() || !self.rules.has_compiled_name(&path) {
+                        self.count()?;
+                    }
                     self.add_file(name.into(), &metadata);
                 } else if path == self.scanner.excluded {
                     self.add_bare(&name, Version::Rebuildable);

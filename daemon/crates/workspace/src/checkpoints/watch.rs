@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_config::ProjectConfig;
+use agentd_exec::WriteCounter;
 use agentd_policy::Footprint;
 use agentd_protocol::Time;
 use anyhow::Result;
@@ -12,11 +13,15 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
+use super::alibi::Alibi;
 use super::blame::{Author, Owner, Writer};
 use super::exposure::Exposure;
 use super::tracker::Active;
 use super::{Checkpoints, HEARTBEAT_MILLIS, turn};
 use crate::MAX_FILE_BYTES;
+
+/// How often a running command's count of written bytes is read.
+const COUNT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Counts changes as a call's, until the call and its jobs have ended or all clones are dropped.
 #[derive(Clone)]
@@ -59,6 +64,7 @@ impl Checkpoints {
             began: Time::now().unix_millis(),
             is_job: false,
             last_seen: None,
+            alibi: Alibi::default(),
         };
         let checkpoints = self.clone();
         self.with_db(move |shared, db| {
@@ -123,6 +129,28 @@ impl Watch {
             end(self.0.checkpoints.clone(), self.0.active.clone()).await;
         }
         result
+    }
+
+    /// Notes that the call's sandbox keeps it from changing protected files.
+    pub fn set_guarded(&self) {
+        self.0.active.writer.lock().alibi.is_guarded = true;
+    }
+
+    /// Notes the times in which the call's command writes to no file. What is saved in such a time
+    /// is someone else's.
+    pub async fn note_pauses(&self, counter: WriteCounter) -> Infallible {
+        let is_exact = self.0.active.writer.lock().footprint.is_exact();
+        if is_exact {
+            return std::future::pending().await;
+        }
+        loop {
+            tokio::time::sleep(COUNT_INTERVAL).await;
+            let start = Time::now().unix_millis();
+            if let Some(written) = counter.read().await {
+                let span = start..Time::now().unix_millis();
+                self.0.active.writer.lock().alibi.add_count(written, span);
+            }
+        }
     }
 
     pub fn job_started(&self) {

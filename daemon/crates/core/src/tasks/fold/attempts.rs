@@ -108,7 +108,6 @@ fn complete(attempt: &LiveAttempt, node: &mut Node, state: &mut RunState) {
     if node.task.spec.kind == TaskKind::Commit {
         state.evidence.copy(&change.from, &change.to);
     }
-    state.tip = Some(change.to.clone());
     state.run.applied = false;
     state.landed.push(Landed {
         task: attempt.task,
@@ -116,6 +115,23 @@ fn complete(attempt: &LiveAttempt, node: &mut Node, state: &mut RunState) {
         is_repair: matches!(attempt.follow_up, Some(FollowUp::Repair { .. })),
     });
     node.changes.push(change);
+    order_landings(state);
+}
+
+/// Moves the tip to the last landing. After a restored backup, a step may be found on the branch
+/// later than the steps whose commits follow its own, so those are put behind it.
+fn order_landings(state: &mut RunState) {
+    let landed = &mut state.landed;
+    let mut earlier = landed.len().saturating_sub(1);
+    while let Some(last) = landed.last() {
+        let follows = |it: &Landed| it.change.from == last.change.to;
+        let Some(position) = landed[..earlier].iter().position(follows) else {
+            state.tip = Some(last.change.to.clone());
+            return;
+        };
+        landed[position..].rotate_left(1);
+        earlier -= 1;
+    }
 }
 
 /// Keeps what clients can still see of an attempt after it has been cleaned up.
