@@ -70,6 +70,19 @@ impl Ctl {
         }
     }
 
+    /// The session in which the command was typed, if it was typed in one.
+    pub(crate) fn own_session(&self) -> Option<&SessionId> {
+        self.default_session.as_ref()
+    }
+
+    /// Returns the absolute path that the user means by a path, which no shell may have expanded.
+    pub(crate) fn path(&self, typed: &Path) -> PathBuf {
+        match typed.strip_prefix("~") {
+            Ok(rest) => self.paths.home.join(rest),
+            Err(_) => self.cwd.join(typed),
+        }
+    }
+
     /// Returns an open connection to the daemon, and starts the daemon if none answers.
     pub(crate) async fn client(&self) -> Result<Arc<Client>> {
         let cached = self.client.borrow().clone();
@@ -88,6 +101,17 @@ impl Ctl {
     /// Calls a method once.
     pub(crate) async fn call<M: Method>(&self, params: &M) -> Result<M::Result> {
         Ok(self.client().await?.call(params).await?)
+    }
+
+    /// Calls a method whose answer one can do without. This never starts a daemon that the user
+    /// has stopped.
+    pub(crate) async fn call_if_running<M: Method>(&self, params: &M) -> Option<M::Result> {
+        let cached = self.client.borrow().clone();
+        let client = match cached.filter(|client| client.closed().now_or_never().is_none()) {
+            Some(client) => client,
+            None => Arc::new(launch::find(&self.paths).await.ok()??.0),
+        };
+        client.call(params).await.ok()
     }
 
     /// Calls a method that is safe to repeat, and retries if the daemon goes away before it

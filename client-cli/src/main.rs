@@ -17,6 +17,7 @@ mod follow;
 mod input;
 mod interactive;
 mod launch;
+mod models;
 mod terminal;
 
 use std::process::ExitCode;

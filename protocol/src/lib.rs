@@ -25,6 +25,7 @@ pub mod history;
 pub mod hook;
 pub mod id;
 pub mod index;
+pub mod instruction;
 pub mod job;
 pub mod mcp;
 pub mod memory;

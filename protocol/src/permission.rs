@@ -31,6 +31,28 @@ method! {
         /// The client's environment, which says where git's settings and the user's logins are.
         env: Option<crate::Env>,
     } -> PermissionChecked;
+
+    /// Saves a rule, which counts from each session's next step. A project that was trusted stays
+    /// trusted.
+    "permission/add" => pub struct PermissionAdd {
+        cwd: PathBuf,
+        #[serde(deserialize_with = "crate::declare::known")]
+        decision: Ruling,
+        rule: String,
+    } optional {
+        #[serde(deserialize_with = "crate::declare::known")]
+        scope: RuleScope,
+    } -> PermissionRule;
+
+    /// Removes a rule from each file that `permission/list` names for it.
+    "permission/remove" => pub struct PermissionRemove {
+        cwd: PathBuf,
+        rule: String,
+    } optional {
+        /// Needed if the rule is listed with more than one decision.
+        #[serde(deserialize_with = "crate::declare::known_if_given")]
+        decision: Option<Ruling>,
+    } -> RulesRemoved;
 }
 
 wire! {
@@ -54,6 +76,9 @@ wire! {
     } optional {
         file: Option<PathBuf>,
     }
+
+    /// The rules that were removed, each with its file.
+    pub struct RulesRemoved { rules: Vec<PermissionRule> }
 
     /// What would be decided for a call, and why.
     pub struct PermissionChecked {
@@ -83,6 +108,18 @@ wire_enum! {
         Allow = "allow",
         Ask = "ask",
         Deny = "deny",
+    }
+
+    /// Whom a saved rule is for.
+    #[derive(Default)]
+    pub enum RuleScope {
+        /// This user in this project. The rule is kept outside the project.
+        #[default]
+        Local = "local",
+        /// Everyone in this project. The rule is kept in `.agentd/config.toml`.
+        Project = "project",
+        /// This user in every project.
+        User = "user",
     }
 
     /// Why a call is allowed, asks, or is denied.

@@ -30,7 +30,8 @@ method! {
         idempotency_key: Option<String>,
     } -> NewSession;
 
-    /// Changes a session's model, mode, effort, title or MCP servers, from its next step on.
+    /// Changes a session's model, mode, effort, title, folders or MCP servers, from its next step
+    /// on.
     "session/update" => pub struct SessionUpdate {
         session_id: SessionId,
     } optional {
@@ -45,6 +46,15 @@ method! {
         local_only: bool,
         /// Take back all that approvals have allowed for this session.
         ask_again: bool,
+        /// Take back these of the session's `allow` rules.
+        revoke: Vec<String>,
+        /// Go back to the effort that the settings or the provider choose. `effort` wins over this.
+        default_effort: bool,
+        /// Folders that become part of the workspace of the session and its subagents, for the file
+        /// tools and the sandbox. The paths are absolute. The model is told.
+        add_directories: Vec<PathBuf>,
+        /// Folders that were added, and are to be part of the workspace no longer.
+        remove_directories: Vec<PathBuf>,
         /// MCP servers for this session and its subagents alone, by name, as the entries of
         /// `.mcp.json`. They replace those given before. Like `env`, they are not in the log, and
         /// an idle session loses them in a restart.
@@ -130,6 +140,8 @@ wire! {
         local_only: bool,
         /// The allow rules that approvals have given this session and its subagents.
         allow: Vec<String>,
+        /// The folders that were added to the workspace of this session and its subagents.
+        additional_directories: Vec<PathBuf>,
         /// The phase of the turn under way.
         phase: Option<crate::phase::Phase>,
         usage: Usage,
@@ -181,6 +193,10 @@ wire! {
         allow: Vec<String>,
         /// The session has lost the rules that it had gained so far.
         ask_again: bool,
+        /// The session no longer has an effort of its own.
+        default_effort: bool,
+        /// The whole new list of the folders that were added to its workspace.
+        additional_directories: Option<Vec<PathBuf>>,
     }
 
     /// The user is done with the session for now.

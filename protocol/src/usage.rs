@@ -13,6 +13,8 @@ method! {
         #[serde(deserialize_with = "crate::declare::known")]
         by: Grouping,
         since: Option<Time>,
+        /// Count only the calls of this session and its subagents.
+        session_id: Option<crate::id::SessionId>,
     } -> Stats;
 }
 

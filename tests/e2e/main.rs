@@ -24,6 +24,7 @@ mod models;
 mod openrpc;
 mod permissions;
 mod phases;
+mod polyglot;
 mod protocol_guide;
 mod requests;
 mod schedules;

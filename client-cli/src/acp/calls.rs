@@ -35,9 +35,9 @@ pub(super) fn announce(id: &CallId, name: &str, arguments: &Value, cwd: &Path) -
 pub(super) fn kind(name: &str) -> ToolKind {
     match name {
         "read_file" | "read_output" => ToolKind::Read,
-        "write_file" | "edit_file" => ToolKind::Edit,
+        "write_file" | "edit_file" | "edit_notebook" | "apply_patch" => ToolKind::Edit,
         "grep" | "glob" | "find_tools" => ToolKind::Search,
-        "bash" => ToolKind::Execute,
+        "bash" | "job_input" => ToolKind::Execute,
         "web_fetch" | "web_search" => ToolKind::Fetch,
         "run_subagent" => ToolKind::Think,
         _ => ToolKind::Other,

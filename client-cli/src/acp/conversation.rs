@@ -1,7 +1,8 @@
 //! One session that is open in the editor. A task handles the editor's actions and the daemon's
 //! events one at a time, so a prompt's updates reach the editor before its answer.
 //!
-//! Approvals are handled in `asking.rs`, and `/commands` in `commands.rs`.
+//! Approvals are handled in `asking.rs`, `/commands` in `commands.rs`, and the pickers and the
+//! usage in `status.rs`.
 
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use super::asking::OpenRequest;
 use super::editor::{Panel, Reply};
 use super::markdown::prose;
 use super::permission::{self, Choice};
+use super::pickers::Pickers;
 use super::prompt::Prompt;
 use super::setup::{self, Servers};
 use super::transcript::{self, Transcript};
@@ -38,6 +40,7 @@ const RESUME_HINT: &str =
 pub(super) enum Action {
     Load(PermissionMode, Servers, Reply),
     SetMode(PermissionMode, Reply),
+    SetOption(acp::SetSessionConfigOptionRequest, Reply),
     Prompt(Vec<acp::ContentBlock>, Reply),
     Cancel,
 }
@@ -48,6 +51,7 @@ pub(super) struct Conversation {
     pub(super) id: SessionId,
     pub(super) panel: Panel,
     pub(super) transcript: Transcript,
+    pub(super) pickers: Pickers,
     /// The digest of the untrusted items that the user was last shown.
     pub(super) shown_trust_digest: Option<String>,
     servers: Servers,
@@ -82,6 +86,7 @@ impl Conversation {
         session: &Session,
         servers: Servers,
     ) -> Result<Self> {
+        let in_folder = ctl.within(&session.cwd, None);
         Ok(Self {
             feed: Feed::open(
                 ctl,
@@ -90,7 +95,8 @@ impl Conversation {
                 RECONNECT_TIMEOUT,
             )
             .await?,
-            ctl: ctl.within(&session.cwd, None),
+            pickers: Pickers::open(&in_folder, session).await?,
+            ctl: in_folder,
             id: session.session_id.clone(),
             panel,
             transcript: Transcript::new(&session.cwd),
@@ -125,9 +131,10 @@ impl Conversation {
         actions.close();
         while let Some(action) = actions.recv().await {
             match action {
-                Action::Load(.., reply) | Action::SetMode(_, reply) | Action::Prompt(_, reply) => {
-                    reply.fail(&error)
-                }
+                Action::Load(.., reply)
+                | Action::SetMode(_, reply)
+                | Action::SetOption(_, reply)
+                | Action::Prompt(_, reply) => reply.fail(&error),
                 Action::Cancel => {}
             }
         }
@@ -150,6 +157,10 @@ impl Conversation {
                         reply.send(self.set_mode(mode).await);
                         Ok(())
                     }
+                    Some(Action::SetOption(choice, reply)) => {
+                        reply.send(self.set_option(&choice).await);
+                        Ok(())
+                    }
                     Some(Action::Prompt(blocks, reply)) => self.prompt(blocks, reply).await,
                     Some(Action::Cancel) if std::mem::take(&mut self.skips_next_cancel) => Ok(()),
                     Some(Action::Cancel) => self.cancel().await,
@@ -157,6 +168,10 @@ impl Conversation {
                 },
                 Some(choice) = OptionFuture::from(self.pending_choice.as_mut()) => {
                     self.on_choice(choice).await
+                }
+                () = self.pickers.receive_models() => {
+                    self.send_pickers().await;
+                    Ok(())
                 }
                 // Events are read only as fast as the editor reads its updates.
                 item = self.panel.wait_for_room().then(|()| self.feed.next()) => {
@@ -286,7 +301,11 @@ impl Conversation {
             Item::Pending(pending) => {
                 // All stored events have been delivered, so any replay is complete.
                 for (mode, reply) in std::mem::take(&mut self.open_loads) {
-                    reply.send(Ok(acp::LoadSessionResponse::new().modes(setup::modes(mode))));
+                    self.send_usage().await;
+                    let loaded = acp::LoadSessionResponse::new()
+                        .modes(setup::modes(mode))
+                        .config_options(self.pickers.shown.clone());
+                    reply.send(Ok(loaded));
                 }
                 if !self.has_sent_commands {
                     self.has_sent_commands = true;
@@ -314,6 +333,7 @@ impl Conversation {
             return;
         };
         self.last_seq = seq;
+        self.update_status(&event.kind).await;
         match event.kind {
             EventKind::TurnPaused(paused) if paused.until.is_none() => {
                 self.release_prompts(RESUME_HINT)

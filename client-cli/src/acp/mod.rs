@@ -12,8 +12,10 @@ mod conversation;
 mod editor;
 mod markdown;
 mod permission;
+mod pickers;
 mod prompt;
 mod setup;
+mod status;
 mod transcript;
 
 use std::cell::RefCell;
@@ -160,6 +162,11 @@ impl Bridge {
                     Err(why) => reply.fail(&usage(why)),
                 }
             }
+            ClientRequest::SetSessionConfigOptionRequest(choice) => {
+                let id = choice.session_id.clone();
+                let action = |reply| Action::SetOption(choice, reply);
+                self.forward(&id, reply, action).await;
+            }
             ClientRequest::PromptRequest(request) => {
                 let action = |reply| Action::Prompt(request.prompt, reply);
                 self.forward(&request.session_id, reply, action).await;
@@ -200,9 +207,10 @@ impl Bridge {
             let _ = self.ctl.call(&SessionDelete::new(&id)).await;
         }
         let session = session?;
-        self.follow(&session, servers).await?;
+        let pickers = self.follow(&session, servers).await?;
         Ok(acp::NewSessionResponse::new(id.to_string())
-            .modes(setup::modes(session.permission_mode)))
+            .modes(setup::modes(session.permission_mode))
+            .config_options(pickers))
     }
 
     /// Opens an existing session. Its conversation replays the history, and then answers.
@@ -242,12 +250,17 @@ impl Bridge {
     }
 
     /// Starts the conversation of a session. A session that is open already keeps its conversation,
-    /// and with it the prompts that wait for their answers.
-    async fn follow(&self, session: &Session, servers: Servers) -> Result<()> {
+    /// and with it the prompts that wait for their answers. Returns the session's pickers.
+    async fn follow(
+        &self,
+        session: &Session,
+        servers: Servers,
+    ) -> Result<Vec<acp::SessionConfigOption>> {
         // Loading the index only gives the first prompt a head start, so a failure is ignored.
         let _ = self.ctl.call(&IndexPrepare::new(&session.cwd)).await;
         let conversation =
             Conversation::open(&self.ctl, self.editor.panel(session), session, servers).await?;
+        let pickers = conversation.pickers.shown.clone();
         let mut open = self.conversations.borrow_mut();
         if open
             .get(&session.session_id)
@@ -257,7 +270,7 @@ impl Bridge {
             tokio::task::spawn_local(conversation.run(queue));
             open.insert(session.session_id.clone(), actions);
         }
-        Ok(())
+        Ok(pickers)
     }
 
     async fn list(&self, list: acp::ListSessionsRequest) -> Result<acp::ListSessionsResponse> {

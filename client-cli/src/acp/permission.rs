@@ -127,7 +127,11 @@ async fn details(
     if !request.reason.is_empty() {
         content.push(prose(&reveal(&request.reason)).into());
     }
-    let edited_files = edited.into_iter().map(PathBuf::from);
+    let mut edited_files = Vec::from_iter(edited.map(PathBuf::from));
+    if request.name == "apply_patch" {
+        edited_files.extend(crate::describe::patched_files(&request.arguments).map(PathBuf::from));
+    }
+    let edited_files = edited_files.into_iter();
     if let Some(warning) = buffers::conflicts(panel, cwd, edited_files).await {
         content.push(warning.into());
     }

@@ -13,7 +13,7 @@ use crate::launch::VERSION;
 pub(super) type Servers = Map<String, Value>;
 
 /// Each permission mode, with the name and the description that the editor shows.
-const MODES: [(PermissionMode, &str, &str); 6] = [
+pub(super) const MODES: [(PermissionMode, &str, &str); 6] = [
     (
         PermissionMode::Default,
         "Ask",

@@ -34,6 +34,10 @@ pub(super) struct Transcript {
     requests: HashSet<ApprovalId>,
     /// The size of the model's context window, in tokens.
     context_window: Option<u32>,
+    /// How many tokens fill that window, once the model has replied.
+    context_tokens: Option<u64>,
+    /// The usage that the editor was sent last.
+    pub(super) shown_usage: Option<acp::UsageUpdate>,
     /// The turns that this editor submitted. It shows their prompts by itself, so they are not sent
     /// back to it.
     pub(super) editor_turns: HashSet<TurnId>,
@@ -65,8 +69,15 @@ impl Transcript {
         self.requests.contains(request)
     }
 
+    /// How full the model's window is, if that is known.
+    pub(super) fn window_usage(&self) -> Option<acp::UsageUpdate> {
+        let size = self.context_window?.into();
+        Some(acp::UsageUpdate::new(self.context_tokens?, size))
+    }
+
     /// Returns the updates that show an event. Events must be passed in order.
     pub(super) fn updates(&mut self, event: &Event) -> Vec<SessionUpdate> {
+        self.measure_window(&event.kind);
         let is_editors_prompt = self.take_editor_turn(event);
         let update = match &event.kind {
             EventKind::UserMessage(_) if is_editors_prompt => None,
@@ -107,10 +118,8 @@ impl Transcript {
             EventKind::SessionUpdated(updated) => {
                 return session_changes(updated);
             }
-            EventKind::ModelSelected(selected) => {
-                self.context_window = Some(selected.context_window);
-                None
-            }
+            // The editor's picker shows the model.
+            EventKind::ModelSelected(_) => None,
             EventKind::TurnFinished(finished) => finished
                 .error
                 .as_ref()
@@ -124,6 +133,22 @@ impl Transcript {
         update.into_iter().collect()
     }
 
+    fn measure_window(&mut self, kind: &EventKind) {
+        match kind {
+            EventKind::ModelSelected(selected) => {
+                self.context_window = Some(selected.context_window)
+            }
+            EventKind::AssistantMessage(AssistantMessage { usage, .. }) => {
+                self.context_tokens = Some(usage.input_tokens + usage.output_tokens);
+            }
+            EventKind::ContextTrimmed(trimmed) => self.context_tokens = Some(trimmed.tokens_after),
+            EventKind::ContextCompacted(compacted) => {
+                self.context_tokens = Some(compacted.tokens_after)
+            }
+            _ => {}
+        }
+    }
+
     /// Forgets one of the editor's turns at its prompt, or at its end if the prompt never reached
     /// the model. Returns whether the event was such a prompt or end.
     fn take_editor_turn(&mut self, event: &Event) -> bool {
@@ -135,7 +160,7 @@ impl Transcript {
         }
     }
 
-    /// Shows a whole reply: the text that its deltas left out, its calls, and the tokens in use.
+    /// Shows a whole reply: the text that its deltas left out, and its calls.
     fn reply(&mut self, message: &AssistantMessage) -> Vec<SessionUpdate> {
         let id = &message.message_id;
         let mut updates = Vec::new();
@@ -143,11 +168,6 @@ impl Transcript {
         updates.extend(self.piece(id, Channel::Text, 0, &message.text));
         for call in &message.tool_calls {
             updates.extend(self.announce(&call.call_id, &call.name, &call.arguments));
-        }
-        if let Some(size) = self.context_window {
-            let used = message.usage.input_tokens + message.usage.output_tokens;
-            let usage = acp::UsageUpdate::new(used, size.into());
-            updates.push(SessionUpdate::UsageUpdate(usage));
         }
         updates
     }

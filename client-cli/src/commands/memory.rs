@@ -1,5 +1,6 @@
 //! `agentctl memory`: lists and edits the facts that the agent keeps between sessions.
 
+use agentd_protocol::instruction::{InstructionFiles, InstructionList};
 use agentd_protocol::memory::{
     Memories, Memory, MemoryAdd, MemoryEdit, MemoryForget, MemoryKind, MemoryList, MemoryScope,
 };
@@ -7,7 +8,7 @@ use anyhow::Result;
 
 use crate::choices::one_of;
 use crate::ctl::{Ctl, env, key};
-use crate::output::{Table, human};
+use crate::output::{Line, Table, human};
 
 /// See and change what the agent remembers between sessions
 #[derive(clap::Args)]
@@ -23,6 +24,8 @@ enum Verb {
         /// List only the memories that share a word with this query, the most relevant first
         query: Vec<String>,
     },
+    /// List the instruction files, such as AGENTS.md, that the model is given here
+    Files,
     /// Save a fact
     Add {
         /// The fact to save. It should be one fact that will stay true
@@ -63,6 +66,10 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         Verb::List { query } => {
             let params = MemoryList::new(&ctl.cwd).query(join_if_any(&query));
             ctl.print(&params, print_memories).await
+        }
+        Verb::Files => {
+            let params = InstructionList::new(&ctl.cwd).session_id(ctl.own_session().cloned());
+            ctl.print(&params, print_files).await
         }
         Verb::Add {
             text,
@@ -107,6 +114,19 @@ fn print_saved(memory: &Memory) {
             "The model sees this memory when a prompt shares words with it. With --kind feedback, \
              the model always sees it."
         );
+    }
+}
+
+fn print_files(list: &InstructionFiles) {
+    if list.files.is_empty() {
+        note!("No instruction files. The model would read AGENTS.md.");
+    }
+    for file in &list.files {
+        let size = format!("  {} bytes", human::amount(file.bytes));
+        Line::from(human::path(&file.file)).dim(size).say();
+        if let Some(warning) = &file.warning {
+            warn!("{warning}");
+        }
     }
 }
 

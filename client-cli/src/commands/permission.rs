@@ -1,8 +1,9 @@
-//! `agentctl permission`: lists the permission rules, and asks the daemon how it would decide on a
-//! tool call.
+//! `agentctl permission`: lists and changes the permission rules, and asks the daemon how it would
+//! decide on a tool call.
 
 use agentd_protocol::permission::{
-    PermissionCheck, PermissionChecked, PermissionList, Permissions, Ruling,
+    PermissionAdd, PermissionCheck, PermissionChecked, PermissionList, PermissionRemove,
+    PermissionRule, Permissions, RuleScope, Ruling,
 };
 use agentd_protocol::session::PermissionMode;
 use anyhow::Result;
@@ -11,7 +12,7 @@ use super::config::check_problems;
 use crate::ctl::{Ctl, env};
 use crate::output::{Line, Table, human, style};
 
-/// List the permission rules, and explain a decision
+/// List and change the permission rules, and explain a decision
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -24,6 +25,41 @@ enum Verb {
     List,
     /// Say whether a call would run, ask or be denied, and why; nothing runs
     Check(CheckArgs),
+    /// Save a rule for what runs without asking
+    Allow(AddArgs),
+    /// Save a rule for what asks, whatever the mode
+    Ask(AddArgs),
+    /// Save a rule for what never runs
+    Deny(AddArgs),
+    /// Remove a rule from each file that has it
+    Remove(RemoveArgs),
+}
+
+#[derive(clap::Args)]
+struct AddArgs {
+    /// The rule, such as 'Bash(cargo test *)'. By default it holds for you in this project
+    rule: String,
+    /// Save the rule for you in every project
+    #[arg(long, conflicts_with = "project")]
+    user: bool,
+    /// Save the rule for everyone in this project, in .agentd/config.toml
+    #[arg(long)]
+    project: bool,
+}
+
+#[derive(clap::Args)]
+struct RemoveArgs {
+    /// The rule, as `permission list` shows it
+    rule: String,
+    /// Remove only the allow rule with this text
+    #[arg(long, group = "decision")]
+    allow: bool,
+    /// Remove only the ask rule with this text
+    #[arg(long, group = "decision")]
+    ask: bool,
+    /// Remove only the deny rule with this text
+    #[arg(long, group = "decision")]
+    deny: bool,
 }
 
 #[derive(clap::Args)]
@@ -53,7 +89,61 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             check_problems(&permissions.problems)
         }
         Verb::Check(args) => check(args, ctl).await,
+        Verb::Allow(args) => add(Ruling::Allow, args, ctl).await,
+        Verb::Ask(args) => add(Ruling::Ask, args, ctl).await,
+        Verb::Deny(args) => add(Ruling::Deny, args, ctl).await,
+        Verb::Remove(args) => remove(args, ctl).await,
     }
+}
+
+async fn add(decision: Ruling, args: AddArgs, ctl: &Ctl) -> Result<()> {
+    let scope = match args {
+        AddArgs { user: true, .. } => RuleScope::User,
+        AddArgs { project: true, .. } => RuleScope::Project,
+        _ => RuleScope::Local,
+    };
+    let params = PermissionAdd::new(&ctl.cwd, decision, args.rule).scope(scope);
+    let saved = ctl
+        .report(&params, |rule| print_change("Saved", rule))
+        .await?;
+    if !saved.active {
+        warn!("the rule waits for `agentctl trust`, as the project's other settings do");
+    }
+
+    let listed = ctl.list(&PermissionList::new(&ctl.cwd)).await?.rules;
+    let is_stricter = |rule: &&PermissionRule| rule.rule == saved.rule && rule.decision > decision;
+    if let Some(stricter) = listed.iter().find(is_stricter) {
+        warn!(
+            "the {} rule with the same text wins until you remove it",
+            stricter.decision
+        );
+    }
+    Ok(())
+}
+
+async fn remove(args: RemoveArgs, ctl: &Ctl) -> Result<()> {
+    let decision = match args {
+        RemoveArgs { allow: true, .. } => Some(Ruling::Allow),
+        RemoveArgs { ask: true, .. } => Some(Ruling::Ask),
+        RemoveArgs { deny: true, .. } => Some(Ruling::Deny),
+        _ => None,
+    };
+    let params = PermissionRemove::new(&ctl.cwd, args.rule).decision(decision);
+    ctl.print(&params, |removed| {
+        for rule in &removed.rules {
+            print_change("Removed", rule);
+        }
+    })
+    .await
+}
+
+fn print_change(verb: &str, rule: &PermissionRule) {
+    let file = rule.file.as_deref().map(human::path).unwrap_or_default();
+    Line::from(format!("{verb} "))
+        .join(styled_decision(rule.decision))
+        .plain(format!(" {}", rule.rule))
+        .dim(format!(" ({file})"))
+        .say();
 }
 
 async fn check(args: CheckArgs, ctl: &Ctl) -> Result<()> {

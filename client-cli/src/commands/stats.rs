@@ -25,11 +25,12 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let period = MILLIS_PER_DAY * i64::from(args.days);
     let since = Time::from_unix_millis(Time::now().unix_millis() - period);
     let params = UsageStats::new().by(args.by).since(since);
-    ctl.print(&params, |stats| print_stats(stats, args.by))
+    let if_empty = "No model has been called in that time.";
+    ctl.print(&params, |stats| print_stats(stats, args.by, if_empty))
         .await
 }
 
-fn print_stats(stats: &Stats, grouping: Grouping) {
+pub(super) fn print_stats(stats: &Stats, grouping: Grouping, if_empty: &str) {
     let mut rows: Vec<_> = stats.groups.iter().collect();
     if rows.len() > 1 {
         rows.push(&stats.total);
@@ -57,7 +58,7 @@ fn print_stats(stats: &Stats, grouping: Grouping) {
             cost.into(),
         ]);
     }
-    table.print_or("No model has been called in that time.");
+    table.print_or(if_empty);
 }
 
 fn percent(part: u64, whole: u64) -> String {

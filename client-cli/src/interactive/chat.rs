@@ -195,7 +195,8 @@ impl<'a> Chat<'a> {
         self.session.as_ref().map(|session| &session.id)
     }
 
-    async fn create_session_if_needed(&mut self) -> Result<SessionId> {
+    /// The session's id. The session is created now if no prompt has done that.
+    pub(super) async fn create_session_if_needed(&mut self) -> Result<SessionId> {
         if let Some(id) = self.session_id() {
             return Ok(id.clone());
         }

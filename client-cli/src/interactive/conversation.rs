@@ -125,7 +125,8 @@ impl Conversation {
             EventKind::SessionUpdated(updated) => {
                 self.model = updated.model.clone().or(self.model.take());
                 self.mode = updated.permission_mode.unwrap_or(self.mode);
-                self.effort = updated.effort.or(self.effort);
+                let kept_effort = self.effort.filter(|_| !updated.default_effort);
+                self.effort = updated.effort.or(kept_effort);
             }
             EventKind::ModelSelected(selected) => {
                 self.model = Some(selected.model.clone());

@@ -29,6 +29,7 @@ mod tool_result;
 mod transcript;
 mod view;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use agentd_protocol::session::Session;
@@ -65,6 +66,7 @@ enum Next {
     Leave,
     Suspend,
     OpenExternalEditor,
+    EditInstructions(PathBuf),
 }
 
 /// Runs the client on a new session, or with `--continue` on the folder's latest one.
@@ -128,6 +130,11 @@ async fn run_until_left(app: &mut App<'_>) -> Result<()> {
                 Ok(text) => app.editor.set(text.trim_end()),
                 Err(error) => app.chat.show_error(&error),
             },
+            Next::EditInstructions(file) => {
+                if let Err(error) = slash::edit_instructions(&mut app.chat, &file).await {
+                    app.chat.show_error(&error);
+                }
+            }
         }
     }
 }

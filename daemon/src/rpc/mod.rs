@@ -14,6 +14,7 @@ pub(crate) mod history;
 pub(crate) mod hook;
 pub(crate) mod http;
 pub(crate) mod index;
+pub(crate) mod instruction;
 mod intake;
 pub(crate) mod job;
 pub(crate) mod mcp;

@@ -1,4 +1,5 @@
-//! The `permission/*` methods, which list a project's permission rules and try a call against them.
+//! The `permission/*` methods, which list and change a project's permission rules, and try a call
+//! against them.
 
 use std::sync::Arc;
 
@@ -7,7 +8,10 @@ use agentd_core::{ApiError, MAX_COMMAND_BYTES};
 use agentd_exec::Exec;
 use agentd_policy::GitSettings;
 use agentd_protocol::Paths;
-use agentd_protocol::permission::{PermissionCheck, PermissionChecked, PermissionList};
+use agentd_protocol::permission::{
+    PermissionAdd, PermissionCheck, PermissionChecked, PermissionList, PermissionRemove,
+    RulesRemoved,
+};
 
 use super::config::load_project;
 use super::{Router, page};
@@ -19,6 +23,15 @@ pub(crate) fn register(router: &mut Router, config: &Config, paths: &Paths, exec
         let mut listing = agentd_policy::list(&project);
         listing.next_cursor = page::slice(&mut listing.rules, params.cursor, params.limit)?;
         Ok(listing)
+    });
+    router.method(config, |config, mut params: PermissionAdd| async move {
+        params.cwd = folder(&params.cwd).await?;
+        agentd_policy::add_rule(&config, params).await
+    });
+    router.method(config, |config, mut params: PermissionRemove| async move {
+        params.cwd = folder(&params.cwd).await?;
+        let removed = agentd_policy::remove_rule(&config, params).await?;
+        Ok(RulesRemoved::new(removed))
     });
     router.method(&(config.clone(), paths.clone(), exec.clone()), check);
 }

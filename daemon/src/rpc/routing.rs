@@ -5,21 +5,30 @@ use agentd_core::ApiError;
 use agentd_protocol::message::Usage;
 use agentd_protocol::phase::RouteExplain;
 use agentd_protocol::usage::{Spending, Stats, UsageStats};
-use agentd_store::Store;
+use agentd_store::Payer;
 
 use super::Router;
-use crate::session::RouteExplainer;
+use crate::session::{RouteExplainer, Sessions};
 
-pub(crate) fn register(router: &mut Router, explainer: &RouteExplainer, store: &Store) {
+pub(crate) fn register(router: &mut Router, explainer: &RouteExplainer, sessions: &Sessions) {
     router.method(explainer, |explainer, params: RouteExplain| async move {
         explainer.explain(params).await
     });
-    router.method(store, stats);
+    router.method(sessions, stats);
 }
 
-async fn stats(store: Store, params: UsageStats) -> Result<Stats, ApiError> {
+async fn stats(sessions: Sessions, params: UsageStats) -> Result<Stats, ApiError> {
     let since = params.since.unwrap_or_default();
-    let groups = store.spending().grouped(params.by, since).await?;
+    let payer = match &params.session_id {
+        Some(id) => {
+            // An unknown session is an error, and not one that has spent nothing.
+            sessions.summary(id).await?;
+            Payer::Tree(id)
+        }
+        None => Payer::Everyone,
+    };
+    let spending = sessions.store().spending();
+    let groups = spending.grouped(params.by, payer, since).await?;
 
     let mut total = Spending::new("total", 0_u64, Usage::default(), 0_u64);
     for group in &groups {

@@ -13,9 +13,10 @@ use agentd_protocol::session::{
     SessionUpdate, SessionUpdated,
 };
 use agentd_protocol::turn::{Delivery, PromptQueued};
-use agentd_store::{Receipt, SessionFilter, StoreError};
+use agentd_store::{Batch, Receipt, SessionFilter, StoreError};
 use agentd_text::headline;
 
+use super::added_folders::{self, FolderChange};
 use super::create::{ForkOrigin, MAX_TITLE_BYTES};
 use super::scope::Scopes;
 use super::session_envs::SessionEnvs;
@@ -107,22 +108,45 @@ impl Lifecycle {
         if title.as_ref().is_some_and(String::is_empty) {
             return Err(ApiError::invalid("the title is empty"));
         }
+        let paths = self.scopes.paths.clone();
+        let folders = agentd_exec::blocking(move || {
+            let add = &params.add_directories;
+            FolderChange::resolve(add, &params.remove_directories, &config.project, &paths)
+        })
+        .await??;
 
         if let Some(servers) = params.mcp_servers {
             let servers = agentd_mcp::brought::check(servers)?;
             self.envs.servers.set(&session.id, Arc::new(servers));
             self.envs.save_if_busy(&session).await?;
         }
-        let updated = SessionUpdated::new()
+        let mut updated = SessionUpdated::new()
+            .default_effort(params.default_effort)
             .model(params.model)
             .permission_mode(params.permission_mode.filter(|mode| *mode != old_mode))
             .effort(params.effort)
             .title(title)
             .local_only(params.local_only)
             .ask_again(params.ask_again);
-        if updated != SessionUpdated::new() {
-            session.journal.append(Entry::new(updated)).wait().await?;
-        }
+        let (commit, ()) = session.journal.transact(|state| {
+            // A rule is revoked by dropping all of them, and giving the others anew.
+            if !updated.ask_again && state.allow.iter().any(|rule| params.revoke.contains(rule)) {
+                updated.ask_again = true;
+                updated.allow = state.allow.clone();
+                updated.allow.retain(|rule| !params.revoke.contains(rule));
+            }
+            updated.additional_directories = folders.applied_to(&state.added_folders)?;
+            let new_folders = updated.additional_directories.as_deref();
+            let notice = new_folders.and_then(added_folders::notice);
+
+            let mut batch = Batch::default();
+            if updated != SessionUpdated::new() {
+                batch.entries.push(Entry::new(updated));
+            }
+            batch.entries.extend(notice);
+            Ok::<_, ApiError>((batch, ()))
+        })?;
+        commit.wait().await?;
         Ok(session.journal.read(|state| state.summary(&session.id)))
     }
 

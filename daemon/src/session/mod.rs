@@ -16,11 +16,13 @@
 //! | [`Undo`] | shows and restores the files that turns changed |
 //! | [`Worktrees`] | makes a session's worktree, and merges its work back |
 //! | `subagent`, `skills` | the tools that start subagents and load skills |
+//! | [`WebSearch`] | the tool that has a model's provider search the web |
 //! | `runner`, `steps`, `phases` | the loop, and what each of its steps does |
 //!
 //! [`SessionParts`] builds the parts at start-up.
 
 mod abandoned;
+mod added_folders;
 mod control;
 mod create;
 mod env;
@@ -29,6 +31,7 @@ mod health;
 mod history;
 mod hosts;
 mod inbox;
+mod instruction_files;
 mod kept_work;
 mod lifecycle;
 mod limits;
@@ -48,6 +51,7 @@ pub(crate) mod subagent;
 mod tree;
 pub(crate) mod undo;
 mod views;
+mod web_search;
 mod worktree;
 
 pub(crate) use self::control::Control;
@@ -64,4 +68,5 @@ pub(crate) use self::project::{ProjectContext, folder};
 pub(crate) use self::registry::{Session, Sessions};
 pub(crate) use self::undo::Undo;
 pub(crate) use self::views::Views;
+pub(crate) use self::web_search::WebSearch;
 pub(crate) use self::worktree::{OnFault, Worktrees, ignored_work, written_files};

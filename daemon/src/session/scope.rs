@@ -2,7 +2,7 @@
 //! environment, and the permission policy. Each step gets a new scope, so that a change to any of
 //! these applies from the next step on.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agentd_config::{Config, ProjectConfig};
@@ -52,10 +52,15 @@ impl Scopes {
             readable: &readable,
             sandbox: self.exec.confinement(),
         };
-        let view = self.view(session, &config, limits.mode).await;
+        let mut added_folders = limits.folders;
+        journal.read(|state| added_folders.extend_from_slice(&state.added_folders));
+        let view = self
+            .view(session, &config, limits.mode, &added_folders)
+            .await;
         let env = self.envs.for_commands(session, &view, &config).await;
         let policy = Policy::new(&config, &self.paths, stance)
             .with_env(env.clone())
+            .with_added_folders(added_folders)
             .with_view(view);
 
         let local_only =
@@ -83,7 +88,12 @@ impl Scopes {
             cwd,
             config,
         };
-        scope.learn_secrets().await;
+        scope.learn_secret_settings();
+        // The record of a result has just looked at the files, and nothing has run since.
+        let seq = journal.read(|state| state.seq);
+        if session.secrets_learned_at.lock().take() != Some(seq) {
+            scope.learn_secrets_of_project().await;
+        }
         scope
     }
 
@@ -93,10 +103,12 @@ impl Scopes {
         session: &Session,
         config: &ProjectConfig,
         mode: PermissionMode,
+        added_folders: &[PathBuf],
     ) -> FileView {
         let has_namespaces = self.exec.confinement() == Confinement::Namespaces;
-        let has_own_tmp =
-            has_namespaces && mode != PermissionMode::BypassPermissions && !shares_host_tmp(config);
+        let has_own_tmp = has_namespaces
+            && mode != PermissionMode::BypassPermissions
+            && !shares_host_tmp(config, added_folders);
         let temporary = has_own_tmp.then(|| resolve(&self.exec.temporary_folder(&session.id)));
 
         let Some(worktree) = session.journal.read(|state| state.worktree.clone()) else {
@@ -116,12 +128,13 @@ impl Scopes {
 }
 
 /// Whether the workspace or a setting gives commands the host's `/tmp` itself.
-fn shares_host_tmp(config: &ProjectConfig) -> bool {
+fn shares_host_tmp(config: &ProjectConfig, added_folders: &[PathBuf]) -> bool {
     let settings = &config.settings;
     let mut shared = std::iter::once(&config.project.root)
         .chain(&settings.sandbox.writable)
         .chain(&settings.sandbox.readable)
-        .chain(&settings.permissions.additional_directories);
+        .chain(&settings.permissions.additional_directories)
+        .chain(added_folders);
     shared.any(|folder| {
         TEMPORARY_FOLDERS
             .iter()

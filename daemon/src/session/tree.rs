@@ -1,5 +1,6 @@
 //! Queries on the tree that a session forms with its subagents, their subagents, and so on.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use agentd_core::{ApiError, State};
@@ -95,6 +96,8 @@ pub(super) struct InheritedLimits {
     pub(super) local_only: bool,
     /// The allow rules that approvals have given the ancestors.
     pub(super) allow: Vec<String>,
+    /// The folders that the user has added to the ancestors' workspaces.
+    pub(super) folders: Vec<PathBuf>,
 }
 
 /// Returns the limits on a session that has this parent and this mode. If the ancestors cannot be
@@ -109,12 +112,17 @@ pub(super) async fn inherited_limits(
             mode: PermissionMode::Plan,
             local_only: true,
             allow: Vec::new(),
+            folders: Vec::new(),
         };
     };
     let modes = ancestors.iter().map(|ancestor| ancestor.permission_mode);
     InheritedLimits {
         mode: modes.fold(mode, agentd_policy::stricter),
         local_only: ancestors.iter().any(|ancestor| ancestor.local_only),
+        folders: ancestors
+            .iter()
+            .flat_map(|ancestor| ancestor.additional_directories.clone())
+            .collect(),
         allow: ancestors
             .into_iter()
             .flat_map(|ancestor| ancestor.allow)

@@ -1,14 +1,11 @@
 //! For each limit past which input is refused, a way to send input of any size.
 
-use std::path::PathBuf;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use super::senders::*;
 use crate::harness::*;
 
-/// The refusal, if there is one.
-type Outcome = Result<(), String>;
 /// The row's name, words of the refusal, and what sends input of a given size.
 type Probe = (&'static str, &'static str, fn(&Rig, usize) -> Outcome);
 
@@ -91,6 +88,18 @@ pub(super) const PROBES: &[Probe] = &[
     }),
     ("one of those rules", "4096", |rig, n| {
         prompt(rig, json!({"allow": [format!("Bash({})", text(n - 6))]}))
+    }),
+    ("folders added to a session", "32", |rig, n| {
+        let folders = (0..n).map(|index| rig.home.join(format!("folder{index}")));
+        let folders: Vec<_> = folders.collect();
+        for folder in &folders {
+            rig.write(folder.join("file"), "");
+        }
+        in_session(
+            &rig.session(),
+            "session/update",
+            json!({"addDirectories": folders}),
+        )
     }),
     ("a model's name", "256", |rig, n| {
         in_project(
@@ -211,6 +220,25 @@ pub(super) const PROBES: &[Probe] = &[
             )
         },
     ),
+    ("files in one patch", "200 files", |rig, n| {
+        let files: String = (0..n)
+            .map(|it| format!("*** Add File: ../patched/{it}\n"))
+            .collect();
+        let input = format!("*** Begin Patch\n{files}*** End Patch");
+        tool(rig, "apply_patch", json!({"input": input}))
+    }),
+    ("a PDF to read", "256 MiB", |rig, n| {
+        rig.sh(&format!(
+            "printf %%PDF- > ../large.pdf; truncate -s {n} ../large.pdf"
+        ));
+        tool(rig, "read_file", json!({"path": "../large.pdf"}))
+    }),
+    ("a line that is typed into a job", "4000", |rig, n| {
+        type_into_job(rig, text(n))
+    }),
+    ("all that one call types into a job", "16384", |rig, n| {
+        type_into_job(rig, (text(999) + "\n").repeat(n / 1000) + &text(n % 1000))
+    }),
     ("an image to read", "3750000", |rig, n| {
         read_image(rig, png(1, n))
     }),
@@ -402,7 +430,7 @@ pub(super) const PROBES: &[Probe] = &[
         )
     }),
     ("schedules", "256 schedules", |_, n| {
-        let own = self::rig();
+        let own = super::senders::rig();
         (0..n).try_for_each(|_| schedule(&own, json!({})))
     }),
     ("a schedule's name", "64 bytes", |rig, n| {
@@ -439,196 +467,3 @@ pub(super) const PROBES: &[Probe] = &[
         )
     }),
 ];
-
-const STEP: &str = "[[steps]]\nid = 'only'\nvalue = 1\n";
-const SKILL: &str = "---\nname: large\ndescription: A large one.\n---\n";
-
-/// Its model never answers `HOLD`, and answers `NEST n` with a call whose arguments are that deep.
-pub(super) fn rig() -> Rig {
-    let model = script(|request| {
-        let prompts = request.texts(Role::User);
-        let depth = prompts.iter().find_map(|text| {
-            text.strip_prefix("NEST ")?
-                .split_whitespace()
-                .next()?
-                .parse()
-                .ok()
-        });
-        match depth {
-            Some(depth) if request.step() == 0 => call("glob", nested(depth)),
-            _ if request.contains("HOLD") => say("Wait.").stall(),
-            _ => say("Done."),
-        }
-    });
-    Rig::new(model).file("base", "")
-}
-
-fn text(bytes: usize) -> String {
-    "a".repeat(bytes)
-}
-
-/// An object whose JSON has this many bytes.
-fn object(key: &str, bytes: usize) -> Value {
-    json!({key: text(bytes - json!({key: ""}).to_string().len())})
-}
-
-fn nested(levels: usize) -> Value {
-    (0..levels).fold(json!("[{"), |inner, _| json!({"in": inner}))
-}
-
-fn png(width: u32, bytes: usize) -> Vec<u8> {
-    let mut image = [
-        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR".as_slice(),
-        &width.to_be_bytes(),
-        &[0, 0, 0, 1],
-    ]
-    .concat();
-    image.resize(bytes, 0);
-    image
-}
-
-/// A file that takes no room.
-fn sparse(rig: &Rig, path: &str, bytes: usize) -> PathBuf {
-    std::fs::File::create(rig.path(path))
-        .unwrap()
-        .set_len(bytes as u64)
-        .unwrap();
-    rig.path(path).canonicalize().unwrap()
-}
-
-/// A project of its own for one probe.
-fn folder(rig: &Rig, name: &str, size: usize) -> PathBuf {
-    let folder = rig.root.join(format!("{name}-{size}"));
-    std::fs::create_dir(&folder).unwrap();
-    folder
-}
-
-fn outcome(answer: Result<Value, Value>) -> Outcome {
-    answer.map(drop).map_err(|error| {
-        assert!(
-            [-32007, -32602, 1002, 1003]
-                .iter()
-                .any(|code| error["code"] == *code),
-            "{error}"
-        );
-        string(&error["message"])
-    })
-}
-
-fn answered(response: Value) -> Outcome {
-    response
-        .get("error")
-        .map_or(Ok(()), |error| Err(string(&error["message"])))
-}
-
-fn with(mut defaults: Value, params: Value) -> Value {
-    defaults
-        .as_object_mut()
-        .unwrap()
-        .extend(params.as_object().unwrap().clone());
-    defaults
-}
-
-fn in_project(rig: &Rig, method: &str, params: Value) -> Outcome {
-    outcome(
-        rig.client()
-            .try_call(method, with(json!({"cwd": rig.project}), params)),
-    )
-}
-
-fn in_session(session: &Session, method: &str, params: Value) -> Outcome {
-    outcome(
-        session
-            .client
-            .try_call(method, with(json!({"sessionId": session.id}), params)),
-    )
-}
-
-fn task(rig: &Rig, params: Value) -> Outcome {
-    in_project(rig, "task/create", with(json!({"title": "a"}), params))?;
-    // What was taken must also come back to a client whose parser has a limit of its own.
-    rig.ctl(["task", "list"]).ok();
-    Ok(())
-}
-
-fn prompt(rig: &Rig, params: Value) -> Outcome {
-    let session = rig.session();
-    let outcome = in_session(
-        &session,
-        "session/prompt",
-        with(json!({"text": "Look."}), params),
-    );
-    assert_eq!(
-        outcome.is_err(),
-        session.stored().len() == 1,
-        "a prompt is stored if and only if it is taken"
-    );
-    outcome
-}
-
-fn tool(rig: &Rig, name: &str, arguments: Value) -> Outcome {
-    tool_with(
-        &rig.session(),
-        json!({"name": name, "arguments": arguments}),
-    )
-}
-
-fn tool_with(session: &Session, params: Value) -> Outcome {
-    let accepted = session.client.try_call(
-        "session/call",
-        with(json!({"sessionId": session.id}), params),
-    );
-    outcome(accepted.clone())?;
-    let turn = session.finish(&string(&accepted.unwrap()["turnId"]));
-    if turn.status() == "completed" {
-        Ok(())
-    } else {
-        Err(turn.output(0).to_owned())
-    }
-}
-
-fn read_image(rig: &Rig, image: Vec<u8>) -> Outcome {
-    rig.write("../image.png", image);
-    tool(rig, "read_file", json!({"path": "../image.png"}))
-}
-
-fn skill(rig: &Rig, body: String) -> Outcome {
-    rig.write("../large/SKILL.md", SKILL.to_owned() + &body);
-    let checked = rig.client().call(
-        "skill/validate",
-        json!({"cwd": rig.project, "path": rig.root.join("large")}),
-    );
-    let error = list(&checked["problems"])
-        .into_iter()
-        .find(|problem| problem["severity"] == "error");
-    error.map_or(Ok(()), |error| Err(error.to_string()))
-}
-
-fn template(rig: &Rig, toml: String) -> Outcome {
-    rig.write(rig.data.join("workflows/tried.toml"), toml);
-    in_project(rig, "workflow/validate", json!({"workflow": "tried"}))
-}
-
-fn schedule(rig: &Rig, params: Value) -> Outcome {
-    in_project(
-        rig,
-        "schedule/add",
-        with(json!({"cron": "@yearly", "prompt": "Look."}), params),
-    )
-}
-
-/// Sends comments to a task that a run has just landed.
-fn revision(comments: Vec<Value>) -> Outcome {
-    let rig = in_git();
-    rig.ctl(["task", "add", "A task", "--name", "a"]).ok();
-    rig.ctl(["task", "run", "--wait"]).ok();
-    in_project(
-        &rig,
-        "task/revise",
-        json!({"taskId": "a", "comments": comments}),
-    )
-}
-
-fn in_git() -> Rig {
-    Rig::new(script(|_| say("Done."))).git()
-}

@@ -194,6 +194,12 @@ fn interruptions(rig: &Rig) {
     session.call("session/cancel", json!({}));
     session.finish(&turn);
     session.call("session/fork", json!({}));
+    rig.write("../library/notes.txt", "");
+    let library = rig.root.join("library");
+    session.call(
+        "session/update",
+        json!({"addDirectories": [library], "defaultEffort": true}),
+    );
 
     // A stream has a snapshot only once it is long.
     for count in 0..512 {

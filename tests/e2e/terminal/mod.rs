@@ -5,6 +5,7 @@ mod commands;
 mod conversation;
 mod editing;
 mod graph;
+mod session_commands;
 mod top;
 mod typing;
 mod window;

@@ -17,7 +17,7 @@ use super::turn::{StopReason, TurnOutcome, Work};
 use crate::ctl::{Ctl, key};
 use crate::exit::{Exit, usage};
 
-const SETTINGS_FILE: &str = ".agentd/config.toml";
+pub(super) const SETTINGS_FILE: &str = ".agentd/config.toml";
 /// Python that runs a check outside `__main__`, where the code under test could replace the check's
 /// functions.
 const CHECK_LAUNCHER: &str = "import sys; exec(sys.argv.pop(), {})";
@@ -52,8 +52,8 @@ pub(super) enum Solver {
 }
 
 impl Evaluator<'_> {
-    /// Fails unless checks can run, so that a fault of the machine never counts against a model.
-    pub(super) async fn check_machine(&mut self) -> Result<()> {
+    /// Fails if a scratch folder would not be a project of its own.
+    pub(super) async fn check_scratch_folders(&self) -> Result<()> {
         let (_scratch, folder) = create_scratch_folder()?;
         let root = self.ctl.call(&WorkspaceStatus::new(&folder)).await?.root;
         if root != folder {
@@ -62,7 +62,13 @@ impl Evaluator<'_> {
                 root.display()
             )));
         }
+        Ok(())
+    }
 
+    /// Fails unless checks can run, so that a fault of the machine never counts against a model.
+    pub(super) async fn check_machine(&mut self) -> Result<()> {
+        self.check_scratch_folders().await?;
+        let (_scratch, folder) = create_scratch_folder()?;
         if let Some(failure) = self.run_check(&folder, "").await? {
             return Err(usage(format!(
                 "the checks need to run python3, and cannot: {failure}"
@@ -92,11 +98,7 @@ impl Evaluator<'_> {
             }
             Solver::Baseline(baseline) => {
                 let began = Instant::now();
-                attempt.stopped = tokio::select! {
-                    failure = baseline.run(&folder, &task.prompt) => failure?,
-                    () = tokio::time::sleep(self.timeout) => Some(StopReason::Timeout.to_string()),
-                    _ = self.interrupts.recv() => return Err(Exit::Interrupted.into()),
-                };
+                attempt.stopped = self.run_baseline(baseline, &folder, &task.prompt).await?;
                 attempt.spent.duration_ms = began.elapsed().as_millis() as u64;
             }
             Solver::Reference => write_files(&folder, &task.solution).await?,
@@ -106,6 +108,20 @@ impl Evaluator<'_> {
         attempt.failure = self.run_check(&folder, &task.check).await?;
         attempt.passed = attempt.failure.is_none();
         Ok(attempt)
+    }
+
+    /// Runs another agent on a prompt, and returns how it ended unless it succeeded.
+    pub(super) async fn run_baseline(
+        &mut self,
+        baseline: &Baseline,
+        folder: &Path,
+        prompt: &str,
+    ) -> Result<Option<String>> {
+        tokio::select! {
+            failure = baseline.run(folder, prompt) => failure,
+            () = tokio::time::sleep(self.timeout) => Ok(Some(StopReason::Timeout.to_string())),
+            _ = self.interrupts.recv() => Err(Exit::Interrupted.into()),
+        }
     }
 
     /// Runs agentd on a task. The folder is trusted only while the turn runs, and only if there are
@@ -136,7 +152,7 @@ impl Evaluator<'_> {
     }
 
     /// Fails if a turn ended because of a wrong set-up, which says nothing about the model.
-    fn check_measurable(&self, outcome: &TurnOutcome) -> Result<()> {
+    pub(super) fn check_measurable(&self, outcome: &TurnOutcome) -> Result<()> {
         let finished = &outcome.finished;
         if finished.error_code == Some(FailureCode::Settings) {
             return Err(usage(finished.error.clone().unwrap_or_default()));
@@ -159,7 +175,7 @@ impl Evaluator<'_> {
 
     /// Fails if the daemon would ignore a part of the settings, because the results would then be
     /// those of another set-up.
-    async fn validate_settings(&self, folder: &Path, settings: &str) -> Result<()> {
+    pub(super) async fn validate_settings(&self, folder: &Path, settings: &str) -> Result<()> {
         write_file(&folder.join(SETTINGS_FILE), settings).await?;
         let workspace = self.ctl.call(&WorkspaceStatus::new(folder)).await?;
         for mut problem in workspace.problems {

@@ -1,8 +1,9 @@
-//! `agentctl eval`: has each contestant attempt each task of the built-in suite, and reports the
+//! `agentctl eval`: has each contestant attempt each task of a suite, and reports the
 //! results. A contestant is a model, a file of settings, or another agent's command.
 
 mod attempt;
 mod baseline;
+mod polyglot;
 mod report;
 mod suite;
 mod turn;
@@ -15,7 +16,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::attempt::{Evaluator, Solver};
 use self::baseline::Baseline;
-use self::report::{Contestant, Report};
+use self::polyglot::{Checkout, Listed};
+use self::report::{Contestant, Report, Results};
 use self::suite::{Suite, Task};
 use crate::ctl::Ctl;
 use crate::exit::usage;
@@ -31,7 +33,8 @@ use crate::output::{self, Table};
 #[command(after_help = "\
 Examples:
   agentctl eval --model ollama/qwen3.5:9b --setup hybrid.toml --html report.html
-  agentctl eval --model ollama/qwen3.5:9b --baseline 'other-agent --yes {prompt}'")]
+  agentctl eval --model ollama/qwen3.5:9b --baseline 'other-agent --yes {prompt}'
+  agentctl eval --suite ~/src/polyglot-benchmark --task python --task go/bowling")]
 pub(crate) struct Args {
     /// Measure this model, given as PROVIDER/MODEL; may be repeated
     #[arg(short, long)]
@@ -44,7 +47,10 @@ pub(crate) struct Args {
     /// is also in $AGENTD_EVAL_PROMPT
     #[arg(long, value_name = "COMMAND")]
     baseline: Vec<String>,
-    /// Run only this task; may be repeated
+    /// Run the exercises of Aider's polyglot benchmark from this checkout, with two tries at each
+    #[arg(long, value_name = "FOLDER")]
+    suite: Option<PathBuf>,
+    /// Run only this task, or with --suite this language; may be repeated
     #[arg(short, long, value_name = "NAME")]
     task: Vec<String>,
     /// End an attempt after this many model calls
@@ -66,16 +72,32 @@ pub(crate) struct Args {
     verify: bool,
 }
 
+/// The tasks that are to be attempted.
+enum Selection<'a> {
+    BuiltIn(Vec<&'a Task>),
+    Polyglot(&'a Checkout, Vec<&'a Listed>),
+}
+
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let suite = Suite::built_in()?;
-    let tasks = suite.select(&args.task)?;
+    let checkout = args.suite.as_deref().map(Checkout::open).transpose()?;
+    let selection = match &checkout {
+        Some(checkout) => Selection::Polyglot(checkout, checkout.select(&args.task)?),
+        None => Selection::BuiltIn(suite.select(&args.task)?),
+    };
     if args.list {
-        print_tasks(ctl, &tasks);
+        match &selection {
+            Selection::BuiltIn(tasks) => print_tasks(ctl, tasks),
+            Selection::Polyglot(_, exercises) => print_exercises(ctl, exercises),
+        }
         return Ok(());
     }
 
     let (names, solvers): (Vec<_>, Vec<_>) = named_solvers(&args, ctl)?.into_iter().unzip();
-    let mut contestants: Vec<_> = names.into_iter().map(Contestant::new).collect();
+    let mut results = Results {
+        contestants: names.into_iter().map(Contestant::new).collect(),
+        skipped: Vec::new(),
+    };
     if let Some(path) = &args.html {
         check_writable(path)?;
     }
@@ -88,19 +110,33 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         interrupts: signal(SignalKind::interrupt())?,
         is_first_task: true,
     };
-    let outcome = attempt_all(&mut evaluator, &tasks, &solvers, &mut contestants).await;
+    let outcome = match &selection {
+        Selection::BuiltIn(tasks) => {
+            attempt_all(&mut evaluator, tasks, &solvers, &mut results.contestants).await
+        }
+        Selection::Polyglot(checkout, exercises) => {
+            polyglot::attempt_all(&mut evaluator, checkout, exercises, &solvers, &mut results).await
+        }
+    };
 
     // The attempts that ran are reported even after an error or an interrupt.
-    if contestants
-        .iter()
-        .any(|contestant| contestant.attempted > 0)
-    {
-        write_report(&args, ctl, &contestants)?;
+    let has_attempts = results.contestants.iter().any(|it| it.attempted > 0);
+    if has_attempts || !results.skipped.is_empty() {
+        write_report(&args, ctl, &results)?;
     }
     outcome?;
+    ensure!(has_attempts, "no exercise can be tested on this machine");
 
-    if args.verify
-        && let [untouched, solved] = contestants.as_slice()
+    if args.verify {
+        verify(&selection, &results)?;
+    }
+    Ok(())
+}
+
+/// Fails if the results of the starting files and of the reference solutions show a broken suite.
+fn verify(selection: &Selection<'_>, results: &Results) -> Result<()> {
+    // The polyglot suite has exercises in refactoring, whose starting files pass.
+    if let (Selection::BuiltIn(tasks), [untouched, solved]) = (selection, &results.contestants[..])
     {
         ensure!(
             untouched.passed == 0,
@@ -111,6 +147,10 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
             "a check fails on its reference solution"
         );
     }
+    ensure!(
+        results.skipped.is_empty(),
+        "some exercises cannot be tested on this machine"
+    );
     Ok(())
 }
 
@@ -192,11 +232,11 @@ fn check_writable(path: &Path) -> Result<()> {
     }
 }
 
-fn write_report(args: &Args, ctl: &Ctl, contestants: &[Contestant]) -> Result<()> {
+fn write_report(args: &Args, ctl: &Ctl, results: &Results) -> Result<()> {
     let report = Report {
         max_steps: args.max_steps,
         timeout_seconds: args.timeout,
-        contestants,
+        results,
     };
     if ctl.json {
         output::json(&serde_json::to_value(&report)?);
@@ -221,4 +261,17 @@ fn print_tasks(ctl: &Ctl, tasks: &[&Task]) {
         table.row([task.name.as_str().into(), task.prompt.as_str().into()]);
     }
     table.print_or("There are no tasks.");
+}
+
+fn print_exercises(ctl: &Ctl, exercises: &[&Listed]) {
+    if ctl.json {
+        let tasks = exercises
+            .iter()
+            .map(|it| serde_json::json!({ "name": it.name }));
+        output::json(&serde_json::json!({ "tasks": tasks.collect::<Vec<_>>() }));
+        return;
+    }
+    for exercise in exercises {
+        say!("{}", exercise.name);
+    }
 }

@@ -23,46 +23,102 @@ const ATTEMPT_HEADINGS: [&str; 7] = [
     "Notes",
 ];
 
+/// What an evaluation has found so far.
+#[derive(Serialize)]
+pub(super) struct Results {
+    pub(super) contestants: Vec<Contestant>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) skipped: Vec<Skipped>,
+}
+
+/// An exercise that this machine cannot test. It is in no contestant's totals.
+#[derive(Serialize)]
+pub(super) struct Skipped {
+    pub(super) task: String,
+    pub(super) reason: String,
+}
+
 /// The results of all contestants, with the limits under which they worked.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report<'a> {
     pub(super) max_steps: u32,
     pub(super) timeout_seconds: u64,
-    pub(super) contestants: &'a [Contestant],
+    #[serde(flatten)]
+    pub(super) results: &'a Results,
 }
 
 impl Report<'_> {
     /// Prints a table with each contestant's totals.
     pub(super) fn print(&self) {
         let mut table = Table::new(TOTAL_HEADINGS);
-        for contestant in self.contestants {
+        for contestant in &self.results.contestants {
             table.row(contestant.cells().map(Line::from));
         }
         table.print_or("No task ran.");
+        for remark in self.remarks() {
+            say!("{remark}");
+        }
+    }
+
+    /// What there is to say of a polyglot suite: the pass rates, and how much of it was skipped.
+    fn remarks(&self) -> Vec<String> {
+        let mut remarks = Vec::new();
+        for Contestant { name, rates, .. } in &self.results.contestants {
+            if let Some(PassRates {
+                pass_rate_1,
+                pass_rate_2,
+            }) = rates
+            {
+                remarks.push(format!(
+                    "{name}: pass_rate_1 {pass_rate_1:.1}, pass_rate_2 {pass_rate_2:.1}"
+                ));
+            }
+        }
+        if !self.results.skipped.is_empty() {
+            let count = human::count(self.results.skipped.len(), "exercise");
+            remarks.push(format!(
+                "{count} could not be tested on this machine. The figures are for the others only."
+            ));
+        }
+        remarks
     }
 
     /// Returns a page with the totals, followed by a table of attempts for each contestant.
     pub(super) fn to_html(&self) -> String {
         let mut page = include_str!("head.html").to_owned();
+        let contestants = &self.results.contestants;
+        let attempts = if contestants.iter().any(|it| it.rates.is_some()) {
+            "Up to two tries at each exercise, each"
+        } else {
+            "One attempt at each task,"
+        };
         page += &format!(
-            "<p>One attempt at each task, of at most {} seconds and, for agentd, {} model calls. \
+            "<p>{attempts} of at most {} seconds and, for agentd, {} model calls. \
              A dash is a figure that is not known.</p>\n",
             self.timeout_seconds, self.max_steps
         );
 
-        let totals = self
-            .contestants
+        let totals = contestants
             .iter()
             .map(|contestant| ("total", contestant.cells()));
         page += &html_table(TOTAL_HEADINGS, totals);
+        for remark in self.remarks() {
+            page += &format!("<p>{}</p>\n", escape_html(&remark));
+        }
 
-        for Contestant { name, attempts, .. } in self.contestants {
+        for Contestant { name, attempts, .. } in contestants {
             let rows = attempts
                 .iter()
                 .map(|attempt| (attempt.result(), attempt.cells()));
             page += &format!("<h2>{}</h2>\n", escape_html(name));
             page += &html_table(ATTEMPT_HEADINGS, rows);
+        }
+        if !self.results.skipped.is_empty() {
+            let skipped = self.results.skipped.iter();
+            let rows = skipped.map(|it| ("skip", [it.task.clone(), it.reason.clone()]));
+            page += "<h2>Skipped</h2>\n";
+            page += &html_table(["Task", "Reason"], rows);
         }
         page + "</html>\n"
     }
@@ -75,8 +131,34 @@ pub(super) struct Contestant {
     pub(super) passed: usize,
     pub(super) attempted: usize,
     #[serde(flatten)]
+    rates: Option<PassRates>,
+    #[serde(flatten)]
     spent: Spent,
     attempts: Vec<Attempt>,
+}
+
+/// The percentages of exercises that passed at the first try and within two, under Aider's names.
+#[derive(Serialize)]
+struct PassRates {
+    pass_rate_1: f64,
+    pass_rate_2: f64,
+}
+
+impl PassRates {
+    /// There are none for tasks that have only one try.
+    fn of(attempts: &[Attempt]) -> Option<Self> {
+        attempts.first()?.tries?;
+        let within = |tries| {
+            let passed = attempts
+                .iter()
+                .filter(|it| it.passed && it.tries <= Some(tries));
+            100.0 * passed.count() as f64 / attempts.len() as f64
+        };
+        Some(Self {
+            pass_rate_1: within(1),
+            pass_rate_2: within(2),
+        })
+    }
 }
 
 impl Contestant {
@@ -95,6 +177,7 @@ impl Contestant {
         }
         self.attempts.push(attempt);
         self.spent = Spent::total(&self.attempts);
+        self.rates = PassRates::of(&self.attempts);
     }
 
     fn cells(&self) -> [String; 6] {
@@ -109,6 +192,9 @@ impl Contestant {
 pub(super) struct Attempt {
     pub(super) task: String,
     pub(super) passed: bool,
+    /// How many tries were taken at a polyglot exercise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) tries: Option<u8>,
     #[serde(flatten)]
     pub(super) spent: Spent,
     /// Why the agent did not finish by itself. The check runs all the same.
@@ -132,12 +218,12 @@ impl Attempt {
     }
 
     fn notes(&self) -> String {
-        let notes: Vec<&str> = self
-            .stopped
-            .iter()
-            .chain(&self.failure)
-            .map(String::as_str)
-            .collect();
+        let mut notes = Vec::new();
+        if self.passed && self.tries > Some(1) {
+            notes.push("at the second try");
+        }
+        notes.extend(self.stopped.as_deref());
+        notes.extend(self.failure.as_deref());
         notes.join("; ")
     }
 

@@ -9,7 +9,7 @@ use agentd_protocol::EventKind;
 use agentd_protocol::approval::{ApprovalAnswer, Decision};
 use agentd_protocol::history::SessionDelete;
 use agentd_protocol::id::{ApprovalId, SessionId, TurnId};
-use agentd_protocol::session::{PermissionMode, SessionCreate};
+use agentd_protocol::session::{PermissionMode, SessionCreate, SessionGet};
 use agentd_protocol::tool::{SessionCall, ToolFinished};
 use agentd_protocol::turn::{PauseReason, SessionCancel, SessionPrompt, TurnFinished, TurnOptions};
 use anyhow::Result;
@@ -25,6 +25,8 @@ use crate::launch::RECONNECT_TIMEOUT;
 
 /// How long a task's check may run.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long the tests of a polyglot exercise may run, as in Aider's benchmark.
+const TESTS_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// What a turn does.
 #[derive(Clone, Copy)]
@@ -34,6 +36,10 @@ pub(super) enum Work<'a> {
         model: Option<&'a str>,
     },
     Check {
+        command: &'a str,
+    },
+    /// The tests of a polyglot exercise, which may have to be compiled first.
+    Tests {
         command: &'a str,
     },
 }
@@ -70,37 +76,55 @@ impl fmt::Display for StopReason {
 impl Evaluator<'_> {
     /// Creates a session in `folder`, runs one turn to its end, and deletes the session.
     pub(super) async fn run_turn(&mut self, folder: &Path, work: Work<'_>) -> Result<TurnOutcome> {
-        let mut params = SessionCreate::new(folder)
+        let model = match work {
+            Work::Prompt { model, .. } => model,
+            _ => None,
+        };
+        let session = self.create_session(folder, model).await?;
+        let outcome = self.start_and_follow(&session, work).await;
+        self.delete_session(&session).await;
+        outcome
+    }
+
+    pub(super) async fn create_session(
+        &self,
+        folder: &Path,
+        model: Option<&str>,
+    ) -> Result<SessionId> {
+        let params = SessionCreate::new(folder)
             .permission_mode(PermissionMode::Auto)
+            .model(model.map(str::to_owned))
             .env(env())
             .idempotency_key(key());
-        if let Work::Prompt { model, .. } = work {
-            params.model = model.map(str::to_owned);
-        }
-        let session = self.ctl.call_with_retry(&params).await?.session_id;
+        Ok(self.ctl.call_with_retry(&params).await?.session_id)
+    }
 
-        let outcome = self.start_and_follow(&session, work).await;
-
-        let params = SessionDelete::new(&session).force(true);
+    pub(super) async fn delete_session(&self, session: &SessionId) {
+        let params = SessionDelete::new(session).force(true);
         if let Err(error) = self.ctl.call(&params).await {
             warn!("could not delete the session {session}: {error:#}");
         }
-        outcome
     }
 
     /// Starts the turn and reads its events until it finishes. A timeout, a pause or Ctrl-C cancels
     /// the turn, and then its end is still awaited. A second Ctrl-C gives up waiting.
-    async fn start_and_follow(
+    pub(super) async fn start_and_follow(
         &mut self,
         session: &SessionId,
         work: Work<'_>,
     ) -> Result<TurnOutcome> {
         let ctl = self.ctl;
-        let mut feed = Feed::open(ctl, session, 0, RECONNECT_TIMEOUT).await?;
+        // A second try must not take the events of the first for its own.
+        let after = ctl
+            .call_with_retry(&SessionGet::new(session))
+            .await?
+            .last_seq;
+        let mut feed = Feed::open(ctl, session, after, RECONNECT_TIMEOUT).await?;
         let began = Instant::now();
         let deadline = match work {
             Work::Prompt { .. } => began + self.timeout,
             Work::Check { .. } => began + CHECK_TIMEOUT,
+            Work::Tests { .. } => began + TESTS_TIMEOUT,
         };
         let turn = self.start(session, work).await?;
         let cancel = SessionCancel::new(session).turn_id(turn);
@@ -130,7 +154,9 @@ impl Evaluator<'_> {
 
             match item {
                 Item::Event(event, _) => match event.kind {
-                    EventKind::TurnFinished(finished) => break finished,
+                    EventKind::TurnFinished(finished) if event.turn_id == cancel.turn_id => {
+                        break finished;
+                    }
                     // Waiting for a provider that has not replied yet would score its outage.
                     EventKind::TurnPaused(paused)
                         if paused.until.is_none()
@@ -179,8 +205,13 @@ impl Evaluator<'_> {
                     .idempotency_key(key());
                 self.ctl.call_with_retry(&params).await?
             }
-            Work::Check { command } => {
-                let params = SessionCall::new(session, "bash", json!({ "command": command }))
+            Work::Check { command } | Work::Tests { command } => {
+                let mut arguments = json!({ "command": command });
+                if matches!(work, Work::Tests { .. }) {
+                    // The deadline of this client comes first, whatever `commands.timeout` is.
+                    arguments["timeout"] = (2 * TESTS_TIMEOUT.as_secs()).into();
+                }
+                let params = SessionCall::new(session, "bash", arguments)
                     .env(env())
                     .idempotency_key(key());
                 self.ctl.call_with_retry(&params).await?
@@ -197,7 +228,9 @@ impl Work<'_> {
         const DENIAL: &str =
             "Nobody is there to answer. Go on without it, with your best judgement.";
         match self {
-            Self::Check { .. } => ApprovalAnswer::new(approval, Decision::Allow),
+            Self::Check { .. } | Self::Tests { .. } => {
+                ApprovalAnswer::new(approval, Decision::Allow)
+            }
             Self::Prompt { .. } => {
                 ApprovalAnswer::new(approval, Decision::Deny).message(DENIAL.to_owned())
             }

@@ -1,15 +1,21 @@
-//! `agentctl session export`: prints a whole session. The daemon writes the JSON Lines, and this
-//! file writes the Markdown from the session's events.
+//! `agentctl session export`: prints or saves a whole session. The daemon writes the JSON Lines, and
+//! this file writes the Markdown from the session's events.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use agentd_protocol::EventKind;
 use agentd_protocol::history::SessionExport;
 use agentd_protocol::session::{Session, SessionEvents};
 use agentd_protocol::turn::TurnStatus;
-use anyhow::Result;
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
 
 use super::SessionArg;
 use super::markdown::{self, code_block};
 use crate::ctl::Ctl;
+use crate::exit::usage;
+use crate::output::human;
 use crate::{describe, output};
 
 /// Print a session as Markdown to read, or as JSON Lines for `session import`
@@ -17,9 +23,15 @@ use crate::{describe, output};
 pub(super) struct Args {
     #[command(flatten)]
     session: SessionArg,
-    /// Print in this format [default: markdown, or jsonl with --json]
+    /// Use this format [default: markdown, or jsonl with --json or for a FILE named *.jsonl]
     #[arg(long)]
     format: Option<Format>,
+    /// Write to this new file, or to a new file in this folder
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Replace the file if it exists
+    #[arg(long, requires = "output")]
+    force: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -28,24 +40,83 @@ enum Format {
     Jsonl,
 }
 
+/// Takes the export, a piece at a time.
+type Sink<'a> = &'a mut dyn FnMut(&str) -> io::Result<()>;
+
 pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     let session = args.session.find(ctl).await?;
-    let default_format = if ctl.json {
+    let path = args.output.map(|typed| ctl.path(&typed));
+    let extension = path.as_deref().and_then(Path::extension);
+    let default_format = if ctl.json || extension.is_some_and(|name| name == "jsonl") {
         Format::Jsonl
     } else {
         Format::Markdown
     };
-    match args.format.unwrap_or(default_format) {
-        Format::Markdown => print_markdown(ctl, &session).await,
-        Format::Jsonl => print_jsonl(ctl, &session).await,
+    let format = args.format.unwrap_or(default_format);
+
+    let Some(mut path) = path else {
+        let mut print = |text: &str| {
+            output::data(text);
+            Ok(())
+        };
+        return export(ctl, &session, format, &mut print).await;
+    };
+    if path.is_dir() {
+        path.push(file_name(&session, format));
+    }
+
+    // The file appears whole or not at all, and only its owner can read it.
+    let cannot_write = || format!("cannot write {}", path.display());
+    let folder = path.parent().with_context(cannot_write)?;
+    let mut draft = NamedTempFile::new_in(folder).with_context(cannot_write)?;
+    let mut write = |text: &str| draft.write_all(text.as_bytes());
+    export(ctl, &session, format, &mut write).await?;
+    put_in_place(draft, &path, args.force)
+}
+
+fn file_name(session: &Session, format: Format) -> String {
+    let id = human::id(session.session_id.as_str());
+    match format {
+        Format::Markdown => format!("session-{id}.md"),
+        Format::Jsonl => format!("session-{id}.jsonl"),
     }
 }
 
-async fn print_jsonl(ctl: &Ctl, session: &Session) -> Result<()> {
+fn put_in_place(draft: NamedTempFile, path: &Path, may_replace: bool) -> Result<()> {
+    let name = human::path(&path.components().collect::<PathBuf>());
+    // Renaming over a device such as /dev/null, or over a link, would destroy it.
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(usage(format!("{name} exists, and is not a regular file")));
+    }
+    let placed = if may_replace {
+        draft.persist(path)
+    } else {
+        draft.persist_noclobber(path)
+    };
+    match placed {
+        Ok(_) => note!("Exported to {name}"),
+        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => {
+            return Err(usage(format!(
+                "{name} exists already: name another file, or give --force to replace it"
+            )));
+        }
+        Err(failure) => return Err(failure.error).context(format!("cannot write {name}")),
+    }
+    Ok(())
+}
+
+async fn export(ctl: &Ctl, session: &Session, format: Format, sink: Sink<'_>) -> Result<()> {
+    match format {
+        Format::Markdown => export_markdown(ctl, session, sink).await,
+        Format::Jsonl => export_jsonl(ctl, session, sink).await,
+    }
+}
+
+async fn export_jsonl(ctl: &Ctl, session: &Session, sink: Sink<'_>) -> Result<()> {
     let mut params = SessionExport::new(&session.session_id);
     loop {
         let page = ctl.call(&params).await?;
-        output::data(&format!("{}\n", page.lines.join("\n")));
+        sink(&format!("{}\n", page.lines.join("\n")))?;
         if page.next_cursor.is_none() {
             return Ok(());
         }
@@ -53,13 +124,13 @@ async fn print_jsonl(ctl: &Ctl, session: &Session) -> Result<()> {
     }
 }
 
-async fn print_markdown(ctl: &Ctl, session: &Session) -> Result<()> {
-    output::data(&format!(
+async fn export_markdown(ctl: &Ctl, session: &Session, sink: Sink<'_>) -> Result<()> {
+    sink(&format!(
         "# {}\n\nSession {}, begun {}.\n",
         markdown::title(&session.title),
         session.session_id,
         session.created_at
-    ));
+    ))?;
 
     let mut params = SessionEvents::new(&session.session_id).redacted(true);
     loop {
@@ -71,7 +142,7 @@ async fn print_markdown(ctl: &Ctl, session: &Session) -> Result<()> {
             .iter()
             .filter_map(|event| markdown_block(&event.kind))
         {
-            output::data(&format!("\n{}\n", block.trim_end()));
+            sink(&format!("\n{}\n", block.trim_end()))?;
         }
         params.after = last_seq;
     }

@@ -5,6 +5,7 @@ mod brief;
 mod cancel;
 mod compact;
 mod context;
+mod cost;
 mod delete;
 mod evidence;
 mod export;
@@ -16,7 +17,7 @@ mod prune;
 mod resume;
 mod rewind;
 mod search;
-mod set;
+pub(crate) mod set;
 mod show;
 mod turns;
 
@@ -38,6 +39,7 @@ verbs! {
     Brief => brief,
     Evidence => evidence,
     Context => context,
+    Cost => cost,
     Cancel => cancel,
     Resume => resume,
     Set => set,

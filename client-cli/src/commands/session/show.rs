@@ -87,6 +87,9 @@ pub(super) fn print_fields(session: &Session) {
     print_field("Session", session.session_id.as_str());
     print_field("Title", &session.title);
     print_field("Folder", human::path(&session.cwd));
+    for folder in &session.additional_directories {
+        print_field("Added", human::path(folder));
+    }
     print_field("Worktree", describe::worktree(session).unwrap_or_default());
     print_field("Status", describe::status(session).dim(last_active));
     if let Some(parent) = &session.parent_id {

@@ -3,7 +3,7 @@
 use agentd_protocol::command::{Command, CommandList};
 use anyhow::{Result, bail};
 
-use super::table::{self, Action, BUILT_INS};
+use super::table::{self, Action, BUILT_INS, GIVING_WAY, OWN_PREFIX};
 use crate::ctl::env;
 use crate::interactive::chat::Chat;
 use crate::interactive::menu::Entry;
@@ -13,8 +13,11 @@ pub(in crate::interactive) async fn entries(chat: &Chat<'_>) -> Vec<Entry> {
     let defined = defined_commands(chat).await;
     let mut entries = Vec::new();
     for built_in in BUILT_INS {
-        if defined.iter().all(|command| command.name != built_in.name) {
-            entries.push(entry(built_in.name, built_in.summary));
+        let name = built_in.name;
+        if !defined.iter().any(|command| replaces(command, name)) {
+            entries.push(entry(name, built_in.summary));
+        } else if GIVING_WAY.contains(&name) {
+            entries.push(entry(&format!("{OWN_PREFIX}{name}"), built_in.summary));
         }
     }
     for command in &defined {
@@ -39,26 +42,38 @@ pub(in crate::interactive) async fn refuse_typo(chat: &Chat<'_>, text: &str) -> 
     Ok(())
 }
 
-/// Whether a skill or a command file replaces the built-in prompt that the text names.
-pub(super) async fn is_overridden(chat: &Chat<'_>, text: &str) -> bool {
-    let name = text.trim_start_matches('/').split_whitespace().next();
+/// Whether a skill or a command file takes the place of the built-in command with this name.
+pub(super) async fn is_replaced(chat: &Chat<'_>, name: &str) -> bool {
+    if !can_be_replaced(name) {
+        return false;
+    }
     let defined = defined_commands(chat).await;
-    defined
-        .iter()
-        .any(|command| Some(command.name.as_str()) == name)
+    defined.iter().any(|command| replaces(command, name))
 }
 
-/// The commands that the daemon expands. One of them may replace a built-in prompt, but any other
-/// built-in command hides it. If the daemon cannot be asked, there are none.
+fn can_be_replaced(name: &str) -> bool {
+    let action = table::parse(&format!("/{name}")).map(|(action, _)| action);
+    GIVING_WAY.contains(&name) || matches!(action, Some(Action::Prompt(_)))
+}
+
+fn replaces(command: &Command, built_in: &str) -> bool {
+    // The daemon finds a plugin's `kit:export` as `export` too, and ignores case.
+    let short_name = command.name.rsplit(':').next().unwrap_or_default();
+    command.name == built_in
+        || (GIVING_WAY.contains(&built_in) && short_name.eq_ignore_ascii_case(built_in))
+}
+
+/// The commands that the daemon expands, without those that a built-in command hides. If the daemon
+/// cannot be asked, there are none.
 async fn defined_commands(chat: &Chat<'_>) -> Vec<Command> {
     let list = CommandList::new(&chat.cwd).env(env());
-    let Ok(listed) = chat.ctl.call(&list).await else {
+    let Ok(listed) = chat.ctl.list(&list).await else {
         return Vec::new();
     };
     let mut commands = listed.commands;
     commands.retain(|command| {
         let typed = format!("/{}", command.name);
-        matches!(table::parse(&typed), None | Some((Action::Prompt(_), _)))
+        table::parse(&typed).is_none() || can_be_replaced(&command.name)
     });
     commands
 }

@@ -39,7 +39,7 @@ pub(super) fn show(commands: &[Entry], transcript: &mut Transcript) {
 fn section(heading: &str, items: &[(&str, &str)], width: usize) -> Vec<Line> {
     let mut rows = vec![Line::styled(BOLD, heading)];
     for (name, summary) in items {
-        let name = Line::styled(CYAN, format!("  {name:11} "));
+        let name = Line::styled(CYAN, format!("  {name:12} "));
         rows.extend(Line::styled(DIM, summary).after(name, width));
     }
     rows

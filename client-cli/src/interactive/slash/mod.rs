@@ -3,8 +3,12 @@
 //! Any other `/name` goes to the daemon as a prompt, and the daemon expands it if a skill or a
 //! command file defines the name.
 
+mod add_dir;
+mod arguments;
 mod catalogue;
 mod help;
+mod memory;
+mod permissions;
 mod pickers;
 mod rewind;
 mod table;
@@ -18,13 +22,16 @@ use agentd_protocol::turn::{Delivery, SessionCancel, SessionResume};
 use anyhow::{Context, Result};
 
 pub(super) use self::catalogue::{entries, refuse_typo};
-use self::table::Action;
+pub(super) use self::memory::edit_instructions;
+use self::table::{Action, GIVING_WAY, OWN_PREFIX};
 use super::Next;
 use super::app::App;
 use super::chat::Chat;
 use crate::choices::Choices;
 use crate::ctl::{env, key};
 use crate::input;
+use crate::output::Line;
+use crate::output::style::DIM;
 
 /// Whether the text is one of the client's own commands.
 pub(super) fn is_command(text: &str) -> bool {
@@ -38,6 +45,13 @@ pub(super) async fn run(app: &mut App<'_>, text: &str) -> Result<Next> {
         return Ok(Next::Stay);
     };
     let chat = &mut app.chat;
+    let (command, _) = table::first_word(text);
+    let name = command.trim_start_matches('/');
+    if catalogue::is_replaced(chat, name).await {
+        run_skill(chat, name, text).await?;
+        return Ok(Next::Stay);
+    }
+
     match (action, arguments) {
         (Action::Help, _) => {
             app.completer.commands = entries(chat).await.into();
@@ -61,9 +75,10 @@ pub(super) async fn run(app: &mut App<'_>, text: &str) -> Result<Next> {
         (Action::Continue, budget) => resume_turn(chat, budget).await?,
         (Action::Withdraw, _) => app.editor.set(&withdraw(chat).await?),
         (Action::Quit, _) => return Ok(Next::Leave),
-        (Action::Prompt(_), _) if catalogue::is_overridden(chat, text).await => {
-            chat.prompt(text, Delivery::Queue).await?;
-        }
+        (Action::Permissions, _) => permissions::run(app, command, arguments).await?,
+        (Action::AddDir, _) => add_dir::run(chat, arguments).await?,
+        (Action::Memory, _) => return memory::run(app, command, arguments).await,
+        (Action::Export, _) => export(chat, arguments).await?,
         (Action::Prompt(prompt), _) => {
             let prompt = format!("{prompt}\n{arguments}");
             chat.prompt(prompt.trim(), Delivery::Queue).await?;
@@ -78,6 +93,24 @@ pub(super) async fn run(app: &mut App<'_>, text: &str) -> Result<Next> {
         }
     }
     Ok(Next::Stay)
+}
+
+/// Sends the text of a skill that has taken a built-in command's name.
+async fn run_skill(chat: &mut Chat<'_>, name: &str, text: &str) -> Result<()> {
+    if GIVING_WAY.contains(&name) {
+        let note = format!("/{name} is a skill here. The built-in command is /{OWN_PREFIX}{name}.");
+        chat.transcript.remark(Line::styled(DIM, note));
+    }
+    chat.prompt(text, Delivery::Queue).await
+}
+
+/// Writes the conversation to the named file, or to a new one in the session's folder.
+async fn export(chat: &mut Chat<'_>, arguments: &str) -> Result<()> {
+    require_session(chat)?;
+    let (flags, file) = arguments::flags_and_text(arguments);
+    let output = format!("--output={}", arguments::path(file).unwrap_or(".".into()));
+    let words = ["session", "export", &output].into_iter().chain(flags);
+    chat.run_agentctl(words.map(str::to_owned).collect()).await
 }
 
 async fn set_model(chat: &mut Chat<'_>, name: &str) -> Result<()> {

@@ -3,17 +3,15 @@
 use std::path::Path;
 use std::time::Duration;
 
-use agentd_protocol::model::ModelList;
 use agentd_protocol::session::{Effort, PermissionMode, Session, SessionList};
 use anyhow::{Result, bail};
-use tokio::time::timeout;
 
-use crate::ctl::{env, is_top_level};
-use crate::describe;
+use crate::ctl::is_top_level;
 use crate::interactive::chat::Chat;
 use crate::interactive::menu::Entry;
 use crate::interactive::picker::{Picker, Purpose};
 use crate::output::human;
+use crate::{describe, models};
 
 /// How many of the latest sessions `/resume` looks at.
 const MAX_SESSIONS: u32 = 200;
@@ -30,43 +28,17 @@ pub(super) fn modes() -> Picker {
 
 /// Offers the models that the settings or the session name, then those that the providers list.
 pub(super) async fn models(chat: &Chat<'_>) -> Result<Picker> {
-    let mut models = configured_models(chat).await?;
-    let mut others = providers_models(chat).await;
-    others.retain(|name| !models.contains(name));
-    models.append(&mut others);
+    let in_use = chat.conversation.model.as_deref();
+    let mut models = models::configured(&chat.settings().await?, in_use);
+    let ctl = chat.ctl.within(&chat.cwd, None);
+    models::add_new(
+        &mut models,
+        models::of_providers(&ctl, MODEL_LIST_TIMEOUT).await,
+    );
     if models.is_empty() {
         bail!("no model was found: use /model PROVIDER/MODEL, or run `agentctl setup`");
     }
     Ok(argument_picker("Model", "model", &models))
-}
-
-async fn configured_models(chat: &Chat<'_>) -> Result<Vec<String>> {
-    let settings = chat.settings().await?;
-    let described = settings["models"].as_object().into_iter().flatten();
-    let mut models: Vec<String> = described
-        .map(|(name, _)| name.as_str())
-        .chain(settings["model"].as_str())
-        .chain(chat.conversation.model.as_deref())
-        .map(str::to_owned)
-        .collect();
-    models.sort_unstable();
-    models.dedup();
-    Ok(models)
-}
-
-/// The providers' models as `provider/model`, or none if the providers do not answer in time.
-async fn providers_models(chat: &Chat<'_>) -> Vec<String> {
-    let list = ModelList::new(&chat.cwd).env(env());
-    let Ok(Ok(listed)) = timeout(MODEL_LIST_TIMEOUT, chat.ctl.call(&list)).await else {
-        return Vec::new();
-    };
-    let mut models = Vec::new();
-    for offer in listed.providers {
-        for name in offer.models {
-            models.push(format!("{}/{name}", offer.provider));
-        }
-    }
-    models
 }
 
 /// Offers the sessions that the user started, those of this folder first.

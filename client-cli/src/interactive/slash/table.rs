@@ -22,6 +22,10 @@ pub(super) enum Action {
     Rewind,
     Continue,
     Withdraw,
+    Permissions,
+    AddDir,
+    Memory,
+    Export,
     Quit,
     /// Sends this prompt, followed by the arguments.
     Prompt(&'static str),
@@ -56,6 +60,16 @@ pub(super) const BUILT_INS: &[BuiltIn] = &[
         action: Action::Mode,
     },
     BuiltIn {
+        name: "permissions",
+        summary: "list the permission rules; allow, ask, deny or remove changes them",
+        action: Action::Permissions,
+    },
+    BuiltIn {
+        name: "add-dir",
+        summary: "add a folder to this session's workspace",
+        action: Action::AddDir,
+    },
+    BuiltIn {
         name: "plan",
         summary: "switch to plan mode, and send what follows",
         action: Action::Plan,
@@ -79,6 +93,21 @@ pub(super) const BUILT_INS: &[BuiltIn] = &[
         name: "context",
         summary: "show what fills the model's window",
         action: Action::AgentctlOnSession("session context"),
+    },
+    BuiltIn {
+        name: "cost",
+        summary: "show this session's tokens and cost by model",
+        action: Action::AgentctlOnSession("session cost"),
+    },
+    BuiltIn {
+        name: "memory",
+        summary: "list the instruction files and memories; add, edit or forget changes them",
+        action: Action::Memory,
+    },
+    BuiltIn {
+        name: "export",
+        summary: "write the conversation to a file",
+        action: Action::Export,
     },
     BuiltIn {
         name: "brief",
@@ -152,15 +181,30 @@ pub(super) const BUILT_INS: &[BuiltIn] = &[
     },
 ];
 
+/// Before a built-in command's name, this makes sure that no skill takes the command's place.
+pub(super) const OWN_PREFIX: &str = "agentd:";
+
+/// The commands that give way to a skill of their name, because users have had such skills since
+/// before these commands existed.
+pub(super) const GIVING_WAY: [&str; 5] = ["permissions", "add-dir", "memory", "export", "cost"];
+
+/// Splits off the first word of a text. Neither part has blanks around it.
+pub(super) fn first_word(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (word, rest.trim_start())
+}
+
 /// Splits `/name arguments` into the action and its arguments, if the name is a built-in one.
 pub(super) fn parse(text: &str) -> Option<(Action, &str)> {
-    let text = text.trim().strip_prefix('/')?;
-    let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    let (name, arguments) = first_word(text);
+    let name = name.strip_prefix('/')?;
+    let name = name.strip_prefix(OWN_PREFIX).unwrap_or(name);
     let name = match name {
         "exit" => "quit",
         "clear" => "new",
         name => name,
     };
     let command = BUILT_INS.iter().find(|command| command.name == name)?;
-    Some((command.action, arguments.trim()))
+    Some((command.action, arguments))
 }

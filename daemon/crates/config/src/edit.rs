@@ -91,7 +91,7 @@ pub fn written_settings(project: &Project) -> anyhow::Result<Value> {
 }
 
 /// Returns the settings file that applies in the project's root, or that would if it existed.
-fn project_file(project: &Project) -> anyhow::Result<PathBuf> {
+pub fn project_file(project: &Project) -> anyhow::Result<PathBuf> {
     let root = [&project.root, &project.main_root]
         .into_iter()
         .find(|root| root.join(PROJECT_FILE).exists())

@@ -52,7 +52,8 @@ impl Places {
         let home = resolve(&paths.home);
         let resolve_all = |list: &[PathBuf]| list.iter().map(|path| resolve(path)).collect();
 
-        let additional = policy.settings.permissions.additional_directories.iter();
+        let configured = &policy.settings.permissions.additional_directories;
+        let additional = configured.iter().chain(&policy.added_folders);
         let additional =
             additional.map(|folder| locate(view, &absolute(folder, &view.seen(root), &home)));
         let mut private = vec![resolve(&paths.config), resolve(&paths.data)];

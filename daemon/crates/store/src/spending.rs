@@ -90,13 +90,18 @@ impl SpendingTable<'_> {
     }
 
     /// The latest days first, and in any other grouping the most tokens first.
-    pub async fn grouped(&self, by: Grouping, since: Time) -> Result<Vec<Spending>, StoreError> {
+    pub async fn grouped(
+        &self,
+        by: Grouping,
+        payer: Payer<'_>,
+        since: Time,
+    ) -> Result<Vec<Spending>, StoreError> {
         let group = match by {
             Grouping::Model => "model",
             Grouping::Project => "folder",
             _ => "date(at / 1000, 'unixepoch', 'localtime')",
         };
-        let sums = self.sums(group, Payer::Everyone, since).await?;
+        let sums = self.sums(group, payer, since).await?;
         let mut groups: Vec<_> = sums.into_iter().map(|(sum, _)| sum).collect();
         if by != Grouping::Day {
             groups.sort_by_key(|sum| Reverse(sum.usage.input_tokens + sum.usage.output_tokens));

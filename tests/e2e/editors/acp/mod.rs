@@ -2,6 +2,7 @@
 //! SDK.
 
 mod content;
+mod pickers;
 mod requests;
 mod servers;
 mod turns;
