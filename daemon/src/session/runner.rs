@@ -76,6 +76,7 @@ impl Runner {
                     Flow::Continue
                 }
                 (Step::Wait(Some(until)), Some(turn)) => {
+                    self.steps.scopes.exec.tidy_up_after(&session.id).await;
                     let span = turn_span.of(&session, &turn);
                     resume_at(journal, &turn, until).instrument(span).await;
                     Flow::Continue
@@ -155,6 +156,7 @@ impl Runner {
     /// Waits for the session's next event, and unloads the session if none comes soon.
     async fn wait_or_unload(&self, session: &Arc<Session>) -> Flow {
         let journal = &session.journal;
+        self.steps.scopes.exec.tidy_up_after(&session.id).await;
         if hosts::release(&self.sessions, session).await {
             return Flow::Continue;
         }

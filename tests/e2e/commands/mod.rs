@@ -8,8 +8,10 @@ mod jobs;
 mod machines;
 mod ports;
 mod protected;
+mod protected_meanwhile;
 mod proxy;
 mod sandbox;
+mod terminal;
 mod toolchains;
 
 use crate::harness::*;

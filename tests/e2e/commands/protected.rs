@@ -12,13 +12,13 @@ const PLANT: &str = r#"for f; do
     echo planted >> $f || mv new $f || ln -sf $PWD/new $f
 done 2>/dev/null; rm -f new"#;
 
-fn project() -> Rig {
+pub(super) fn project() -> Rig {
     let rig = rig().file("plant", PLANT).git();
     rig.sh("git config core.hooksPath own-hooks; git init -q nested");
     rig
 }
 
-fn planted(rig: &Rig) -> String {
+pub(super) fn planted(rig: &Rig) -> String {
     rig.sh("grep -rls planted . --exclude=plant --exclude='*.unapproved' || true")
 }
 
@@ -164,7 +164,7 @@ fn a_job_loses_what_it_planted_but_not_what_was_approved_meanwhile() {
     );
 }
 
-fn warnings(session: &Session) -> Vec<String> {
+pub(super) fn warnings(session: &Session) -> Vec<String> {
     let messages = session
         .stored()
         .into_iter()
@@ -174,7 +174,7 @@ fn warnings(session: &Session) -> Vec<String> {
 }
 
 /// The content of each version that a text names.
-fn versions(rig: &Rig, text: &str) -> String {
+pub(super) fn versions(rig: &Rig, text: &str) -> String {
     let places = text.split("version is at ").skip(1);
     let places = places.map(|rest| rest.split(')').next().unwrap());
     places.map(|place| rig.read(place)).collect()
@@ -194,7 +194,7 @@ fn what_the_user_changes_while_a_command_runs_is_kept_and_reported() {
             let job = shell.latest_job();
             shell.call("job_output", json!({"job": job, "timeout": 60}));
         }
-        let warning = warnings(&shell.session).remove(at);
+        let warning = warnings(&shell.session)[at..].join("\n");
         assert_has(versions(&rig, &warning), "mine\n");
         assert_has(versions(&rig, &warning), "st = my-status");
     }
@@ -205,7 +205,8 @@ fn what_the_user_changes_while_a_command_runs_is_kept_and_reported() {
 fn a_change_is_taken_back_and_reported_although_the_daemon_ends_first() {
     for end in [Rig::kill9, Rig::stop] {
         let rig = project();
-        rig.sh("mkfifo gate");
+        // While git seems to be at work, nothing is taken back from a running job.
+        rig.sh("mkfifo gate; touch .git/index.lock");
         let shell = Shell::sandboxed(&rig);
         shell.start("sh plant .envrc nested/.git/hooks/x; read x < gate; sleep 600");
         open_gate(&rig);

@@ -1,6 +1,7 @@
 //! Takes the place of the `sandbox` module on systems other than Linux. It has the same interface,
 //! and refuses to prepare a sandbox.
 
+use std::convert::Infallible;
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,7 +12,7 @@ use agentd_protocol::id::SessionId;
 use agentd_protocol::{Env, Paths};
 
 use super::child::Failure;
-use super::{Abilities, Confinement, Sandbox, TakenBack, WorktreeView};
+use super::{Abilities, Confinement, Process, Sandbox, TakenBack, WorktreeView};
 
 /// Reports that this machine cannot confine commands.
 pub(super) struct Sandboxes(Abilities);
@@ -22,6 +23,27 @@ pub(super) struct PreparedSandbox<'a>(&'a Lease);
 /// Has no values, which proves to the compiler that the methods below are never called.
 #[derive(Clone, Copy)]
 pub(super) enum Lease {}
+
+impl Lease {
+    pub(super) fn hold_mounts_of(&mut self, _process: nix::unistd::Pid) {
+        match *self {}
+    }
+}
+
+/// With no sandbox, there are no placeholders.
+pub(super) mod placeholders {
+    use super::{Path, SessionId};
+
+    pub(crate) fn may_be_kept_for(_session: &SessionId) -> bool {
+        false
+    }
+
+    pub(crate) fn release(_session: &SessionId) {}
+
+    pub(crate) fn clear_around(_folder: &Path) {}
+
+    pub(crate) fn clear_all() {}
+}
 
 /// Has no values, like [`Lease`].
 #[derive(Clone)]
@@ -51,6 +73,18 @@ impl Visibility {
 pub(super) enum Guard {}
 
 impl Guard {
+    pub(super) async fn keep_mounts(&self, _process: &Process) -> Infallible {
+        match *self {}
+    }
+
+    pub(super) fn check_running(&self) {
+        match *self {}
+    }
+
+    pub(super) fn take_unreported(&self) -> Vec<TakenBack> {
+        match *self {}
+    }
+
     pub(super) fn check(&self) -> Vec<TakenBack> {
         match *self {}
     }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use agentd_protocol::Env;
 
 use crate::git_settings;
+use crate::links::is_direct;
 use crate::repository::git_folders;
 pub use crate::sandbox::approve;
 
@@ -173,8 +174,10 @@ pub(crate) fn used_by_git(root: &Path, home: &Path, env: &Env) -> Vec<PathBuf> {
 
     // A plain `collect` drops each `.` in a path that does not exist.
     let real = |path: PathBuf| {
-        path.canonicalize()
-            .unwrap_or_else(|_| path.components().collect())
+        let target = (!is_direct(&path)).then(|| path.canonicalize().ok());
+        target
+            .flatten()
+            .unwrap_or_else(|| path.components().collect())
     };
     let paths = paths.into_iter().map(real);
     paths.filter(|path| !root.starts_with(path)).collect()

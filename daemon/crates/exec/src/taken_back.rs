@@ -1,12 +1,21 @@
-//! Takes back an ended command's changes to protected files, and describes them.
+//! Takes back a command's changes to protected files, and describes them.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Process;
 use crate::sandbox::Guard;
+
+/// The shortest and the longest pause between two checks of a running job.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// Within those bounds, a pause is this many times as long as the check before it.
+const PAUSE_FACTOR: u32 = 10;
 
 /// The protected files that a sandboxed command could change. Cheap to clone.
 #[derive(Clone)]
@@ -26,6 +35,34 @@ pub struct TakenBack {
 }
 
 impl ProtectedFiles {
+    /// Keeps a running command's read-only and hidden files so, also if the user replaces them.
+    pub async fn keep_mounts(&self, process: &Process) -> Infallible {
+        match &self.0 {
+            Some(guard) => guard.keep_mounts(process).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Waits until a running job has changed protected files, and takes the changes back. If the wait
+    /// is cancelled, [`Self::take_back_changes`] reports what this has not.
+    pub async fn take_back_next(&self) -> Vec<TakenBack> {
+        let Some(guard) = &self.0 else {
+            return std::future::pending().await;
+        };
+        let mut pause = CHECK_INTERVAL;
+        loop {
+            tokio::time::sleep(pause).await;
+            let began = Instant::now();
+            let checking = guard.clone();
+            _ = tokio::task::spawn_blocking(move || checking.check_running()).await;
+            let changes = guard.take_unreported();
+            if !changes.is_empty() {
+                return changes;
+            }
+            pause = (began.elapsed() * PAUSE_FACTOR).clamp(CHECK_INTERVAL, MAX_CHECK_INTERVAL);
+        }
+    }
+
     /// Takes back the command's changes to protected files. Call it when the command has ended.
     pub async fn take_back_changes(self) -> Vec<TakenBack> {
         let Some(guard) = self.0 else {

@@ -64,6 +64,9 @@ pub fn absolute(path: impl AsRef<Path>, base: &Path, home: &Path) -> PathBuf {
 /// Follows the links in an absolute path, which need not exist. A link that leads nowhere yet is
 /// followed too, because a write through that link would create its target.
 pub fn resolve(path: &Path) -> PathBuf {
+    if agentd_exec::is_direct(path) {
+        return path.components().collect();
+    }
     locate(&FileView::default(), path)
 }
 

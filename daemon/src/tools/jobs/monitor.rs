@@ -1,6 +1,7 @@
 //! The task that watches one job: it records the job's output, stops the job on request, and
 //! appends `job.finished` to the session's log.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use tokio::sync::mpsc;
 use super::network::{LookRequest, NetworkWatch};
 use super::{Jobs, Kind, RunningJob, StartedCommand, Transcript};
 use crate::tools::Scope;
-use crate::tools::bash::{take_back, with_notes};
+use crate::tools::bash::{guard_job, take_back, with_notes};
 
 /// How many bytes from the end of a job's output its `job.finished` event holds.
 const MAX_EVENT_OUTPUT_BYTES: usize = 2 << 10;
@@ -43,8 +44,9 @@ impl Monitor {
         looks: mpsc::Receiver<LookRequest>,
     ) {
         let protected = started.shell.protected.clone();
-        let exited = self.watch(&mut started, looks).await;
-        let mut notes = self.running.take_network_notes();
+        let mut notes = Vec::new();
+        let exited = self.watch(&mut started, looks, &mut notes).await;
+        notes.extend(self.running.take_network_notes());
 
         let job = &self.running.job;
         let has_exited = exited.is_some();
@@ -90,17 +92,30 @@ impl Monitor {
         self.running.ended.cancel();
     }
 
-    /// Waits for the job as [`Self::wait_for_exit`] does, and follows its network meanwhile.
+    /// Waits for the job as [`Self::wait_for_exit`] does. Meanwhile it follows the job's network, and
+    /// guards the protected files, of which it adds `notes`.
     async fn watch(
         &mut self,
         started: &mut StartedCommand,
         mut looks: mpsc::Receiver<LookRequest>,
+        notes: &mut Vec<String>,
     ) -> Option<Exited> {
         let process = &started.shell.process;
         let output = &mut started.shell.output;
+        let protected = &started.shell.protected;
+        let scope = self.scope.clone();
+        let stop = self.running.stop.clone();
+        let guard = async {
+            guard_job(protected, process, &scope, notes).await;
+            stop.cancel();
+            std::future::pending::<Infallible>().await
+        };
         let Some(network) = &started.network else {
             drop(looks);
-            return self.wait_for_exit(process, output).await;
+            return tokio::select! {
+                exited = self.wait_for_exit(process, output) => exited,
+                never = guard => match never {},
+            };
         };
 
         let watch = NetworkWatch {
@@ -111,6 +126,7 @@ impl Monitor {
         let exited = tokio::select! {
             exited = self.wait_for_exit(process, output) => exited,
             never = watch.run(process, &mut looks) => match never {},
+            never = guard => match never {},
         };
         watch.record_connections();
         exited

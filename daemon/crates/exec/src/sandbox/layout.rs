@@ -9,6 +9,7 @@ use agentd_protocol::{Env, Paths};
 use serde::{Deserialize, Serialize};
 
 use super::home::{Survey, show_links};
+use crate::links::exists_directly;
 use crate::repository::git_folders;
 use crate::{Sandbox, TEMPORARY_FOLDERS};
 
@@ -289,9 +290,8 @@ pub(super) fn home(paths: &Paths, env: &Env) -> PathBuf {
 /// The path with its links followed, if it exists.
 pub(super) fn real_path(path: impl AsRef<Path>) -> Option<PathBuf> {
     let path = path.as_ref();
-    // Most candidates are missing. One system call tells that, where `canonicalize` makes several.
-    if !path.exists() {
-        return None;
+    match exists_directly(path) {
+        Some(exists) => exists.then(|| path.components().collect()),
+        None => path.canonicalize().ok(),
     }
-    path.canonicalize().ok()
 }

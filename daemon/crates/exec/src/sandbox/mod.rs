@@ -16,11 +16,12 @@ mod landlock;
 mod layers;
 mod layout;
 mod listings;
+mod mount_table;
 mod mounts;
 mod namespaces;
 mod network;
 mod overlay;
-mod placeholders;
+pub(super) mod placeholders;
 mod pnpm;
 mod same_path;
 mod seccomp;
@@ -30,6 +31,7 @@ mod visibility;
 mod worktrees;
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -37,9 +39,12 @@ use std::time::Duration;
 use ::landlock::ABI;
 use agentd_protocol::id::SessionId;
 use agentd_protocol::{Env, Paths};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
 
 use self::caches::Caches;
 pub(super) use self::guard::Guard;
+use self::guard::Mounts;
 pub use self::guard::approve;
 use self::home::Survey;
 use self::landlock::Rules;
@@ -47,7 +52,7 @@ use self::layers::LayerMounts;
 pub use self::layers::MountedLayers;
 use self::layout::{Layout, View, real_path};
 use self::mounts::MountPlan;
-use self::namespaces::{NetworkNamespace, UserNamespace};
+use self::namespaces::{MountNamespace, NetworkNamespace, UserNamespace};
 pub(super) use self::network::SessionNetwork;
 use self::placeholders::Placeholders;
 use self::same_path::Alias;
@@ -86,6 +91,8 @@ struct Session {
     temporary_folder: PathBuf,
     /// Lets one command reach a server that another started. `None` without namespaces.
     network: Option<NetworkNamespace>,
+    /// Unused sockets in that network.
+    spare_sockets: Mutex<Vec<OwnedFd>>,
 }
 
 /// One command's sandbox, ready for the child to enter.
@@ -105,12 +112,25 @@ struct Enforcement<'a> {
 
 /// Holds what must last for as long as the command's processes do.
 pub(super) struct Lease {
+    /// The command's own mounts. They come first, so that they are gone before what they show.
+    mounts: Option<MountNamespace>,
     session: Option<Arc<Session>>,
     caches: Option<Arc<Caches>>,
     /// The worktree's own layers first, and then those over outside environments.
     layers: Vec<Arc<MountedLayers>>,
     guard: Option<Arc<Guard>>,
     _placeholders: Option<Placeholders>,
+}
+
+impl Lease {
+    /// Takes over the removal of the mounts from the command's process. The kernel is slow at that,
+    /// and would do it before it reports the exit.
+    pub(super) fn hold_mounts_of(&mut self, process: Pid) {
+        // A worktree's layers are to be unmounted as soon as they can be.
+        if self.layers.is_empty() {
+            self.mounts = MountNamespace::of(Path::new(&format!("/proc/{process}"))).ok();
+        }
+    }
 }
 
 impl Drop for Lease {
@@ -224,7 +244,7 @@ impl Sandboxes {
         let placeholders = has_mounts.then(|| Placeholders::create(sandbox));
         let mut unlisted = protected::used_by_git(&sandbox.workspace, &home, env);
         unlisted.extend_from_slice(&survey.linked_from_home);
-        let guard = Guard::begin(
+        let mut guard = Guard::begin(
             &mut layout,
             has_mounts,
             sandbox,
@@ -263,7 +283,15 @@ impl Sandboxes {
         let grant = &sandbox.grant;
         let enforcement = if let Some(user_namespace) = user_namespace {
             let worktree = (layers.as_slice(), aliases.as_slice());
-            Enforcement::with_namespaces(user_namespace, machine.abi, layout, worktree, grant)?
+            let abi = machine.abi;
+            let enforcement =
+                Enforcement::with_namespaces(user_namespace, abi, &mut layout, worktree, grant)?;
+            guard.mounts = Some(Mounts {
+                user_namespace: user_namespace.clone(),
+                layout,
+                aliases,
+            });
+            enforcement
         } else {
             Enforcement::without_namespaces(machine.abi, &layout, grant)?
         };
@@ -272,6 +300,7 @@ impl Sandboxes {
             enforcement,
             has_host_network: sandbox.grant.network,
             lease: Lease {
+                mounts: None,
                 session: Some(session),
                 caches: Some(caches),
                 layers,
@@ -289,6 +318,7 @@ impl Session {
         Ok(Self {
             temporary_folder,
             network: network.transpose()?,
+            spare_sockets: Mutex::default(),
         })
     }
 }
@@ -297,7 +327,7 @@ impl<'a> Enforcement<'a> {
     fn with_namespaces(
         user_namespace: &'a UserNamespace,
         abi: ABI,
-        mut layout: Layout,
+        layout: &mut Layout,
         (layers, aliases): (&[Arc<MountedLayers>], &[Alias]),
         grant: &Grant,
     ) -> io::Result<Self> {
@@ -308,14 +338,14 @@ impl<'a> Enforcement<'a> {
                 && matches!(layout.view_of_parent(path), View::Temporary(_))
         });
         if abi < ABI::V9 || shows_host_tmp {
-            sockets::hide(&mut layout);
+            sockets::hide(layout);
         }
         layout.pin_guarded_paths();
 
-        let plan = MountPlan::new(&layout, layers, aliases)?;
+        let plan = MountPlan::new(layout, layers, aliases)?;
         // Version 1 of Landlock forbids every move between folders, which builds cannot do without.
         let landlock = if abi >= ABI::V2 {
-            Some(Rules::beside_mounts(abi, &layout, grant)?)
+            Some(Rules::beside_mounts(abi, layout, grant)?)
         } else {
             None
         };

@@ -154,6 +154,22 @@ impl MountPlan {
     }
 }
 
+/// A file or folder that gets its view in a sandbox which is in use already.
+pub(super) struct LateMount(Mount);
+
+impl LateMount {
+    /// Only a file can be concealed in this way.
+    pub(super) fn new(path: &Path, view: &View) -> io::Result<Self> {
+        Mount::new(&Layout::default(), path, view, false).map(Self)
+    }
+
+    /// This runs in a child that has joined the sandbox's mount namespace.
+    pub(super) fn apply(&self) -> Result<(), Failure<'_>> {
+        self.0.copy_source()?;
+        self.0.attach()
+    }
+}
+
 impl Source {
     /// The source that gives `path` its view. Returns `None` for an empty folder.
     fn for_view(path: &Path, view: &View, is_folder: bool) -> io::Result<Option<Self>> {

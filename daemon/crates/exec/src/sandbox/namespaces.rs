@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 use nix::unistd::{getegid, geteuid};
 
-use super::mounts;
+use super::layout::View;
+use super::mounts::{self, LateMount};
 use super::overlay::Overlay;
 use crate::child::{self, Failure, check};
 use crate::launch::c_string;
@@ -25,7 +26,8 @@ pub(super) struct UserNamespace(Arc<OwnedFd>);
 /// A network namespace with nothing but a loopback interface.
 pub(super) struct NetworkNamespace(OwnedFd);
 
-/// A mount namespace that holds overlays: a project's caches, or a worktree's layers.
+/// A mount namespace that holds overlays: a project's caches, or a worktree's layers. Or else it is
+/// that of a command.
 pub(super) struct MountNamespace(OwnedFd);
 
 impl UserNamespace {
@@ -82,6 +84,23 @@ impl UserNamespace {
         create_namespace(c"/proc/self/ns/mnt", steps).map(MountNamespace)
     }
 
+    /// Gives a path in a command's mount namespace this view.
+    pub(super) fn mount_in(
+        &self,
+        mounts: &MountNamespace,
+        path: &Path,
+        view: &View,
+    ) -> io::Result<()> {
+        let mount = LateMount::new(path, view)?;
+        let mut steps = || {
+            self.enter()?;
+            mounts.enter()?;
+            mount.apply()
+        };
+        // SAFETY: the steps make only system calls.
+        unsafe { child::start(0, &mut steps) }.map(child::reap)
+    }
+
     /// Opens a folder as it is in another mount namespace, with what is mounted under it there.
     pub(super) fn open_folder_in(
         &self,
@@ -104,6 +123,12 @@ impl NetworkNamespace {
 }
 
 impl MountNamespace {
+    /// The namespace of a running process, which is given as its folder in `/proc`.
+    pub(super) fn of(process: &Path) -> io::Result<Self> {
+        let file = std::fs::File::open(process.join("ns/mnt"))?;
+        Ok(Self(file.into()))
+    }
+
     pub(super) fn enter(&self) -> Result<(), Failure<'static>> {
         enter(&self.0, libc::CLONE_NEWNS)
     }

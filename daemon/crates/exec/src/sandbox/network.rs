@@ -11,6 +11,10 @@ use super::namespaces::{UserNamespace, open, open_in_child};
 use super::{Machine, Sandboxes, Session};
 use crate::child::{Failure, check};
 
+/// Each command needs an IPv4 socket for its proxy. Starting the child that creates one costs far
+/// more than the socket, so that child creates this many more for the next commands.
+const SPARE_SOCKETS: usize = 3;
+
 /// A session's network namespace, with what it takes to enter it.
 #[derive(Clone)]
 pub(crate) struct SessionNetwork {
@@ -42,13 +46,23 @@ impl SessionNetwork {
 
     /// Creates a TCP socket that does not block.
     pub(crate) fn socket(&self, family: i32) -> io::Result<OwnedFd> {
+        if family != libc::AF_INET {
+            return self.inside(|| create_socket(family));
+        }
+        let mut spares = self.session.spare_sockets.lock();
+        if let Some(socket) = spares.pop() {
+            return Ok(socket);
+        }
+        // The child may not allocate.
+        spares.reserve(SPARE_SOCKETS);
         self.inside(|| {
-            let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
-            // SAFETY: the call takes integers, and nothing else owns the new descriptor.
-            unsafe {
-                let socket = check(libc::socket(family, kind, 0), "create", c"a socket")?;
-                Ok(OwnedFd::from_raw_fd(socket))
+            let socket = create_socket(family)?;
+            for _ in 0..SPARE_SOCKETS {
+                if let Ok(spare) = create_socket(family) {
+                    spares.push(spare);
+                }
             }
+            Ok(socket)
         })
     }
 
@@ -58,7 +72,10 @@ impl SessionNetwork {
     }
 
     /// Runs `open`, which may only make system calls, in a child that has joined the namespace.
-    fn inside(&self, open: impl Fn() -> Result<OwnedFd, Failure<'static>>) -> io::Result<OwnedFd> {
+    fn inside(
+        &self,
+        mut open: impl FnMut() -> Result<OwnedFd, Failure<'static>>,
+    ) -> io::Result<OwnedFd> {
         let Some(network) = &self.session.network else {
             return Err(io::Error::other("the session has no network namespace"));
         };
@@ -67,5 +84,15 @@ impl SessionNetwork {
             network.enter()?;
             open()
         })
+    }
+}
+
+/// This runs in a child.
+fn create_socket(family: i32) -> Result<OwnedFd, Failure<'static>> {
+    let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+    // SAFETY: the call takes integers, and nothing else owns the new descriptor.
+    unsafe {
+        let socket = check(libc::socket(family, kind, 0), "create", c"a socket")?;
+        Ok(OwnedFd::from_raw_fd(socket))
     }
 }

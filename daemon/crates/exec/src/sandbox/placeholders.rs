@@ -1,5 +1,8 @@
 //! Creates empty placeholders for the settings folders that a workspace lacks. Only what exists can
 //! be made read-only, so without them a command could create `.agentd` and grant itself rights.
+//!
+//! In the user's checkout they stay from one command of a turn to the next. Creating and removing them
+//! is slow, and makes all that watches the project look at it again.
 
 use std::collections::BTreeMap;
 use std::fs::DirBuilder;
@@ -7,6 +10,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use agentd_protocol::id::SessionId;
 use parking_lot::Mutex;
 
 use super::layout::{Layout, SETTINGS_FOLDERS, View};
@@ -18,57 +22,40 @@ const STICKY_BIT: u32 = 0o1000;
 /// Where husky writes its hooks on each `npm install`.
 pub(super) const HUSKY_OUTPUT: &str = ".husky/_";
 
-/// How many commands rely on each placeholder. Removing a placeholder would lift the guard for all
-/// of them.
-static USE_COUNTS: Mutex<BTreeMap<PathBuf, usize>> = Mutex::new(BTreeMap::new());
+/// The placeholders that exist.
+static ALL: Mutex<BTreeMap<PathBuf, Users>> = Mutex::new(BTreeMap::new());
 
-/// The placeholders that one command relies on. Each is removed when the last such command has
-/// ended, unless the user has put something in it.
+#[derive(Default)]
+struct Users {
+    /// How many commands rely on the placeholder. Removing it would lift the guard for all of them.
+    commands: usize,
+    /// The sessions whose next command would create it again.
+    sessions: Vec<SessionId>,
+}
+
+/// The placeholders that one command relies on.
 pub(super) struct Placeholders(Vec<PathBuf>);
 
 impl Placeholders {
     pub(super) fn create(sandbox: &Sandbox) -> Self {
-        // The lock is taken even if no placeholder is wanted, to wait until a removal has finished.
-        let mut use_counts = USE_COUNTS.lock();
+        let mut all = ALL.lock();
+        let mut held = wanted(sandbox, &all);
+        remove_unused(&mut all, |path, _| {
+            path.starts_with(&sandbox.workspace) && !held.iter().any(|it| it == path)
+        });
 
-        // `git stash -u` and `git clean -x` fail on a folder that they cannot remove, and project
-        // generators insist on an empty folder.
-        if sandbox.grant.git || (sandbox.may_download && is_new_project(&sandbox.workspace)) {
-            return Self(Vec::new());
-        }
-
-        let mut held = Vec::new();
-        // Husky's folder is a mount point for `Caches::replace_folders`.
-        let has_husky = sandbox
-            .workspace
-            .join(".husky")
-            .symlink_metadata()
-            .is_ok_and(|it| it.is_dir());
-        for name in SETTINGS_FOLDERS
-            .into_iter()
-            .chain(has_husky.then_some(HUSKY_OUTPUT))
-        {
-            let path = sandbox.workspace.join(name);
-            if sandbox
-                .grant
-                .writable
-                .iter()
-                .any(|it| it.starts_with(&path))
-            {
-                continue;
-            }
-            let is_placeholder = match path.symlink_metadata() {
-                Ok(metadata) => {
-                    metadata.is_dir() && metadata.permissions().mode() & STICKY_BIT != 0
-                }
-                Err(_) => DirBuilder::new()
-                    .mode(STICKY_BIT | 0o755)
-                    .create(&path)
-                    .is_ok(),
-            };
-            if is_placeholder {
-                *use_counts.entry(path.clone()).or_default() += 1;
-                held.push(path);
+        held.retain(|path| match path.symlink_metadata() {
+            Ok(metadata) => metadata.is_dir() && metadata.permissions().mode() & STICKY_BIT != 0,
+            Err(_) => DirBuilder::new()
+                .mode(STICKY_BIT | 0o755)
+                .create(path)
+                .is_ok(),
+        });
+        for path in &held {
+            let users = all.entry(path.clone()).or_default();
+            users.commands += 1;
+            if sandbox.worktree.is_none() && !users.sessions.contains(&sandbox.session) {
+                users.sessions.push(sandbox.session.clone());
             }
         }
         Self(held)
@@ -93,22 +80,76 @@ impl Placeholders {
 
 impl Drop for Placeholders {
     fn drop(&mut self) {
-        let mut use_counts = USE_COUNTS.lock();
-        for path in self.0.drain(..) {
-            match use_counts.get_mut(&path) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => {
-                    use_counts.remove(&path);
-                    // This fails if the folder is no longer empty, which keeps the user's files.
-                    let _ = std::fs::remove_dir(path);
-                }
+        let mut all = ALL.lock();
+        for path in &self.0 {
+            if let Some(users) = all.get_mut(path) {
+                users.commands -= 1;
             }
         }
+        remove_unused(&mut all, |_, users| users.sessions.is_empty());
     }
 }
 
-/// Whether the workspace holds nothing but `.git`.
-fn is_new_project(workspace: &Path) -> bool {
-    let mut entries = workspace.read_dir().into_iter().flatten().flatten();
-    entries.all(|entry| entry.file_name() == ".git")
+/// Whether [`release`] may have anything to do for this session. This never waits.
+pub(crate) fn may_be_kept_for(session: &SessionId) -> bool {
+    let all = ALL.try_lock();
+    all.is_none_or(|all| all.values().any(|users| users.sessions.contains(session)))
+}
+
+/// Stops keeping placeholders for a session's next command. This blocks.
+pub(crate) fn release(session: &SessionId) {
+    let mut all = ALL.lock();
+    for users in all.values_mut() {
+        users.sessions.retain(|other| other != session);
+    }
+    remove_unused(&mut all, |_, users| users.sessions.is_empty());
+}
+
+/// Removes the placeholders that no running command needs, for a command that is to run in `folder`
+/// without a sandbox. This blocks.
+pub(crate) fn clear_around(folder: &Path) {
+    remove_unused(&mut ALL.lock(), |path, _| {
+        let levels = if path.ends_with(HUSKY_OUTPUT) { 2 } else { 1 };
+        let workspace = path.ancestors().nth(levels);
+        workspace.is_some_and(|workspace| folder.starts_with(workspace))
+    });
+}
+
+/// Removes all the placeholders that no running command needs. This blocks.
+pub(crate) fn clear_all() {
+    remove_unused(&mut ALL.lock(), |_, _| true);
+}
+
+fn remove_unused(all: &mut BTreeMap<PathBuf, Users>, is_due: impl Fn(&Path, &Users) -> bool) {
+    all.retain(|path, users| {
+        let stays = users.commands > 0 || !is_due(path, users);
+        if !stays {
+            // This fails if the folder is no longer empty, which keeps the user's files.
+            _ = std::fs::remove_dir(path);
+        }
+        stays
+    });
+}
+
+/// The paths that need a placeholder for this command if they are missing.
+fn wanted(sandbox: &Sandbox, existing: &BTreeMap<PathBuf, Users>) -> Vec<PathBuf> {
+    let workspace = &sandbox.workspace;
+    let is_new_project = || {
+        let mut entries = workspace.read_dir().into_iter().flatten().flatten();
+        entries.all(|entry| entry.file_name() == ".git" || existing.contains_key(&entry.path()))
+    };
+    // `git stash -u` and `git clean -x` fail on a folder that they cannot remove, and project
+    // generators insist on an empty folder.
+    if sandbox.grant.git || (sandbox.may_download && is_new_project()) {
+        return Vec::new();
+    }
+
+    // Husky's folder is a mount point for `Caches::replace_folders`.
+    let husky = workspace.join(".husky").symlink_metadata();
+    let has_husky = husky.is_ok_and(|it| it.is_dir());
+    let names = SETTINGS_FOLDERS.into_iter();
+    let names = names.chain(has_husky.then_some(HUSKY_OUTPUT));
+    let mut paths: Vec<PathBuf> = names.map(|name| workspace.join(name)).collect();
+    paths.retain(|path| !sandbox.grant.writable.iter().any(|it| it.starts_with(path)));
+    paths
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule, sock_filter,
 };
 
+use super::listings::Recent;
 use crate::child::{Failure, check};
 
 /// The system calls that always fail with `EPERM`.
@@ -41,7 +43,7 @@ const X32_CALL_BIT: u32 = 0x4000_0000;
 const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
 
 /// The kinds of socket that a command may not create at all, because nothing else confines them.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct RefusedSockets {
     /// Every kind but Unix sockets.
     pub(super) network: bool,
@@ -49,13 +51,22 @@ pub(super) struct RefusedSockets {
 }
 
 /// A compiled seccomp filter.
-pub(super) struct Filter(BpfProgram);
+#[derive(Clone)]
+pub(super) struct Filter(Arc<[sock_filter]>);
+
+static COMPILED: Recent<RefusedSockets, Option<Filter>> = Recent::new(4);
 
 impl Filter {
     pub(super) fn new(refused: RefusedSockets) -> io::Result<Self> {
+        let known = COMPILED.get(refused);
+        let mut known = known.lock();
+        if let Some(filter) = &*known {
+            return Ok(filter.clone());
+        }
         let compiled = compile(refused)
             .map_err(|error| io::Error::other(format!("cannot build a seccomp filter: {error}")))?;
-        Ok(Self(refuse_x32().into_iter().chain(compiled).collect()))
+        let filter = Self(refuse_by_number().into_iter().chain(compiled).collect());
+        Ok(known.insert(filter).clone())
     }
 
     /// Binds this process to the filter. This runs in the child, after [`drop_privileges`].
@@ -97,31 +108,48 @@ pub(super) fn drop_privileges() -> Result<(), Failure<'static>> {
     }
 }
 
-/// Instructions that fail every x32 call, which would reach the refused calls under other numbers.
-fn refuse_x32() -> [sock_filter; 3] {
-    let instruction = |code: u32, operand, skip_if_false| sock_filter {
+/// Instructions that fail the refused calls, and every x32 call, which would reach those under other
+/// numbers. The library would spend five instructions on each call, and the kernel compiles them all
+/// for each command.
+fn refuse_by_number() -> Vec<sock_filter> {
+    let instruction = |code: u32, operand: u32, skip_if_true: usize, skip_if_false| sock_filter {
         code: code as u16,
-        jt: 0,
+        jt: skip_if_true as u8,
         jf: skip_if_false,
         k: operand,
     };
-    let no_such_call = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
-    [
+    let fail_with = |errno: i32| {
+        let action = libc::SECCOMP_RET_ERRNO | errno as u32;
+        instruction(libc::BPF_RET | libc::BPF_K, action, 0, 0)
+    };
+    let is_at_least = libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K;
+    let is_equal = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
+
+    let mut program = vec![
         // Load the number of the call.
-        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        // If it is below the x32 numbers, skip the next instruction.
-        instruction(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, X32_CALL_BIT, 1),
-        instruction(libc::BPF_RET | libc::BPF_K, no_such_call, 0),
-    ]
+        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, 0),
+        instruction(is_at_least, X32_CALL_BIT, 0, 1),
+        fail_with(libc::ENOSYS),
+    ];
+    // A match skips the remaining comparisons. The last one skips the failure if it does not match.
+    for (remaining, call) in (0..REFUSED_CALLS.len()).rev().zip(REFUSED_CALLS) {
+        let skip_if_false = u8::from(remaining == 0);
+        program.push(instruction(
+            is_equal,
+            *call as u32,
+            remaining,
+            skip_if_false,
+        ));
+    }
+    program.push(fail_with(libc::EPERM));
+    program
 }
 
-/// Builds a filter that refuses the listed calls and allows all others.
+/// Builds a filter that refuses calls by their arguments, ends a program for another processor, and
+/// allows all else.
 fn compile(refused: RefusedSockets) -> Result<BpfProgram, BackendError> {
-    // A call with no rules is always refused. A call with rules is refused if any of them matches.
-    let mut rules: BTreeMap<i64, Vec<SeccompRule>> = REFUSED_CALLS
-        .iter()
-        .map(|&call| (call, Vec::new()))
-        .collect();
+    // A call is refused if any of its rules matches.
+    let mut rules: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
 
     // These two requests type into a terminal.
     let typing = vec![
@@ -153,4 +181,28 @@ fn when_argument(
 ) -> Result<SeccompRule, BackendError> {
     let condition = SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, value)?;
     SeccompRule::new(vec![condition])
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::errno::Errno;
+
+    use super::*;
+
+    /// A filter binds only the thread that enforces it. Without it, no call here would fail with `EPERM`
+    /// for root, since the arguments are invalid.
+    #[test]
+    fn each_listed_call_is_refused_and_others_are_not() {
+        let filtered = std::thread::spawn(|| {
+            let filter = Filter::new(RefusedSockets::default()).unwrap();
+            filter.enforce().unwrap();
+            // SAFETY: the kernel rejects these arguments.
+            let call = |number| Errno::result(unsafe { libc::syscall(number, -1, -1, -1, -1, -1) });
+            for number in REFUSED_CALLS {
+                assert_eq!(call(*number), Err(Errno::EPERM), "{number}");
+            }
+            assert_eq!(call(libc::SYS_close), Err(Errno::EBADF));
+        });
+        filtered.join().unwrap();
+    }
 }

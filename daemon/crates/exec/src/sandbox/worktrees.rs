@@ -95,6 +95,7 @@ impl Sandboxes {
             },
             has_host_network: true,
             lease: Lease {
+                mounts: None,
                 session: None,
                 caches: None,
                 layers,

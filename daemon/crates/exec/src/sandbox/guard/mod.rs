@@ -3,28 +3,38 @@
 //! Those at the top of a writable folder are mounted read-only. A mount cannot guard a file that does
 //! not exist yet, and it would stop git from saving its settings and `rm -r` from removing a
 //! subfolder. So all the others are compared when the command has ended, and changes are taken back.
+//! A job's are also compared while it runs (`running.rs`).
 
 mod git;
 mod locks;
 mod record;
+mod running;
 mod search;
 mod snapshot;
+mod tree;
 mod unattended;
+mod upkeep;
+mod versions;
+mod watcher;
 
+use std::borrow::Cow;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use self::locks::{found_to_lock, granted, known_to_lock, lock};
 use self::record::Record;
 pub use self::record::approve;
+use self::running::Sightings;
 use self::search::{Found, Search};
 use self::snapshot::{Content, Item, Snapshot};
 pub(super) use self::unattended::{check_recorded, still_set_aside};
+pub(super) use self::upkeep::Mounts;
 use super::layout::{Layout, View};
 use super::listings::{CLOCK_TICK, Recent};
 use crate::repository::git_folders;
@@ -62,6 +72,11 @@ pub(crate) struct Guard {
     record: Arc<Record>,
     #[serde(skip)]
     is_checked: AtomicBool,
+    #[serde(skip)]
+    sightings: Mutex<Sightings>,
+    /// `None` for a command without mounts of its own.
+    #[serde(skip)]
+    pub(super) mounts: Option<Mounts>,
 }
 
 /// How far git may vouch for a changed file. It cannot if the command could also stage that file.
@@ -95,6 +110,10 @@ impl Guard {
                 .cloned(),
         );
         let granted = granted(sandbox, &unlisted);
+        record.claims.lock().clone_from(&granted);
+        if !sandbox.is_job {
+            record.claims.lock().push(workspace.clone());
+        }
 
         let repositories = git_folders(workspace);
         if has_mounts {
@@ -129,6 +148,8 @@ impl Guard {
             ended_by: None,
             record,
             is_checked: AtomicBool::new(false),
+            sightings: Mutex::default(),
+            mounts: None,
         };
         guard.record.save(&guard);
         guard
@@ -136,16 +157,34 @@ impl Guard {
 
     /// Takes back what the command has changed. This blocks.
     pub(crate) fn check(&self) -> Vec<TakenBack> {
+        let mut sightings = self.sightings.lock();
+        self.is_checked.store(true, Ordering::Relaxed);
+        let mut taken = std::mem::take(&mut sightings.unreported);
+        taken.extend(self.check_files(&mut |_, _| true));
+        self.record.claims.lock().clear();
+        taken
+    }
+
+    /// Judges each changed file for which `is_due` returns true.
+    fn check_files(&self, is_due: &mut dyn FnMut(&Path, &Item) -> bool) -> Vec<TakenBack> {
         let checks = CHECKS.get(self.search.workspace.clone());
         let _alone = checks.lock();
-        self.is_checked.store(true, Ordering::Relaxed);
-        let found = self.search.run(&self.layout);
+        let mut layout = Cow::Borrowed(&self.layout);
+        for path in self.record.lifted() {
+            layout.to_mut().set(path, View::Writable);
+        }
+
+        let found = self.search.run(&layout);
         let mut taken = Vec::new();
         // Git's settings come first, because git is asked about the other files.
         let (settings, others): (Vec<_>, Vec<_>) =
             found.paths.iter().partition(|it| found.is_git_settings(it));
         for path in settings.into_iter().chain(others) {
-            snapshot::each_file(path, &self.layout, &mut |file, item| {
+            snapshot::each_file(path, &layout, &mut |file, item| {
+                let before = self.before.get(file);
+                if before.is_some_and(|before| before.is_same(&item)) || !is_due(file, &item) {
+                    return true;
+                }
                 match self.take_back(file, &item, &found) {
                     Ok(change) => taken.extend(change),
                     Err(error) => taken.push(TakenBack {
@@ -156,14 +195,14 @@ impl Guard {
                 true
             });
         }
+        for kept in taken.iter().filter_map(|change| change.kept.as_ref()) {
+            versions::add(&self.folder, kept);
+        }
         taken
     }
 
     fn take_back(&self, file: &Path, now: &Item, found: &Found) -> io::Result<Option<TakenBack>> {
         let before = self.before.get(file);
-        if before.is_some_and(|before| before.is_same(now)) {
-            return Ok(None);
-        }
         if self.granted.iter().any(|path| file.starts_with(path)) {
             if let Content::Bytes(bytes) = &now.content {
                 approve(file, bytes);

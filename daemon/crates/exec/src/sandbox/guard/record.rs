@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -15,7 +15,10 @@ use super::Guard;
 /// The records of the commands that are running.
 static OPEN: Mutex<Vec<Weak<Record>>> = Mutex::new(Vec::new());
 
-/// One command's file, which is removed when this value is dropped.
+/// The emptied file of an ended command. Using it again is far quicker than creating another.
+static SPARE: Mutex<Option<(PathBuf, File)>> = Mutex::new(None);
+
+/// One command's file, which is emptied or removed when this value is dropped.
 #[derive(Default)]
 pub(super) struct Record {
     path: PathBuf,
@@ -23,6 +26,10 @@ pub(super) struct Record {
     file: Option<File>,
     /// The files that were changed with the user's leave meanwhile, each with its content's hash.
     approved: Mutex<BTreeMap<PathBuf, String>>,
+    /// The paths that were read-only for the command, and are no longer.
+    lifted: Mutex<Vec<PathBuf>>,
+    /// The paths that the checks of running jobs leave to this command's own check.
+    pub(super) claims: Mutex<Vec<PathBuf>>,
 }
 
 /// One line of a record's file.
@@ -30,11 +37,20 @@ pub(super) struct Record {
 enum Line<G> {
     Guard(G),
     Approved(PathBuf, String),
+    Lifted(PathBuf),
 }
 
 impl Record {
     /// Starts a record in `folder`. A command still runs if the disk has no room for it.
     pub(super) fn create(folder: &Path) -> Arc<Self> {
+        let spare = SPARE.lock().take();
+        if let Some((path, file)) = spare
+            && path.parent() == Some(folder)
+            && file.metadata().is_ok_and(|it| it.nlink() > 0)
+        {
+            return Self::open(path, Some(file), BTreeMap::new());
+        }
+
         let path = folder.join(uuid::Uuid::new_v4().to_string());
         let create = || {
             let mut options = File::options();
@@ -51,6 +67,8 @@ impl Record {
             path,
             file,
             approved: Mutex::new(approved),
+            lifted: Mutex::default(),
+            claims: Mutex::default(),
         });
         let mut open = OPEN.lock();
         open.retain(|other| other.strong_count() > 0);
@@ -66,6 +84,15 @@ impl Record {
         self.approved.lock().get(file) == Some(&hash(content))
     }
 
+    pub(super) fn lift(&self, path: &Path) {
+        self.lifted.lock().push(path.to_owned());
+        self.append(&Line::Lifted(path.to_owned()));
+    }
+
+    pub(super) fn lifted(&self) -> Vec<PathBuf> {
+        self.lifted.lock().clone()
+    }
+
     fn append(&self, line: &Line<&Guard>) {
         if let Some(file) = &self.file
             && let Err(error) = write_line(file, line)
@@ -77,7 +104,13 @@ impl Record {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        _ = fs::remove_file(&self.path);
+        let mut spare = SPARE.lock();
+        match self.file.take() {
+            Some(file) if spare.is_none() && file.set_len(0).is_ok() => {
+                *spare = Some((std::mem::take(&mut self.path), file));
+            }
+            _ => _ = fs::remove_file(&self.path),
+        }
     }
 }
 
@@ -91,22 +124,25 @@ fn load(path: PathBuf) -> Option<Guard> {
     let text = fs::read(&path).ok()?;
     let mut guard = None;
     let mut approved = BTreeMap::new();
+    let mut lifted = Vec::new();
     let lines = serde_json::Deserializer::from_slice(&text).into_iter::<Line<Guard>>();
     // The daemon may have been killed in the middle of the last line.
     for line in lines.map_while(Result::ok) {
         match line {
             Line::Guard(saved) => guard = Some(saved),
             Line::Approved(file, hash) => _ = approved.insert(file, hash),
+            Line::Lifted(path) => lifted.push(path),
         }
     }
     let record = Record::open(path, None, approved);
+    *record.lifted.lock() = lifted;
     Some(Guard { record, ..guard? })
 }
 
 /// Notes that a file has this content with the user's leave, so that a command which is running
 /// meanwhile is not taken to have changed it. This blocks.
 pub fn approve(file: &Path, content: &[u8]) {
-    let records: Vec<_> = OPEN.lock().iter().filter_map(Weak::upgrade).collect();
+    let records = open_records();
     if records.is_empty() {
         return;
     }
@@ -117,6 +153,16 @@ pub fn approve(file: &Path, content: &[u8]) {
             record.append(&Line::Approved(file.to_owned(), hash.clone()));
         }
     }
+}
+
+/// Whether a command that is still to be checked may be the one that changed this file.
+pub(super) fn is_claimed(file: &Path) -> bool {
+    let claims = |record: &Arc<Record>| record.claims.lock().iter().any(|it| file.starts_with(it));
+    open_records().iter().any(claims)
+}
+
+fn open_records() -> Vec<Arc<Record>> {
+    OPEN.lock().iter().filter_map(Weak::upgrade).collect()
 }
 
 /// Appends a value as JSON in one write, so that the lines of two threads do not mix.

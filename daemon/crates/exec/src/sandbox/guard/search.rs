@@ -1,28 +1,26 @@
 //! Finds the protected files and folders in all that a command can write.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
-use std::ffi::{OsStr, OsString};
-use std::fs::FileType;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::tree;
 use crate::protected;
 use crate::repository::git_folders;
 use crate::sandbox::layout::{Layout, View, real_path};
-use crate::sandbox::listings::{Listing, Listings, Recent, is_among};
+use crate::sandbox::listings::{Listing, is_among};
 
-/// The most folders that are searched, the uppermost first.
-const MAX_FOLDERS: usize = 20_000;
 /// Folders that hold only installed packages or their caches. Nobody works in them.
-const INSTALLED: &str = "__pycache__ node_modules site-packages";
+pub(super) const INSTALLED: &str = "__pycache__ node_modules site-packages";
+/// The folder of a build's output, which is passed over if it is tagged as a cache.
+const BUILD: &str = "target";
 /// The files of a repository that say which programs git runs.
 const GIT_SETTINGS: [&str; 2] = ["config", "config.worktree"];
 const GIT_OTHERS: [&str; 2] = ["commondir", "hooks"];
 /// The folders of a repository that hold further repositories.
 const GIT_INNER: &str = "modules worktrees";
-
-static LISTINGS: Recent<PathBuf, Listings> = Recent::new(16);
 
 /// Where to search for one command.
 #[derive(Serialize, Deserialize)]
@@ -55,26 +53,8 @@ impl Search {
 
     /// This blocks.
     pub(super) fn run(&self, layout: &Layout) -> Found {
-        let listings = LISTINGS.get(self.workspace.clone());
-        let mut listings = listings.lock();
-        listings.begin();
-
-        let closed = layout
-            .entries()
-            .filter(|(_, view)| **view != View::Writable);
-        let mut seen: HashSet<OsString> = closed.map(|(path, _)| path.into()).collect();
-        let mut found = Found::default();
+        let mut found = tree::search(&self.workspace, &self.roots, layout);
         found.paths.extend(self.unlisted.iter().cloned());
-        let mut pending: VecDeque<PathBuf> = self.roots.iter().cloned().collect();
-        while seen.len() < MAX_FOLDERS
-            && let Some(folder) = pending.pop_front()
-        {
-            if seen.insert(folder.clone().into()) {
-                let listing = listings.list(&folder, is_marked);
-                pending.extend(found.add(&folder, &listing, layout));
-            }
-        }
-        found.is_whole = pending.is_empty();
         found
     }
 
@@ -106,7 +86,12 @@ impl Search {
 
 impl Found {
     /// Notes what is protected in one folder, and returns the folders to search next.
-    fn add(&mut self, folder: &Path, listing: &Listing, layout: &Layout) -> Vec<PathBuf> {
+    pub(super) fn add(
+        &mut self,
+        folder: &Path,
+        listing: &Listing,
+        layout: &Layout,
+    ) -> Vec<PathBuf> {
         let mut next = Vec::new();
         // A folder that cannot be listed may still be entered.
         if listing.size.is_none() && folder.is_dir() {
@@ -138,7 +123,7 @@ impl Found {
             let is_searched = if is_gits {
                 is_among(name, GIT_INNER)
             } else {
-                let is_build = name == "target" && folder.join("target/CACHEDIR.TAG").exists();
+                let is_build = name == BUILD && folder.join(name).join("CACHEDIR.TAG").exists();
                 !is_build && !is_among(name, INSTALLED) && !protected::is_listed(Path::new(name))
             };
             if is_searched {
@@ -186,6 +171,13 @@ impl Found {
     }
 }
 
-fn is_marked(name: &OsStr, _: FileType) -> bool {
+/// Whether [`Found::add`] does more for this folder than to return its subfolders.
+pub(super) fn is_notable(listing: &Listing) -> bool {
+    listing.size.is_none()
+        || !listing.marked.is_empty()
+        || listing.folders.iter().any(|name| name == BUILD)
+}
+
+pub(super) fn is_marked(name: &OsStr) -> bool {
     name == "HEAD" || protected::begins_listed(name)
 }

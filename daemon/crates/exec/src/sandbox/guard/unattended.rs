@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Guard, RECORDS_FOLDER, record};
+use super::{Guard, RECORDS_FOLDER, record, versions};
 use crate::TakenBack;
 
 /// The file that has one [`Notice`] on each line.
@@ -55,6 +55,7 @@ pub(in crate::sandbox) fn check_recorded(folder: &Path) {
         guard.ended_by = boot_time().filter(|booted| *booted > guard.began);
         guard.check_unattended();
     }
+    versions::delete_expired(folder);
 }
 
 fn boot_time() -> Option<SystemTime> {
@@ -65,6 +66,18 @@ fn boot_time() -> Option<SystemTime> {
 
 /// What was taken back unattended in a workspace, and still lies where it was put. This blocks.
 pub(in crate::sandbox) fn still_set_aside(folder: &Path, workspace: &Path) -> Vec<TakenBack> {
+    let mut notices = current_notices(folder);
+    notices.retain(|notice| notice.workspace == workspace);
+    notices.into_iter().map(|notice| notice.change).collect()
+}
+
+/// Where the versions lie that were taken back unattended, in any workspace. This blocks.
+pub(super) fn kept_versions(folder: &Path) -> Vec<PathBuf> {
+    let notices = current_notices(folder).into_iter();
+    notices.filter_map(|notice| notice.change.kept).collect()
+}
+
+fn current_notices(folder: &Path) -> Vec<Notice> {
     let path = folder.join(NOTICES_FILE);
     let Ok(text) = fs::read_to_string(&path) else {
         return Vec::new();
@@ -75,6 +88,5 @@ pub(in crate::sandbox) fn still_set_aside(folder: &Path, workspace: &Path) -> Ve
     if notices.is_empty() {
         _ = fs::remove_file(path);
     }
-    notices.retain(|notice| notice.workspace == workspace);
-    notices.into_iter().map(|notice| notice.change).collect()
+    notices
 }

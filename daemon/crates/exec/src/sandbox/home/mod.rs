@@ -93,8 +93,8 @@ impl Survey {
     pub(super) fn current(sandbox: &Sandbox, paths: &Paths, home: &Path, env: &Env) -> Arc<Self> {
         let worktree = sandbox.worktree.as_ref();
         let holds_path = |(name, value): &(&String, &String)| {
-            let is_about_shell = is_among(name, "_ OLDPWD PWD");
-            *name == "PATH" || (value.starts_with(['/', ':']) && !is_about_shell)
+            let is_about_shell = || is_among(name, "_ OLDPWD PWD");
+            *name == "PATH" || (value.starts_with(['/', ':']) && !is_about_shell())
         };
         let variables = env.iter().filter(holds_path);
         let subject = Subject {
