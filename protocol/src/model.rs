@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::session::Effort;
 use crate::{Env, Subscription};
 
 method! {
@@ -146,6 +147,9 @@ wire! {
         input_price: Option<f64>,
         /// US dollars for a million tokens of output. Absent if the price is unknown.
         output_price: Option<f64>,
+        /// The efforts that the model takes, lowest first, or all of them if that is unknown.
+        /// Absent if the model does not think.
+        efforts: Vec<Effort>,
     }
 }
 

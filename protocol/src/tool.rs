@@ -71,6 +71,8 @@ wire! {
         reason: Option<String>,
         /// Where a sandboxed command connected, or tried to. Each place is listed once.
         connections: Vec<Connection>,
+        /// The call that the tool itself made to a model, as `web_search` does.
+        asked: Option<crate::phase::ModelCall>,
     }
 
     /// A place outside the sandbox that a command connected to, or was refused.

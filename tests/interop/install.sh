@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs the pinned MCP servers and the ACP SDK beside this script. Does nothing when they are up to date.
+# Installs the pinned MCP servers and the SDKs of ACP, Anthropic and OpenAI beside this script. Does nothing when they
+# are up to date.
 set -eu
 cd "$(dirname "$0")"
 

@@ -130,6 +130,10 @@ fn print_model(info: &ModelInfo) {
         }
         None => say!("price   unknown"),
     }
+    if !info.efforts.is_empty() {
+        let efforts: Vec<_> = info.efforts.iter().map(|effort| effort.as_str()).collect();
+        say!("efforts {}", efforts.join(", "));
+    }
     say!("tools   {}", info.tool_mode);
     say!("prompt  {prompt}");
 }

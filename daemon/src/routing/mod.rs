@@ -160,6 +160,7 @@ impl Router {
         let lifetime = cache_lifetime(&provider);
         let probe = self.0.llm.probe(&provider, &id);
         let facts = self.0.facts.get(cache_key, lifetime, probe).await;
+        let has_answered = facts.is_some();
         let facts = facts.unwrap_or_default();
 
         // Ollama lists `model` as `model:latest`, and the settings may use either name.
@@ -171,7 +172,10 @@ impl Router {
             .unwrap_or_default();
         let window = self.learned_window(&name);
         let listed = self.0.llm.catalogue().look_up(&provider, &id).await;
-        Model::new(provider, &id, &overrides, &facts, &listed, window, reason)
+        let mut model = Model::new(provider, &id, &overrides, &facts, &listed, window, reason);
+        model.window_is_provisional =
+            !has_answered && window.is_none() && overrides.context_window.is_none();
+        model
     }
 
     fn learned_window(&self, name: &str) -> Option<u32> {

@@ -68,6 +68,7 @@ async fn show(handles: Handles, params: ModelShow) -> Result<ModelInfo, ApiError
         model.small,
         model.local,
     )
+    .efforts(model.efforts())
     .input_price(model.price.map(|price| price.input))
     .output_price(model.price.map(|price| price.output)))
 }

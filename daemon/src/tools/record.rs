@@ -119,6 +119,7 @@ fn result_batch(open: &OpenCall, ending: Ending, scope: &Scope) -> Batch {
     let finished = ToolFinished::new(&open.call.id, &open.call.name, status, text)
         .changes(changes)
         .connections(output.connections)
+        .asked(output.asked)
         .exit_code(output.exit_code)
         .reason(reason);
     entries.push(Entry::in_turn(&scope.turn_id, finished).with(detail));

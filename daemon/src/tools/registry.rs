@@ -119,7 +119,7 @@ impl Registry {
         let tools = self.tools.read();
         tools
             .iter()
-            .filter(|entry| may_call(scope, entry.name()))
+            .filter(|entry| may_call(scope, entry.name()) && entry.tool.is_offered(scope))
             .map(|entry| entry.tool.clone())
             .collect()
     }

@@ -11,6 +11,7 @@ use agentd_core::{Image, ToolDecl};
 use agentd_exec::{Grant, Streams};
 use agentd_policy::{Access, Origin, Segment};
 use agentd_protocol::id::CallId;
+use agentd_protocol::phase::ModelCall;
 use agentd_protocol::tool::{Change, Connection};
 use agentd_protocol::{Env, EventKind};
 use agentd_store::{LiveText, Statement};
@@ -28,6 +29,11 @@ use super::schema::schema_for;
 #[async_trait]
 pub(crate) trait Tool: Send + Sync {
     fn spec(&self) -> &Spec;
+
+    /// Whether this session's model is told of the tool. A call is still up to `prepare`.
+    fn is_offered(&self, _scope: &Scope) -> bool {
+        true
+    }
 
     /// Says what the call would touch, and changes nothing. The arguments have passed the schema.
     /// The pipeline calls this again after an approval, so its checks hold when `run` starts.
@@ -79,7 +85,8 @@ pub(crate) enum Exposure {
     Core,
     /// The tool is not declared. A model finds it with `find_tools`.
     OnDemand,
-    /// The tool is neither declared nor found. It serves the daemon's own calls.
+    /// The tool is neither declared nor found. It serves the daemon's own calls, or is declared
+    /// in place of another tool.
     Internal,
 }
 
@@ -177,6 +184,8 @@ pub(crate) struct Output {
     pub(crate) changes: Vec<Change>,
     /// Where a sandboxed command connected, or tried to.
     pub(crate) connections: Vec<Connection>,
+    /// The call that the tool made to a model, which counts as the turn's spending.
+    pub(crate) asked: Option<ModelCall>,
     /// The files whose content the model now knows, as a map from canonical path to content hash.
     /// They are added to `State::seen`.
     pub(crate) seen: BTreeMap<PathBuf, String>,

@@ -2,8 +2,6 @@
 
 use super::*;
 
-const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
-
 #[test]
 fn a_turn_reads_edits_tests_and_answers_over_each_api() {
     for api in Api::ALL {

@@ -19,14 +19,22 @@ fn shown(rig: &Rig) -> Value {
 fn a_key_in_the_clients_shell_chooses_its_provider_in_a_daemon_that_is_running() {
     for (key, api, model) in [
         ("ANTHROPIC_API_KEY", Api::Anthropic, "anthropic/claude-"),
+        ("ANTHROPIC_AUTH_TOKEN", Api::Anthropic, "anthropic/claude-"),
         ("OPENAI_API_KEY", Api::Responses, "openai/gpt-"),
+        ("GEMINI_API_KEY", Api::Chat, "gemini/gemini-"),
+        ("GOOGLE_API_KEY", Api::Chat, "gemini/gemini-"),
+        ("DEEPSEEK_API_KEY", Api::Chat, "deepseek/deepseek-"),
         ("OPENROUTER_API_KEY", Api::Chat, "openrouter/anthropic/"),
     ] {
         let rig = Rig::new([say("Hello")]).without_settings();
         let url = rig.model.url().to_owned();
         let rig = rig
             .env("ANTHROPIC_BASE_URL", &url)
+            .env("GOOGLE_GEMINI_BASE_URL", &url)
             .env("OPENAI_BASE_URL", format!("{url}/v1"));
+        rig.configure(&format!(
+            "providers.deepseek = {{ base_url = '{url}/v1', api_key_env = 'DEEPSEEK_API_KEY' }}"
+        ));
         rig.configure(&format!(
             "providers.openrouter = {{ base_url = '{url}/v1', api_key_env = 'OPENROUTER_API_KEY' \
              }}"
@@ -41,7 +49,12 @@ fn a_key_in_the_clients_shell_chooses_its_provider_in_a_daemon_that_is_running()
         assert_has(&ran.stderr, &format!("{key} is set"));
         let request = rig.model.request(0);
         assert_eq!(request.api, Some(api));
-        assert!(request.path.starts_with("/v1/"), "{}", request.path);
+        let base = if model.starts_with("gemini") {
+            "/v1beta/openai/"
+        } else {
+            "/v1/"
+        };
+        assert!(request.path.starts_with(base), "{}", request.path);
         assert_eq!(request.headers["authorization"], "Bearer key-for-the-test");
     }
 }

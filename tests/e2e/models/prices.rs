@@ -17,10 +17,13 @@ fn cost_of_a_turn(rig: &Rig) -> Value {
 
 #[test]
 fn the_default_models_have_prices_and_keep_to_a_budget() {
-    for name in ["anthropic", "openai", "openrouter"] {
+    for name in ["anthropic", "openai", "openrouter", "gemini", "deepseek"] {
         let rig = Rig::new([say("Hello").usage(1000, 0, 1000)]);
         rig.configure(&rig.model.provider(name, Api::Chat));
-        assert!(show(&rig, name)["contextWindow"].as_u64() > Some(500_000));
+        let rig = rig.env("DEEPSEEK_API_KEY", "key-for-the-test");
+        let shown = show(&rig, name);
+        assert!(shown["contextWindow"].as_u64() > Some(500_000), "{shown}");
+        assert!(shown["maxOutput"].as_u64() > Some(64_000), "{shown}");
         rig.ctl(["run", "--model", name, "--max-cost", "5", "hi"])
             .ok();
         let stats = rig.ctl(["stats", "--json"]).ok().json();

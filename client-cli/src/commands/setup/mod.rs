@@ -6,7 +6,7 @@ mod key;
 
 use agentd_protocol::code;
 use agentd_protocol::config::{ConfigSet, ConfigShow};
-use agentd_protocol::model::{ModelKey, ModelShow};
+use agentd_protocol::model::{ModelKey, ModelShow, ModelSuggest};
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
@@ -18,11 +18,13 @@ use crate::{ask, output};
 
 const OLLAMA: &str = "ollama";
 /// The providers that the menu offers, each with its description.
-const MENU: [(&str, &str); 4] = [
+const MENU: [(&str, &str); 6] = [
     ("anthropic", "a key for Anthropic"),
     ("openai", "a key for OpenAI"),
     ("openrouter", "a key for OpenRouter"),
     (OLLAMA, "a model on this machine, through Ollama"),
+    ("gemini", "a key for Google's Gemini"),
+    ("deepseek", "a key for DeepSeek"),
 ];
 
 /// Store a provider's key, or download a local model
@@ -33,8 +35,8 @@ For another server, such as vLLM or a gateway:
   agentctl config set model box/MODEL
   agentctl setup box    # only if it wants a key")]
 pub(crate) struct Args {
-    /// The provider: anthropic, openai, openrouter, ollama or one of your own. Its key is asked
-    /// for, or read from a pipe; ollama needs no key
+    /// The provider: anthropic, openai, openrouter, gemini, deepseek, ollama or one of your own.
+    /// Its key is asked for, or read from a pipe; ollama needs no key
     provider: Option<String>,
     /// Store a shell command that prints the key, instead of the key itself
     #[arg(long, value_name = "COMMAND", requires = "provider")]
@@ -48,9 +50,17 @@ pub(crate) struct Args {
     /// Download the suggested model without asking
     #[arg(short, long)]
     yes: bool,
+    /// Only print the name of the Ollama model that suits this machine's memory
+    #[arg(long, conflicts_with_all = ["key_command", "forget", "model", "yes"])]
+    suggest: bool,
 }
 
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
+    if args.suggest {
+        return ctl
+            .print(&ModelSuggest::new(), |it| say!("{}", it.model))
+            .await;
+    }
     let provider = match &args.provider {
         Some(provider) => provider,
         None => ask_for_provider().await?,
@@ -164,7 +174,7 @@ async fn ask_for_provider() -> Result<&'static str> {
     note!("For another server, press Enter and see `agentctl setup --help`.");
 
     loop {
-        let answer = ask::line("Which one? [1-4]").await?.unwrap_or_default();
+        let answer = ask::line("Which one? [1-6]").await?.unwrap_or_default();
         if answer.is_empty() {
             return Err(usage("nothing was set up: `agentctl setup` asks again"));
         }

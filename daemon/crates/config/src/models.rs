@@ -107,7 +107,8 @@ pub struct ModelSettings {
     /// What the model's tokens cost.
     #[serde(deserialize_with = "price")]
     pub price: Option<Price>,
-    /// Fields that are merged into the body of each request, such as `temperature`.
+    /// Fields that are merged into the body of each request, such as `temperature`. The value
+    /// `"<omit>"` removes a field.
     pub body: Map<String, Value>,
 }
 
@@ -122,6 +123,10 @@ pub struct Price {
     pub cache_read: Option<f64>,
     /// Input that is written to the cache. By default, `input`.
     pub cache_write: Option<f64>,
+    /// Input that is written to the cache for an hour. By default, twice `input`.
+    pub cache_write_1h: Option<f64>,
+    /// US dollars for a thousand web searches. By default, 10.
+    pub searches: Option<f64>,
 }
 
 /// The defaults of a provider that works without a table of its own.
@@ -137,7 +142,8 @@ pub struct BuiltIn {
 
 /// The defaults of a provider that is a paid service.
 pub struct Hosted {
-    pub api_key_env: &'static str,
+    /// The variables that may hold the key. The first that is set counts.
+    pub key_variables: &'static [&'static str],
     pub default_model: &'static str,
 }
 
@@ -149,7 +155,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
         base_url: "https://api.anthropic.com/v1",
         base_url_env: Some("ANTHROPIC_BASE_URL"),
         hosted: Some(Hosted {
-            api_key_env: "ANTHROPIC_API_KEY",
+            key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
             default_model: "claude-sonnet-5-6",
         }),
     },
@@ -159,7 +165,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
         base_url: "https://api.openai.com/v1",
         base_url_env: Some("OPENAI_BASE_URL"),
         hosted: Some(Hosted {
-            api_key_env: "OPENAI_API_KEY",
+            key_variables: &["OPENAI_API_KEY"],
             default_model: "gpt-6.2-sol",
         }),
     },
@@ -169,8 +175,28 @@ pub const BUILT_IN: &[BuiltIn] = &[
         base_url: "https://openrouter.ai/api/v1",
         base_url_env: None,
         hosted: Some(Hosted {
-            api_key_env: "OPENROUTER_API_KEY",
+            key_variables: &["OPENROUTER_API_KEY"],
             default_model: "anthropic/claude-sonnet-5.6",
+        }),
+    },
+    BuiltIn {
+        name: "gemini",
+        api: Api::OpenaiChat,
+        base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
+        base_url_env: Some("GOOGLE_GEMINI_BASE_URL"),
+        hosted: Some(Hosted {
+            key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+            default_model: "gemini-3.8-flash",
+        }),
+    },
+    BuiltIn {
+        name: "deepseek",
+        api: Api::OpenaiChat,
+        base_url: "https://api.deepseek.com/v1",
+        base_url_env: None,
+        hosted: Some(Hosted {
+            key_variables: &["DEEPSEEK_API_KEY"],
+            default_model: "deepseek-flash",
         }),
     },
     BuiltIn {
@@ -214,12 +240,24 @@ impl Settings {
         let built_in = BUILT_IN
             .iter()
             .filter_map(|provider| provider.hosted.as_ref())
-            .map(|hosted| hosted.api_key_env.to_owned());
+            .flat_map(|hosted| hosted.key_variables)
+            .map(|name| (*name).to_owned());
         let configured = self
             .providers
             .values()
             .filter_map(|provider| provider.api_key_env.clone());
         built_in.chain(configured).collect()
+    }
+
+    /// Returns the environment variables that may hold one provider's key, in order.
+    pub fn key_variables_of(&self, provider: &str) -> Vec<&str> {
+        let table = self.providers.get(provider);
+        if let Some(name) = table.and_then(|table| table.api_key_env.as_deref()) {
+            return vec![name];
+        }
+        let built_in = BUILT_IN.iter().find(|built_in| built_in.name == provider);
+        let hosted = built_in.and_then(|built_in| built_in.hosted.as_ref());
+        hosted.map_or_else(Vec::new, |hosted| hosted.key_variables.to_vec())
     }
 }
 
@@ -254,6 +292,8 @@ fn price<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Price>, D::Error>
         && is_valid(price.output)
         && price.cache_read.is_none_or(is_valid)
         && price.cache_write.is_none_or(is_valid)
+        && price.cache_write_1h.is_none_or(is_valid)
+        && price.searches.is_none_or(is_valid)
     {
         return Ok(Some(price));
     }

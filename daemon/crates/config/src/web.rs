@@ -1,4 +1,4 @@
-//! The `[web]` settings, for the tool that fetches pages.
+//! The `[web]` settings, for the tools that fetch pages and search.
 
 use std::num::NonZeroU32;
 
@@ -14,6 +14,8 @@ pub struct WebSettings {
     pub timeout: NonZeroU32,
     /// How many bytes of a page are downloaded.
     pub max_bytes: usize,
+    /// The model whose provider runs `web_search`. By default, the session's model.
+    pub search_model: Option<String>,
 }
 
 impl Default for WebSettings {
@@ -21,6 +23,7 @@ impl Default for WebSettings {
         Self {
             timeout: nonzero(30),
             max_bytes: 5 << 20,
+            search_model: None,
         }
     }
 }

@@ -5,7 +5,9 @@ use agentd_protocol::id::CallId;
 use agentd_protocol::message::{Channel, StopReason, Usage};
 use serde_json::{Map, Value};
 
+use super::cost::Extras;
 use super::replay::ReplayItems;
+use super::search::Findings;
 use super::think::ThinkTags;
 
 /// Receives each piece of text or reasoning as it arrives.
@@ -22,6 +24,9 @@ pub(super) struct Draft<'a> {
     pub(super) replay: ReplayItems,
     pub(super) stop: Option<StopReason>,
     pub(super) usage: Usage,
+    pub(super) extras: Extras,
+    /// What the provider's own search has found.
+    pub(super) findings: Findings,
     /// When set, none of the calls may run, for this reason.
     pub(super) calls_invalid_because: Option<&'static str>,
     /// Whether the first token has arrived.
@@ -57,6 +62,8 @@ impl<'a> Draft<'a> {
             replay: ReplayItems::default(),
             stop: None,
             usage: Usage::default(),
+            extras: Extras::default(),
+            findings: Findings::default(),
             calls_invalid_because: None,
             begun: false,
             may_end: false,

@@ -4,9 +4,11 @@ use agentd_config::models::Api;
 use agentd_core::{BYTES_PER_TOKEN, IMAGE_TOKENS, Reply};
 use agentd_protocol::message::StopReason;
 use agentd_protocol::model::ToolMode;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Request;
+use super::adaptations::Adaptations;
 use super::api::{self, Outgoing};
 use super::decoder::Decoder;
 use super::draft::OnDelta;
@@ -14,14 +16,17 @@ use super::error::LlmError;
 use super::history::{self, Turn};
 use super::http::Http;
 use super::json_mode::{self, TextRequest};
-use super::model::Model;
+use super::model::{DEFAULT_MAX_OUTPUT, Model, Thinking};
 use super::replay::{self, Refused};
 use super::schema::{self, Tool};
+use super::search::Findings;
 use super::unfinished::UnfinishedReply;
 
 /// With less room than this a reply is useless, and it is better that the server refuses the
 /// request.
 const MIN_OUTPUT_TOKENS: u32 = 1024;
+/// What a model that thinks gets on top of the tokens that a request allows its answer.
+const THINKING_TOKENS: u32 = 16_384;
 /// No server's window is smaller, so a lower token count is no sign of a truncated prompt.
 const MIN_WINDOW_TOKENS: u64 = 500;
 
@@ -32,6 +37,9 @@ pub(super) struct Exchange<'a> {
     pub(super) request: &'a Request<'a>,
     pub(super) tool_mode: ToolMode,
     pub(super) refused: Refused,
+    pub(super) adaptations: Adaptations,
+    /// What the provider's own search found for the last reply.
+    pub(super) findings: Mutex<Findings>,
 }
 
 impl Exchange<'_> {
@@ -78,6 +86,10 @@ impl Exchange<'_> {
         let url = api::url(&model.provider);
         let body = api::encode(&outgoing)?;
         let mut decoder = Decoder::new(model.provider.api, on_delta);
+        if model.provider.api == Api::Anthropic && outgoing.caches_for_an_hour() {
+            // This holds unless the server says how long each write lasts.
+            decoder.draft.extras.hour_writes = u64::MAX;
+        }
         let reply = UnfinishedReply {
             decoder: &mut decoder,
             model,
@@ -102,8 +114,16 @@ impl Exchange<'_> {
             draft.stop.get_or_insert(StopReason::Length);
         }
 
+        let extras = draft.extras;
+        *self.findings.lock() = Findings {
+            searches: extras.searches,
+            ..std::mem::take(&mut draft.findings)
+        };
         let mut reply = draft.finish(&model.name);
-        reply.usage.cost = reply.usage.cost.or_else(|| model.cost(&reply.usage));
+        reply.usage.cost = reply
+            .usage
+            .cost
+            .or_else(|| model.cost(&reply.usage, extras));
         let truncation = truncation_warning(model, estimate, input);
         reply.request_was_cut = truncation.is_some();
         reply.warnings.extend(truncation);
@@ -113,7 +133,11 @@ impl Exchange<'_> {
     fn outgoing<'a>(&'a self, tools: &'a [Tool], turns: &'a [Turn]) -> Outgoing<'a> {
         let model = self.model;
         let request = self.request;
-        let wanted_output = request.max_output.unwrap_or(model.max_output);
+        let wanted_output = match (request.max_output, model.thinking) {
+            (Some(answer), Some(Thinking::Effort)) => answer.saturating_add(THINKING_TOKENS),
+            (answer, _) => answer.unwrap_or(u32::MAX),
+        };
+        let allowed_output = self.adaptations.max_output.unwrap_or(u32::MAX);
         Outgoing {
             model,
             system: request.system,
@@ -121,7 +145,9 @@ impl Exchange<'_> {
             turns,
             effort: request.effort,
             cache_key: request.cache_key,
-            max_output: wanted_output.min(model.max_output),
+            cache_lifetime: request.cache_lifetime,
+            adaptations: &self.adaptations,
+            max_output: wanted_output.min(model.max_output).min(allowed_output),
             output_schema: request.output_schema,
         }
     }
@@ -136,6 +162,9 @@ fn encode_fitted(outgoing: Outgoing) -> Result<Vec<u8>, LlmError> {
 fn fit_to_window(mut outgoing: Outgoing) -> (Outgoing, u32) {
     let estimate = estimate_tokens(&outgoing);
     let room = outgoing.model.context_window.saturating_sub(estimate);
+    // Only so much of the window is kept free, so more is asked for only if it surely fits.
+    let sure_room = room.saturating_sub(estimate / 2);
+    let room = sure_room.max(room.min(DEFAULT_MAX_OUTPUT));
     outgoing.max_output = outgoing.max_output.min(room.max(MIN_OUTPUT_TOKENS));
     (outgoing, estimate)
 }

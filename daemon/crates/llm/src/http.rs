@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agentd_net::Transport;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Response, StatusCode, redirect};
+use reqwest::{Client, RequestBuilder, Response, redirect};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -106,7 +106,7 @@ impl Http {
     }
 
     /// Makes a short request: a POST if there is a body, and otherwise a GET. `Ok(Null)` means that
-    /// the server is there but has no usable answer.
+    /// the server has no such answer. An error means that it may have one later.
     pub(super) async fn query(
         &self,
         provider: &Provider,
@@ -118,23 +118,33 @@ impl Http {
             Some(body) => client.post(url).json(&body),
             None => client.get(url),
         };
-        let mut response = request
-            .headers(provider.headers().await?)
-            .timeout(QUERY_TIMEOUT)
-            .send()
-            .await
-            .map_err(transport_error)?;
-        let body = read_body(&mut response, MAX_RESPONSE_BYTES).await;
-        if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-            return Err(LlmError::new(
+        let request = request.headers(provider.headers().await?);
+        let sent = request.timeout(QUERY_TIMEOUT).send().await;
+        let response = sent.map_err(transport_error)?;
+        let (kind, problem) = match response.status().as_u16() {
+            200..300 => return read_json(response).await,
+            503 if provider.is_self_hosted() => (
                 ErrorKind::Overloaded,
-                "it is still loading its model",
-            ));
+                "it is still loading its model".into(),
+            ),
+            status @ (408 | 429 | 500 | 502..) => (ErrorKind::Server, format!("HTTP {status}")),
+            _ => return Ok(Value::Null),
+        };
+        Err(LlmError::new(kind, problem))
+    }
+
+    /// Does the same for a route that only one kind of server has. Others may fail on it for good.
+    pub(super) async fn try_route(&self, provider: &Provider, url: Url) -> Result<Value, LlmError> {
+        match self.query(provider, url, None).await {
+            Err(error) if error.kind == ErrorKind::Server => Ok(Value::Null),
+            answer => answer,
         }
-        if !response.status().is_success() {
-            return Ok(Value::Null);
-        }
-        Ok(serde_json::from_slice(&body).unwrap_or_default())
+    }
+
+    /// Drops a provider's client, so that the next one reads the user's certificates again.
+    pub(super) async fn forget(&self, provider: &Provider) {
+        let mut clients = self.clients.lock().await;
+        clients.retain(|(transport, _), _| *transport != provider.transport);
     }
 
     /// Returns the client for a provider, and builds it on first use.
@@ -158,6 +168,33 @@ impl Http {
             .map_err(|error| LlmError::new(ErrorKind::Unreachable, format!("{error:#}")))?;
         Ok(clients.entry(key).or_insert(client).clone())
     }
+}
+
+/// Sends a request whose answer is one JSON value.
+pub(super) async fn json(request: RequestBuilder) -> Result<Value, LlmError> {
+    let mut response = request.send().await.map_err(transport_error)?;
+    let status = response.status();
+    if status.is_success() {
+        return read_json(response).await;
+    }
+    let body = read_body(&mut response, MAX_ERROR_BYTES).await;
+    let body = String::from_utf8_lossy(&body);
+    Err(LlmError::from_response(
+        status.as_u16(),
+        response.headers(),
+        &body,
+    ))
+}
+
+/// Reads a whole body, which is null unless it is JSON. A body that breaks off is an error.
+async fn read_json(mut response: Response) -> Result<Value, LlmError> {
+    let mut body = Vec::new();
+    while body.len() < MAX_RESPONSE_BYTES
+        && let Some(bytes) = response.chunk().await.map_err(transport_error)?
+    {
+        body.extend_from_slice(&bytes);
+    }
+    Ok(serde_json::from_slice(&body).unwrap_or_default())
 }
 
 /// Reads as much of a body as arrives, up to about `max_bytes`.

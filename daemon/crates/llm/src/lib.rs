@@ -5,13 +5,20 @@
 //!
 //! This crate is internal to agentd and is not a stable API. Only `agentd-protocol` is.
 
+mod adaptations;
 mod api;
 mod catalogue;
+mod classify;
+mod cost;
 mod decoder;
 mod draft;
+mod edit_format;
+mod effort;
 mod embeddings;
 mod error;
+mod error_codes;
 mod exchange;
+mod fallbacks;
 #[cfg(test)]
 mod fuzzing;
 mod history;
@@ -26,7 +33,9 @@ mod properties;
 mod provider;
 mod rate_limiter;
 mod replay;
+mod sampling;
 mod schema;
+mod search;
 #[cfg(test)]
 mod tests;
 mod think;
@@ -45,6 +54,7 @@ use agentd_protocol::session::Effort;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use self::adaptations::Adaptations;
 pub use self::catalogue::Catalogue;
 use self::draft::OnDelta;
 pub use self::error::{ErrorKind, LlmError};
@@ -55,6 +65,8 @@ pub use self::model::{Facts, Model};
 pub use self::provider::{Provider, ProviderError};
 use self::rate_limiter::RateLimiter;
 pub use self::rate_limiter::Retry;
+pub use self::sampling::Sampling;
+pub use self::search::{Searched, Source};
 
 /// The client for all providers. It is cheap to clone, and the clones share their connections and
 /// rate limiters.
@@ -68,6 +80,8 @@ struct Shared {
     /// The models whose server refused native tools, by the provider's address and the model's
     /// name. They use JSON mode from then on.
     without_tools: Mutex<HashSet<(String, String)>>,
+    /// What else the models' servers have refused, by the same key.
+    adaptations: Mutex<HashMap<(String, String), Adaptations>>,
 }
 
 /// A provider's name, address and `max_concurrent`.
@@ -83,13 +97,24 @@ pub struct Request<'a> {
     /// Equal for requests that share a prefix, such as those of one session. Empty for a request
     /// that will not be continued.
     pub cache_key: &'a str,
-    /// The most tokens in the reply. It is lowered to what the model and its window allow.
+    pub cache_lifetime: CacheLifetime,
+    /// The most tokens in the answer. A model that thinks gets more for that. The sum is lowered
+    /// to what the model and its window allow.
     pub max_output: Option<u32>,
     /// A JSON schema for the reply's text. Not every server holds its model to it, so check the
     /// result.
     pub output_schema: Option<&'a Value>,
     /// Gets what a paid reply has used so far, if the request is dropped in the middle of it.
     pub on_dropped: Option<&'a (dyn Fn(Usage) + Sync)>,
+}
+
+/// How long the provider is asked to keep a request in its cache.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum CacheLifetime {
+    #[default]
+    Usual,
+    /// For a request after which a long wait is likely. Writing to this cache costs more.
+    Hour,
 }
 
 /// Returns the key of a model in `Shared::without_tools`.
@@ -105,6 +130,7 @@ impl Llm {
             http: Http::default(),
             limiters: Mutex::default(),
             without_tools: Mutex::default(),
+            adaptations: Mutex::default(),
         }))
     }
 
@@ -115,27 +141,22 @@ impl Llm {
     /// Makes one attempt, after waiting in the provider's queue. Dropping the future closes the
     /// connection.
     ///
-    /// A server that refuses replayed reasoning, images or tools is asked once more without them,
-    /// before any delta.
+    /// A server that refuses replayed reasoning, images, tools or an optional field is asked again
+    /// without them.
     pub async fn stream(
         &self,
         model: &Model,
         request: &Request<'_>,
         on_delta: OnDelta<'_>,
     ) -> Result<Reply, LlmError> {
-        let limiter = self.rate_limiter(&model.provider);
-        let _permit = limiter.acquire().await;
-        let mut exchange = self.exchange(model, request);
-        let result = self.run_with_fallbacks(&mut exchange, on_delta).await;
-
-        let failure = result.as_ref().err().map(|error| error.kind);
-        if failure != Some(ErrorKind::Unreachable) {
-            limiter.mark_reached();
-        }
-        if failure == Some(ErrorKind::Auth) {
-            model.provider.forget_key();
-        }
-        result.map_err(|error| error.explained(model))
+        let running = async {
+            let mut exchange = self.exchange(model, request);
+            let before = exchange.adaptations.clone();
+            let mut reply = self.run_with_fallbacks(&mut exchange, on_delta).await?;
+            self.remember(&exchange, &before, &mut reply);
+            Ok(reply)
+        };
+        self.attempt(model, running).await
     }
 
     /// Returns the body that `stream` would send.
@@ -170,6 +191,7 @@ impl Llm {
     pub async fn reach(&self, model: &Model) -> Result<(), LlmError> {
         match probe::facts(&self.0.http, &model.provider, &model.id).await {
             Err(error) if matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Auth) => {
+                self.0.http.forget(&model.provider).await;
                 Err(error.explained(model))
             }
             _ => Ok(()),
@@ -182,31 +204,26 @@ impl Llm {
         probe::offered(&self.0.http, provider).await.ok().flatten()
     }
 
-    /// Runs the exchange, and repeats it without each feature that the server refuses.
-    async fn run_with_fallbacks(
+    /// Waits in the provider's queue, runs `work`, and learns from how it ends.
+    async fn attempt<T>(
         &self,
-        exchange: &mut Exchange<'_>,
-        on_delta: OnDelta<'_>,
-    ) -> Result<Reply, LlmError> {
-        let messages = exchange.request.messages;
-        let has_images = || messages.iter().any(|message| !message.images().is_empty());
-        loop {
-            let result = exchange.run(on_delta).await;
-            match result.as_ref().map_err(|error| error.kind) {
-                Err(ErrorKind::StaleReasoning) if !exchange.refused.reasoning => {
-                    exchange.refused.reasoning = true;
-                }
-                Err(ErrorKind::NoImages) if !exchange.refused.images && has_images() => {
-                    exchange.refused.images = true;
-                }
-                Err(ErrorKind::NoTools) if exchange.tool_mode == ToolMode::Native => {
-                    let key = model_key(exchange.model);
-                    self.0.without_tools.lock().insert(key);
-                    exchange.tool_mode = ToolMode::Json;
-                }
-                _ => return result,
-            }
+        model: &Model,
+        work: impl Future<Output = Result<T, LlmError>>,
+    ) -> Result<T, LlmError> {
+        let limiter = self.rate_limiter(&model.provider);
+        let _permit = limiter.acquire().await;
+        let result = work.await;
+
+        let failure = result.as_ref().err().map(|error| error.kind);
+        if failure == Some(ErrorKind::Unreachable) {
+            self.0.http.forget(&model.provider).await;
+        } else {
+            limiter.mark_reached();
         }
+        if failure == Some(ErrorKind::Auth) {
+            model.provider.forget_key();
+        }
+        result.map_err(|error| error.explained(model))
     }
 
     fn exchange<'a>(&'a self, model: &'a Model, request: &'a Request) -> Exchange<'a> {
@@ -222,6 +239,8 @@ impl Llm {
             request,
             tool_mode,
             refused: Default::default(),
+            adaptations: self.adaptations(model),
+            findings: Mutex::default(),
         }
     }
 

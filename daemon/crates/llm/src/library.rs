@@ -13,7 +13,8 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::probe::entries;
+use super::probe::{self, entries};
+use super::provider::Service;
 use super::{Llm, LlmError, Model, Provider, Request, http};
 
 /// The least memory in GiB for each model, which is a little under what such a machine is sold
@@ -76,20 +77,22 @@ impl Llm {
     }
 
     async fn models(&self, provider: &Provider) -> Result<Vec<String>, String> {
-        let (url, list, key) = match provider.api {
-            Api::Ollama => (provider.root_route("api/tags"), "models", "name"),
-            _ => (provider.route("models"), "data", "id"),
+        let http = &self.0.http;
+        let (answer, list, key) = match provider.api {
+            Api::Ollama => {
+                let url = provider.root_route("api/tags");
+                (http.query(provider, url, None).await, "models", "name")
+            }
+            _ => (probe::list(http, provider).await, "data", "id"),
         };
         let address = provider.address();
-        let answer = self
-            .0
-            .http
-            .query(provider, url, None)
-            .await
-            .map_err(|error| format!("{address}: {error}"))?;
+        let answer = answer.map_err(|error| format!("{address}: {error}"))?;
         let models: Vec<_> = entries(&answer[list])
             .filter_map(|model| model[key].as_str())
-            .map(str::to_owned)
+            .map(|id| match provider.service {
+                Service::Gemini => id.trim_start_matches("models/").to_owned(),
+                _ => id.to_owned(),
+            })
             .collect();
         if models.is_empty() {
             Err(format!("{address} lists no models, or refuses the key"))

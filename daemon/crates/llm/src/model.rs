@@ -3,11 +3,11 @@
 use std::num::NonZeroU32;
 
 use agentd_config::models::{ModelSettings, Price};
-use agentd_protocol::message::Usage;
 use agentd_protocol::model::ToolMode;
 use agentd_protocol::session::Effort;
 use serde_json::{Map, Value};
 
+use super::effort::Level;
 use super::provider::Provider;
 
 /// The tokens assumed for a hosted model's window when nothing states it.
@@ -18,7 +18,9 @@ const UNKNOWN_LOCAL_WINDOW: u32 = 32_768;
 const UNKNOWN_MAX_OUTPUT: u32 = 16_384;
 /// Room for the reply is kept free in the window, so the default stays far below what large models
 /// allow.
-const DEFAULT_MAX_OUTPUT: u32 = 32_000;
+pub(super) const DEFAULT_MAX_OUTPUT: u32 = 32_000;
+/// Thinking counts against the limit of a reply, so a hosted model that thinks may write more.
+const THINKING_MAX_OUTPUT: u32 = 128_000;
 /// A model with fewer parameters than this counts as small.
 const SMALL_PARAMETERS: u64 = 5_000_000_000;
 
@@ -28,10 +30,15 @@ pub struct Model {
     /// `provider/model`.
     pub name: String,
     pub context_window: u32,
+    /// Set while the window lacks the word of a server that failed to answer.
+    pub window_is_provisional: bool,
     pub max_output: u32,
     pub tool_mode: ToolMode,
     /// Whether the model does better with a short prompt and few tools.
     pub small: bool,
+    /// Whether the model is known to be small and has no tool calls. Such a model writes code far
+    /// better in a code block than in an action.
+    pub edits_in_blocks: bool,
     /// Whether all that is sent to the model stays on this machine.
     pub local: bool,
     pub price: Option<Price>,
@@ -43,6 +50,8 @@ pub struct Model {
     pub(super) provider: Provider,
     pub(super) images: bool,
     pub(super) thinking: Option<Thinking>,
+    /// The levels of effort that the model takes, if they are known.
+    pub(super) levels: Option<Vec<Level>>,
     pub(super) effort: Option<Effort>,
     /// Fields from the settings that are laid over every request's body.
     pub(super) body: Map<String, Value>,
@@ -56,6 +65,7 @@ pub struct Facts {
     pub(super) tools: Option<bool>,
     pub(super) images: Option<bool>,
     pub(super) thinking: Option<Thinking>,
+    pub(super) levels: Option<Vec<Level>>,
     pub(super) parameters: Option<u64>,
     pub price: Option<Price>,
     /// The price of a request with more than this many tokens of input.
@@ -102,16 +112,20 @@ impl Model {
             .or(listed.window);
         let context_window = stated.unwrap_or(assumed).min(limit.unwrap_or(u32::MAX));
 
-        let max_output = match settings.max_output {
-            Some(max) => max.get().min(context_window),
-            None => {
-                let max = probed
-                    .max_output
-                    .or(listed.max_output)
-                    .unwrap_or(UNKNOWN_MAX_OUTPUT);
+        let thinking = probed.thinking.or(listed.thinking);
+        let thinks = thinking.is_some_and(|thinking| thinking != Thinking::Never);
+        let max_output = match (settings.max_output, probed.max_output.or(listed.max_output)) {
+            (Some(max), _) => max.get().min(context_window),
+            (None, Some(max)) if thinks && !local => {
+                max.min(THINKING_MAX_OUTPUT).min(context_window.div_ceil(2))
+            }
+            (None, max) => {
+                let max = max.unwrap_or(UNKNOWN_MAX_OUTPUT);
                 max.min(DEFAULT_MAX_OUTPUT).min(context_window.div_ceil(4))
             }
         };
+        let levels = probed.levels.clone().or(listed.levels.clone());
+        let is_gpt_oss = id.contains("gpt-oss");
 
         let served_mode = if probed.tools == Some(false) {
             ToolMode::Json
@@ -128,10 +142,15 @@ impl Model {
             name: format!("{}/{id}", provider.name),
             id: id.to_owned(),
             small: settings.small.unwrap_or(small),
+            edits_in_blocks: settings.small.unwrap_or(small)
+                && tool_mode == ToolMode::Json
+                && probed.parameters.is_some(),
             price: stated_price.or(listed.price).or(local.then(Price::default)),
             long_price: listed.long_price.filter(|_| stated_price.is_none()),
             images: settings.images.or(probed.images).unwrap_or(true),
-            thinking: probed.thinking.or(listed.thinking),
+            levels: levels.or(is_gpt_oss.then(|| Level::COMMON.to_vec())),
+            window_is_provisional: false,
+            thinking,
             effort: settings.effort,
             body: settings.body.clone(),
             context_window,
@@ -146,31 +165,6 @@ impl Model {
     /// Whether the model is known to cost nothing.
     pub fn is_free(&self) -> bool {
         self.price.is_some_and(|price| !costs_money(price))
-    }
-
-    /// Returns the cost in US dollars, if the price is known.
-    pub(super) fn cost(&self, usage: &Usage) -> Option<f64> {
-        let price = match self.long_price {
-            Some((tokens, price)) if usage.input_tokens > tokens => price,
-            _ => self.price?,
-        };
-        let cache_read_price = price.cache_read.unwrap_or(price.input);
-        let cache_write_price = price.cache_write.unwrap_or(price.input);
-        let cached = usage
-            .cache_read_tokens
-            .saturating_add(usage.cache_write_tokens);
-        let parts = [
-            (usage.input_tokens.saturating_sub(cached), price.input),
-            (usage.cache_read_tokens, cache_read_price),
-            (usage.cache_write_tokens, cache_write_price),
-            (usage.output_tokens, price.output),
-        ];
-        let total: f64 = parts
-            .iter()
-            .map(|(tokens, price)| *tokens as f64 * price)
-            .sum();
-        // Prices are for a million tokens.
-        Some(total / 1e6)
     }
 }
 

@@ -3,6 +3,7 @@
 use agentd_config::models::{Api, Price};
 use serde_json::{Value, json};
 
+use super::effort::Level;
 use super::error::LlmError;
 use super::hosted;
 use super::http::Http;
@@ -13,9 +14,13 @@ use super::provider::Provider;
 /// window, so a model does not get all that it was trained for.
 const OLLAMA_WINDOW: u32 = 32_768;
 
+/// How many pages of a list of models are read.
+const MAX_PAGES: usize = 50;
+
 /// Asks the server about the model `id`, on the routes that its kind of server has.
 pub(super) async fn facts(http: &Http, provider: &Provider, id: &str) -> Result<Facts, LlmError> {
     let get = |url| http.query(provider, url, None);
+    let try_route = |route| http.try_route(provider, provider.root_route(route));
     if provider.api == Api::Ollama {
         let shown = show_ollama_model(http, provider, id).await?;
         let running = get(provider.root_route("api/ps")).await?;
@@ -23,9 +28,9 @@ pub(super) async fn facts(http: &Http, provider: &Provider, id: &str) -> Result<
     }
     if provider.is_self_hosted() {
         // Only llama-server has this route.
-        let props = get(provider.root_route("props")).await?;
+        let props = try_route("props").await?;
         if let Some(window) = tokens(&props["default_generation_settings"]["n_ctx"]) {
-            let listed = from_list(&get(provider.route("models")).await?, id);
+            let listed = from_list(&list(http, provider).await?, id);
             return Ok(Facts {
                 window: Some(window),
                 tools: props["chat_template_caps"]["supports_tools"].as_bool(),
@@ -38,14 +43,14 @@ pub(super) async fn facts(http: &Http, provider: &Provider, id: &str) -> Result<
     Ok(match provider.api {
         Api::Anthropic => from_anthropic(&get(provider.route(&format!("models/{id}"))).await?),
         Api::OpenaiChat => {
-            let mut facts = from_list(&get(provider.route("models")).await?, id);
+            let mut facts = from_list(&list(http, provider).await?, id);
             // LM Studio, and Ollama behind its `/v1`, tell the loaded window on routes of their
             // own.
             if facts.window.is_none() && provider.is_self_hosted() {
-                let running = get(provider.root_route("api/ps")).await?;
+                let running = try_route("api/ps").await?;
                 facts.window = loaded_window(&running, id);
                 if facts.window.is_none() {
-                    let listed = get(provider.root_route("api/v0/models")).await?;
+                    let listed = try_route("api/v0/models").await?;
                     facts.window = from_list(&listed, id).window;
                 }
             }
@@ -55,12 +60,44 @@ pub(super) async fn facts(http: &Http, provider: &Provider, id: &str) -> Result<
     })
 }
 
+/// Reads all pages of the server's `/models`, and returns them in the form of one page.
+pub(super) async fn list(http: &Http, provider: &Provider) -> Result<Value, LlmError> {
+    let cursor_name = match provider.api {
+        Api::Anthropic => "after_id",
+        _ => "after",
+    };
+    let mut models = Vec::new();
+    let mut cursor: Option<String> = None;
+    for _ in 0..MAX_PAGES {
+        let mut url = provider.route("models");
+        if let Some(cursor) = &cursor {
+            url.query_pairs_mut().append_pair(cursor_name, cursor);
+        }
+        let mut page = http.query(provider, url, None).await?;
+        let last_id = page["last_id"].as_str().map(str::to_owned);
+        // A server that ignores the cursor sends the same page again.
+        if cursor.is_some() && last_id == cursor {
+            break;
+        }
+        if let Some(Value::Array(more)) = page.get_mut("data") {
+            models.append(more);
+        }
+        cursor = last_id.filter(|_| page["has_more"] == true);
+        if cursor.is_none() {
+            break;
+        }
+    }
+    Ok(Value::Object(
+        [("data".to_owned(), models.into())].into_iter().collect(),
+    ))
+}
+
 /// Picks a chat model from those that the server has. Among Ollama's models it prefers one with
 /// tools, and then one that is loaded.
 pub(super) async fn offered(http: &Http, provider: &Provider) -> Result<Option<String>, LlmError> {
     let get = |url| http.query(provider, url, None);
     if provider.api != Api::Ollama {
-        let listed = get(provider.route("models")).await?;
+        let listed = list(http, provider).await?;
         let mut ids = entries(&listed["data"]).filter_map(|model| model["id"].as_str());
         return Ok(ids.find(|id| !id.contains("embed")).map(str::to_owned));
     }
@@ -150,7 +187,12 @@ fn loaded_window(running: &Value, id: &str) -> Option<u32> {
 fn from_anthropic(model: &Value) -> Facts {
     let capabilities = &model["capabilities"];
     let thinks = |kind: &str| capabilities["thinking"]["types"][kind]["supported"].as_bool();
+    let effort = &capabilities["effort"];
+    let takes = |level: &Level| effort[level.as_str()]["supported"] == true;
     Facts {
+        levels: effort
+            .is_object()
+            .then(|| Level::ALL.into_iter().filter(takes).collect()),
         window: tokens(&model["max_input_tokens"]),
         max_output: tokens(&model["max_tokens"]),
         images: capabilities["image_input"]["supported"].as_bool(),
@@ -186,6 +228,8 @@ fn from_list(list: &Value, id: &str) -> Facts {
             .find_map(|key| tokens(&model[key])),
         max_output: tokens(&model["top_provider"]["max_completion_tokens"]),
         tools: includes(&model["supported_parameters"], "tools"),
+        thinking: includes(&model["supported_parameters"], "reasoning")
+            .and_then(|thinks| thinks.then_some(Thinking::Effort)),
         images: includes(&model["architecture"]["input_modalities"], "image"),
         parameters: model["meta"]["n_params"].as_u64(),
         price: per_million("prompt")
@@ -195,6 +239,8 @@ fn from_list(list: &Value, id: &str) -> Facts {
                 output,
                 cache_read: per_million("input_cache_read"),
                 cache_write: per_million("input_cache_write"),
+                cache_write_1h: per_million("input_cache_write_1h"),
+                searches: None,
             }),
         ..Facts::default()
     }

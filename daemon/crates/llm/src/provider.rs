@@ -32,6 +32,7 @@ pub struct Provider {
     /// The environment variable that the key came from, if it came from one.
     pub key_variable: Option<String>,
     pub(super) api: Api,
+    pub(super) service: Service,
     pub(super) url: Url,
     pub(super) transport: Transport,
     /// The headers of every request, unless `key_command` provides the key.
@@ -39,6 +40,18 @@ pub struct Provider {
     pub(super) settings: ProviderSettings,
     key: Option<String>,
     key_command: Option<KeyCommand>,
+}
+
+/// The hosted services that differ from others with the same API.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Service {
+    OpenAi,
+    Azure,
+    OpenRouter,
+    Gemini,
+    DeepSeek,
+    Mistral,
+    Other,
 }
 
 /// Why a provider cannot be resolved.
@@ -78,8 +91,11 @@ impl Provider {
             return Err(invalid(format!("set its `api` to {apis}")));
         };
 
-        let default_variable = hosted.map(|hosted| hosted.api_key_env);
-        let key_variable = configured.api_key_env.as_deref().or(default_variable);
+        let key_variables = settings.key_variables_of(name);
+        let set_variable = key_variables
+            .iter()
+            .find(|name| variable(env, name).is_some());
+        let key_variable = set_variable.or(key_variables.first()).copied();
         let exported = key_variable.and_then(|name| variable(env, name));
         let (key, key_command) = match (exported, configured.api_key_command.as_deref()) {
             (Some(key), _) => (Some(key), None),
@@ -117,6 +133,7 @@ impl Provider {
             key_command,
             settings: configured,
             transport: Transport::to(&url, env),
+            service: Service::of(name, &url),
             api,
             url,
         })
@@ -171,10 +188,6 @@ impl Provider {
         self.with_path(root.unwrap_or(base), route)
     }
 
-    pub(super) fn is_at(&self, host: &str) -> bool {
-        self.url.host_str() == Some(host)
-    }
-
     /// Whether the server may be one that the user runs, on this machine or on their network.
     pub fn is_self_hosted(&self) -> bool {
         self.local || is_loopback(&self.url) || self.url.scheme() == "http"
@@ -195,6 +208,22 @@ impl Provider {
         let mut url = self.url.clone();
         url.set_path(&format!("{path}/{route}"));
         url
+    }
+}
+
+impl Service {
+    /// A provider that is named after a service counts as that, also behind a proxy. `openai` does
+    /// not, since people point it at any server that copies the API.
+    fn of(name: &str, url: &Url) -> Self {
+        match (name, url.host_str().unwrap_or_default()) {
+            (_, "api.openai.com") => Self::OpenAi,
+            (_, host) if host.ends_with(".openai.azure.com") => Self::Azure,
+            (_, "api.mistral.ai") => Self::Mistral,
+            (_, "openrouter.ai") | ("openrouter", _) => Self::OpenRouter,
+            (_, "generativelanguage.googleapis.com") | ("gemini", _) => Self::Gemini,
+            (_, "api.deepseek.com") | ("deepseek", _) => Self::DeepSeek,
+            _ => Self::Other,
+        }
     }
 }
 
@@ -234,6 +263,12 @@ fn base_url(
     if let Some(name) = built_in.base_url_env
         && let Some(address) = variable(env, name)
     {
+        // Google's tools take the server's root.
+        let root = address.trim_end_matches('/');
+        let address = match built_in.name {
+            "gemini" if !root.ends_with("/openai") => &format!("{root}/v1beta/openai"),
+            _ => address,
+        };
         return parse_address_variable(api, address).ok_or(format!("{name} is no address"));
     }
     Url::parse(built_in.base_url).map_err(|error| error.to_string())

@@ -419,5 +419,6 @@ fn cached_tokens_have_their_own_price() {
     let usage = Usage::new(4_000_000_u64, 1_000_000_u64)
         .cache_read_tokens(2_000_000_u64)
         .cache_write_tokens(1_000_000_u64);
-    assert_eq!(model.cost(&usage), Some(3.0 + 1.0 + 3.0 + 15.0));
+    let cost = model.cost(&usage, Default::default());
+    assert_eq!(cost, Some(3.0 + 1.0 + 3.0 + 15.0));
 }

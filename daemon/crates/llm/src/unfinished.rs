@@ -34,7 +34,7 @@ impl UnfinishedReply<'_, '_> {
         let arguments: usize = draft.calls.iter().map(|call| call.arguments.len()).sum();
         let bytes = draft.text.len() + draft.reasoning.len() + arguments;
         usage.output_tokens = usage.output_tokens.max((bytes / BYTES_PER_TOKEN) as u64);
-        Some(usage.cost(usage.cost.or(self.model.cost(&usage))))
+        Some(usage.cost(usage.cost.or(self.model.cost(&usage, draft.extras))))
     }
 }
 

@@ -1,17 +1,22 @@
-//! Builds every HTTP client of the daemon, with its TLS, its user agent, and the proxy that the
-//! user's environment names.
+//! Builds every HTTP client of the daemon, with its TLS, its user agent, and the proxy and the
+//! certificate authorities that the user's environment names.
 //!
 //! This crate is internal to agentd and is not a stable API. Only `agentd-protocol` is.
+
+mod authorities;
 
 use agentd_protocol::Env;
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
 use url::{Host, Url};
+
+use self::authorities::Authorities;
 
 /// How an address is reached. Addresses with equal transports can share an HTTP client.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Transport {
     is_tls: bool,
     proxy: Option<ProxySettings>,
+    authorities: Authorities,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -36,7 +41,11 @@ impl Transport {
             }),
             _ => None,
         };
-        Self { is_tls, proxy }
+        Self {
+            is_tls,
+            proxy,
+            authorities: Authorities::named_in(env),
+        }
     }
 
     pub fn has_proxy(&self) -> bool {
@@ -63,8 +72,10 @@ impl Transport {
             // Plain HTTP needs no certificates, so they are not loaded.
             None => return Ok(builder.tls_certs_only([]).build()?),
         };
-        // This reads the system's certificates from disk.
-        Ok(tokio::task::spawn_blocking(move || builder.build()).await??)
+        // This reads the client's and the system's certificates from disk.
+        let authorities = self.authorities.clone();
+        let build = move || builder.tls_certs_merge(authorities.load()).build();
+        Ok(tokio::task::spawn_blocking(build).await??)
     }
 }
 

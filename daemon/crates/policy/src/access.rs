@@ -15,8 +15,11 @@ pub enum Access {
     /// Creating, changing or deleting a file. The path is as for `Read`.
     Write(PathBuf),
     Command(Command),
+    Input(Input),
     /// Fetching from a host.
     Host(String),
+    /// Searching the web, through a model's provider.
+    WebSearch,
     /// Letting a sandboxed command connect to these hosts.
     Connect(HostPattern),
     /// Using what a rule such as `Agent(name)` or `Skill(name)` names.
@@ -36,6 +39,17 @@ pub struct Command {
     /// They tell which of the line's git commands need the user's credentials.
     pub git: GitSettings,
     pub launch: Launch,
+}
+
+/// Typing into the terminal of a running job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    pub text: String,
+    /// The line that started the job, and the folder in which it did.
+    pub job: String,
+    pub cwd: PathBuf,
+    /// Whether the job got anything that the plain sandbox withholds, or runs without a sandbox.
+    pub has_more_access: bool,
 }
 
 /// How a tool can start a command line.

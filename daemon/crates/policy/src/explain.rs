@@ -128,6 +128,7 @@ fn described_call<'a>(
         "edit" | "edit_file" => ("edit_file", Access::Write(path())),
         "write" | "write_file" => ("write_file", Access::Write(path())),
         "webfetch" | "web_fetch" => ("web_fetch", Access::Host(host_of(target))),
+        "websearch" | "web_search" => return Ok(("web_search", Some(Access::WebSearch))),
         "host" => {
             let host = target.parse().map_err(ApiError::invalid)?;
             ("bash", Access::Connect(host))

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use agentd_core::{Detail, End, Entry, Reply, Setback, State, pressure};
+use agentd_core::{Detail, End, Entry, Move, Reply, Setback, State, pressure};
 use agentd_llm::{ErrorKind, Llm, LlmError, Model, Retry};
 use agentd_protocol::Time;
 use agentd_protocol::id::MessageId;
@@ -15,6 +15,7 @@ use agentd_protocol::session::Warning;
 use agentd_protocol::turn::FailureCode;
 use agentd_store::{LiveSource, LiveText};
 
+use super::blocks::{self, Instead, Job};
 use super::provider_outage::FailedCall;
 use super::spending::stream_counted;
 use super::{Budgets, Models, Notifier, PreparedRequest, StepResult};
@@ -63,7 +64,43 @@ impl ModelCaller {
         let conversation = scope.journal.read(|state| state.conversation.clone());
         let prepared = self.models.prepare(scope, &conversation).await?;
         drop(conversation);
-        self.call_with_retries(scope, &model, &prepared).await
+        match blocks::instead(scope, &model).await {
+            None => self.call_with_retries(scope, &model, &prepared, None).await,
+            Some(Instead::Edit(job)) => self.edit(scope, &model, &prepared, &job).await,
+            Some(Instead::Report(reply)) => {
+                if let Some(id) = scope.journal.read(next_reply_id) {
+                    scope
+                        .journal
+                        .append(reply_entries(scope, id, *reply, &model));
+                }
+                Ok(None)
+            }
+            Some(Instead::Fail(end)) => Ok(Some(end)),
+        }
+    }
+
+    /// Has a small model write edits in code blocks. If it writes none, the turn fails, unless a
+    /// failed check will send it back for another try.
+    async fn edit(
+        &self,
+        scope: &Scope,
+        model: &Model,
+        prepared: &PreparedRequest,
+        job: &Job,
+    ) -> StepResult {
+        let end = self
+            .call_with_retries(scope, model, prepared, Some(job))
+            .await?;
+        let gave_up = scope.journal.read(|state| {
+            let turn = state.turn.as_ref()?;
+            let will_retry = turn.must_pass_checks() || turn.tally.repairs > 0;
+            Some(turn.next != Move::Model && !will_retry)
+        });
+        if end.is_none() && gave_up == Some(true) {
+            let why = "The model wrote no usable edit, so nothing was changed.";
+            return Ok(Some(End::Failed(FailureCode::Output, why.to_owned())));
+        }
+        Ok(end)
     }
 
     async fn call_with_retries(
@@ -71,12 +108,15 @@ impl ModelCaller {
         scope: &Scope,
         model: &Model,
         prepared: &PreparedRequest,
+        job: Option<&Job>,
     ) -> StepResult {
-        let next_reply_id = |state: &State| state.turn.as_ref().map(|turn| turn.next_reply_id());
         let mut failures = 0;
         let mut tests_passed = 0;
         while let Some(id) = scope.journal.read(next_reply_id) {
-            let Err(error) = self.call_once(scope, model, prepared, id, failures).await else {
+            let Err(error) = self
+                .call_once(scope, model, prepared, job, id, failures)
+                .await
+            else {
                 return Ok(None);
             };
             failures += 1;
@@ -135,6 +175,7 @@ impl ModelCaller {
         scope: &Scope,
         model: &Model,
         prepared: &PreparedRequest,
+        job: Option<&Job>,
         id: MessageId,
         retries: u32,
     ) -> Result<(), LlmError> {
@@ -147,11 +188,19 @@ impl ModelCaller {
 
         let request = prepared.request();
         let started = Instant::now();
-        let result = stream_counted(&self.llm, scope, model, request, &mut on_delta).await;
+        let result = match job {
+            Some(job) => job.run(&self.llm, scope, model).await,
+            None => stream_counted(&self.llm, scope, model, request, &mut on_delta).await,
+        };
         log_call(model, started, retries, &result);
         match result {
             Ok(reply) => {
-                scope.journal.append(reply_entries(scope, id, reply, model));
+                if let Some(warning) = self.llm.effort_warning(model, request.effort) {
+                    scope.warn_once(warning);
+                }
+                let mut entries = reply_entries(scope, id, reply, model);
+                entries[0].detail.seen = job.map(Job::seen).unwrap_or_default();
+                scope.journal.append(entries);
                 Ok(())
             }
             Err(error) => {
@@ -185,6 +234,10 @@ impl ModelCaller {
         });
         scope.journal.append(entry);
     }
+}
+
+fn next_reply_id(state: &State) -> Option<MessageId> {
+    state.turn.as_ref().map(|turn| turn.next_reply_id())
 }
 
 /// Starts the text that followers watch grow while the reply `id` streams.

@@ -1,6 +1,7 @@
 //! Performs the steps that `next_step` asks for. This file only hands each step to the part that
 //! does it. The steps between the phases of a turn are in `phases`.
 
+mod blocks;
 mod budget;
 mod call_model;
 mod compact;
@@ -29,6 +30,7 @@ pub(super) use self::deliver::Deliverer;
 pub(super) use self::finish::{Finisher, abort};
 pub(super) use self::models::{Models, PreparedRequest};
 pub(super) use self::notify::Notifier;
+pub(super) use self::spending::record_spending;
 use super::phases::{self, Analyzer};
 use super::scope::Scopes;
 use super::subagent::Reports;
@@ -81,7 +83,11 @@ impl Steps {
         let scope = &scope;
         let work = match step {
             // These steps run to their end, or watch for a cancel themselves.
-            Step::RunTools(calls) => return self.run_tools(scope, calls, cancel).await,
+            Step::RunTools(calls) => {
+                self.run_tools(scope, calls, cancel).await?;
+                *session.secrets_learned_at.lock() = scope.journal.read(seq_if_calls_are_done);
+                return Ok(());
+            }
             Step::Finish(end) => return self.finisher.finish(session, scope, end).await,
             Step::Report => return self.reports.report_to_parent(scope).await,
             Step::Pause => return self.pause_after_restarts(scope).await,
@@ -145,6 +151,11 @@ impl Steps {
         let paused = TurnPaused::new(PauseReason::Restarts, why);
         self.notifier.pause(scope, paused).await
     }
+}
+
+fn seq_if_calls_are_done(state: &agentd_core::State) -> Option<u64> {
+    let turn = state.turn.as_ref()?;
+    (turn.calls.is_empty() && turn.paused.is_none()).then_some(state.seq)
 }
 
 /// Sends the model a notice that puts it back on course.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agentd_config::Settings;
 use agentd_core::{Conversation, Detail, Entry, Message, Prefix, State};
-use agentd_llm::{Model, Request};
+use agentd_llm::{CacheLifetime, Model, Request};
 use agentd_protocol::message::ModelSelected;
 use agentd_protocol::phase::Phase;
 use agentd_protocol::session::Effort;
@@ -30,6 +30,7 @@ pub(in crate::session) struct PreparedRequest {
     messages: Vec<Arc<Message>>,
     effort: Option<Effort>,
     cache_key: String,
+    cache_lifetime: CacheLifetime,
 }
 
 /// The name of a model that a session should use, and the reason that the user is shown.
@@ -47,7 +48,16 @@ impl Models {
         let settings = &scope.config.settings;
         let preferred = scope.journal.read(|state| preference(state, settings));
         let name = preferred.as_ref().map(|preferred| preferred.name.as_str());
-        let model = self.chooser(scope).available(name).await?;
+        let mut model = self.chooser(scope).available(name).await?;
+        // A server that fails to describe its model must not make the session compact.
+        if model.window_is_provisional
+            && let Some(selected) = scope
+                .journal
+                .read(|state| state.conversation.selected.clone())
+            && selected.model == model.name
+        {
+            Arc::make_mut(&mut model).context_window = selected.context_window;
+        }
         match preferred {
             Some(preferred) if preferred.name == model.name => {
                 Ok(with_reason(&model, preferred.reason.to_owned()))
@@ -109,6 +119,12 @@ impl Models {
         let lineage = journal.read(|state| state.lineage.clone());
         let cache_key = lineage.as_ref().unwrap_or(&scope.session_id).to_string();
 
+        let cache_lifetime = if journal.read(State::expects_waits) {
+            CacheLifetime::Hour
+        } else {
+            CacheLifetime::Usual
+        };
+
         let mut messages = conversation.messages();
         // A call that the user made is in the log as it ran, and the model is told of it.
         let secrets = scope.secrets().with_evident();
@@ -133,6 +149,7 @@ impl Models {
             messages,
             effort,
             cache_key,
+            cache_lifetime,
         })
     }
 }
@@ -145,6 +162,7 @@ impl PreparedRequest {
             messages: &self.messages,
             effort: self.effort,
             cache_key: &self.cache_key,
+            cache_lifetime: self.cache_lifetime,
             ..Request::default()
         }
     }

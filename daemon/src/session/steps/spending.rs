@@ -29,7 +29,7 @@ pub(super) async fn stream_counted(
     result
 }
 
-pub(super) fn record_spending(scope: &Scope, model: &Model, usage: Usage) {
+pub(in crate::session) fn record_spending(scope: &Scope, model: &Model, usage: Usage) {
     let statement = scope.journal.read(|state| {
         let spent = Spent {
             folder: &state.listed_under(),

@@ -269,7 +269,11 @@ impl Stream {
         };
         match block {
             Block::Text => {
-                json!({"type": "message", "id": id, "role": "assistant", "content": parts("output_text")})
+                let mut content = parts("output_text");
+                if let Some(part) = content.get_mut(0) {
+                    part["annotations"] = json!([]);
+                }
+                json!({"type": "message", "id": id, "role": "assistant", "status": "completed", "content": content})
             }
             Block::Reasoning => {
                 json!({"type": "reasoning", "id": id, "summary": parts("summary_text"), "encrypted_content": self.signature()})

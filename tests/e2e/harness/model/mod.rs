@@ -88,7 +88,8 @@ impl Model {
             .update(|record| record.window = Some(tokens));
     }
 
-    /// Answers a path that is not a chat route; without this, each is a 404.
+    /// Answers a path that is not a chat route; without this, each is a 404. A path that is
+    /// given with a query comes first.
     pub(crate) fn route(&self, path: &str, reply: Reply) {
         self.shared
             .record
@@ -194,7 +195,7 @@ async fn handle(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let request = Arc::new(Request::parse(uri.path(), headers, &body));
+    let request = Arc::new(Request::parse(&uri, headers, &body));
     let (serial, reply) = choose(&shared, &request).await;
     let mut response = Response::builder().status(reply.status);
     let content_type = match request.api {
@@ -247,7 +248,8 @@ async fn choose(shared: &Arc<Shared>, request: &Arc<Request>) -> (usize, Reply) 
                 0,
                 record
                     .routes
-                    .get(&request.path)
+                    .get(&format!("{}?{}", request.path, request.query))
+                    .or(record.routes.get(&request.path))
                     .cloned()
                     .unwrap_or_else(|| http_error(404, "no such route")),
             )

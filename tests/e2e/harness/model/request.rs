@@ -1,8 +1,10 @@
 //! A recorded request, with its history read into one form whatever the API.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Uri};
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,12 +42,17 @@ pub(crate) struct Request {
     /// `None` for anything but a chat route.
     pub(crate) api: Option<Api>,
     pub(crate) path: String,
+    /// What follows the `?` in its address.
+    pub(crate) query: String,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Value,
     /// The body's length in bytes.
     pub(crate) size: usize,
     /// The system text, then the history. Each tool result is a message of its own.
     pub(crate) messages: Vec<Message>,
+    /// The notices of the model's situation, oldest first. Every session has them, so they are kept
+    /// apart from `messages`.
+    pub(crate) situations: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -131,7 +138,8 @@ impl Request {
         self.size / 4
     }
 
-    pub(super) fn parse(path: &str, headers: HeaderMap, bytes: &[u8]) -> Self {
+    pub(super) fn parse(uri: &Uri, headers: HeaderMap, bytes: &[u8]) -> Self {
+        let path = uri.path();
         let api = Api::ALL.into_iter().find(|api| path.ends_with(api.route()));
         let body: Value = serde_json::from_slice(bytes).unwrap_or_default();
         let system = body
@@ -153,9 +161,12 @@ impl Request {
             }
             None => {}
         }
+        let situations = take_situations(&mut messages);
         Self {
+            situations,
             api,
             path: path.to_owned(),
+            query: uri.query().unwrap_or_default().to_owned(),
             headers,
             body,
             size: bytes.len(),
@@ -191,6 +202,24 @@ impl Request {
             Err(format!("the calls {open:?} have no result"))
         }
     }
+}
+
+fn take_situations(messages: &mut Vec<Message>) -> Vec<String> {
+    static NOTICE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\n*<notice>\n(Situation: .*)\n</notice>(\n*)").unwrap());
+    let mut situations = Vec::new();
+    messages.retain_mut(|message| {
+        if message.role != Role::User || !NOTICE.is_match(&message.text) {
+            return true;
+        }
+        let rest = NOTICE.replace_all(&message.text, |found: &Captures| {
+            situations.push(found[1].to_owned());
+            found[2].to_owned()
+        });
+        message.text = rest.trim_start_matches('\n').to_owned();
+        !message.text.is_empty()
+    });
+    situations
 }
 
 fn chat_message(item: &Value) -> Message {

@@ -189,17 +189,7 @@ fn parse_key(text: &str) -> Option<&str> {
 
 /// Returns the provider's key variable if `env` sets it, since that wins over a stored key.
 fn overriding_variable(provider: &str, settings: &Settings, env: &Env) -> Option<String> {
-    let configured = settings
-        .providers
-        .get(provider)
-        .and_then(|table| table.api_key_env.as_deref());
-    let default = BUILT_IN
-        .iter()
-        .find(|built_in| built_in.name == provider)
-        .and_then(|built_in| built_in.hosted.as_ref())
-        .map(|hosted| hosted.api_key_env);
-
-    let name = configured.or(default)?;
-    let is_set = !env.get(name)?.trim().is_empty();
-    is_set.then(|| name.to_owned())
+    let is_set = |name: &&str| env.get(*name).is_some_and(|key| !key.trim().is_empty());
+    let mut names = settings.key_variables_of(provider).into_iter();
+    names.find(is_set).map(str::to_owned)
 }

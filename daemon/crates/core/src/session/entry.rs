@@ -52,6 +52,9 @@ pub struct Detail {
     /// Instruction files that the model has now been given.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub instructions: Vec<PathBuf>,
+    /// What the model is now told of its situation: a sentence for each topic.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub situation: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prefix: Option<Prefix>,
     /// The skills that this entry's notice, or its prefix, lists for the model.
@@ -76,6 +79,9 @@ pub struct Detail {
     /// This warning says that the model is not shown all of a text of the user's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub warns_of_cut: bool,
+    /// This fork keeps the hooks and the folders of the skills that its copied events have loaded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_skills: bool,
     /// The daemon discovered the selected model, because the user had named none.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub found: bool,
@@ -218,6 +224,7 @@ impl Entry {
             }
             EventKind::RequestClassified(classified) => classified.asked.as_ref()?,
             EventKind::RouteDecided(decided) => decided.asked.as_ref()?,
+            EventKind::ToolFinished(finished) => finished.asked.as_ref()?,
             _ => return None,
         };
         Some((&asked.model, asked.usage))
@@ -265,11 +272,19 @@ impl Profile {
     /// The tools that only reach other tools are always permitted. `mcp__server` names all of a
     /// server's.
     ///
-    /// A tool must be in `tools`, if that is set, and must not be in `without_tools`.
+    /// A tool must be in `tools`, if that is set, and must not be in `without_tools`. The name of
+    /// `edit_file` or `bash` also stands for the tools that do the same work in another way.
     pub fn permits(&self, tool: &str) -> bool {
+        let main_tool = match tool {
+            "apply_patch" | "edit_notebook" => "edit_file",
+            "job_input" | "job_output" | "job_stop" => "bash",
+            other => other,
+        };
         let names = |name: &String| {
-            tool.strip_prefix(name.as_str())
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
+            name == main_tool
+                || tool
+                    .strip_prefix(name.as_str())
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
         };
         let listed = self
             .tools

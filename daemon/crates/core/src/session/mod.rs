@@ -16,6 +16,7 @@ pub mod pressure;
 mod state;
 mod step;
 mod turn;
+mod waits;
 mod working;
 
 pub use self::abandon::{UNKNOWN_OUTCOME, abandon};
@@ -49,5 +50,6 @@ pub const FOLD_SOURCE: &[&str] = &[
     include_str!("outage.rs"),
     include_str!("state.rs"),
     include_str!("turn.rs"),
+    include_str!("waits.rs"),
     include_str!("working.rs"),
 ];

@@ -19,6 +19,8 @@ use crate::{Move, OpenCall, Purpose, Queued, Stage, State, Turn};
 const MAX_RESTARTS: u32 = 10;
 /// Replies in a row that the output limit cuts, after which the turn fails.
 const MAX_CUT_REPLIES: u32 = 3;
+/// How much of a refusal's explanation the turn's error repeats.
+const MAX_EXPLANATION_BYTES: usize = 600;
 const MAX_FAILED_COMPACTIONS: u32 = 3;
 /// How often in a row the provider may call a request too large although room was made.
 const MAX_OVERFLOWS: u32 = 2;
@@ -158,7 +160,13 @@ fn after_reply(turn: &Turn, stop: StopReason) -> Step {
         StopReason::Length => {
             nudge("The output limit cut your reply. Go on from where it stopped, and be brief.")
         }
-        StopReason::Refusal => fail(FailureCode::Provider, "The model refused this request."),
+        StopReason::Refusal => {
+            // The explanation comes after whatever the model had written by then.
+            let explanation = turn.answer.trim().rsplit("\n\n").next().unwrap_or_default();
+            let explanation = agentd_text::headline(explanation, MAX_EXPLANATION_BYTES);
+            let why = format!("The model refused this request. {explanation}");
+            fail(FailureCode::Provider, why.trim_end())
+        }
         _ if may_nudge && turn.answer.trim().is_empty() => {
             nudge("Your reply was empty. Go on with the work, or give your answer.")
         }

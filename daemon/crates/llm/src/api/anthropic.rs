@@ -6,10 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Outgoing, count, text};
+use crate::CacheLifetime;
+use crate::adaptations::{BLOCK_CACHE_MARK, CACHE_MARK};
 use crate::draft::{Draft, DraftCall};
+use crate::effort::Level;
 use crate::error::LlmError;
 use crate::history::{AssistantTurn, Call, Content, Turn};
 use crate::model::Thinking;
+use crate::probe::entries;
 
 /// The smallest thinking budget that the API accepts.
 const MIN_BUDGET_TOKENS: u32 = 1024;
@@ -17,14 +21,25 @@ const MIN_BUDGET_TOKENS: u32 = 1024;
 pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
     // The cache mark on the system text lets sessions share the tools and that text. The mark at
     // the top level follows the last message.
-    let cached = json!({"type": "ephemeral"});
-    let system = json!([{"type": "text", "text": request.system, "cache_control": cached}]);
+    let mark = request.cache_mark(request.cache_lifetime);
+    let is_continued = !request.cache_key.is_empty();
+    let marks_blocks = !request.adaptations.omits(BLOCK_CACHE_MARK);
     let mut fields = json!({
         "max_tokens": request.max_output,
-        "cache_control": (!request.cache_key.is_empty()).then_some(&cached),
+        "cache_control": is_continued.then_some(&mark),
     });
     if !request.system.trim().is_empty() {
-        fields["system"] = system;
+        fields["system"] = json!([{"type": "text", "text": request.system}]);
+        if marks_blocks {
+            // A longer lifetime may not follow a shorter one, and a session's prefix must not
+            // change when its history gets the hour.
+            let lifetime = if is_continued {
+                CacheLifetime::Hour
+            } else {
+                CacheLifetime::Usual
+            };
+            fields["system"][0]["cache_control"] = request.cache_mark(lifetime);
+        }
     }
     fields["tools"] = request.tools(|tool| {
         json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema})
@@ -33,28 +48,38 @@ pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
     if let Some(schema) = request.output_schema {
         fields["output_config"]["format"] = json!({"type": "json_schema", "schema": schema});
     }
-    request.body(fields, "messages", messages(request.turns))
+
+    let mut messages = messages(request.turns);
+    // Some gateways take marks only on blocks.
+    if is_continued
+        && marks_blocks
+        && request.adaptations.omits(CACHE_MARK)
+        && let Some(block) = messages.last_mut().and_then(|last| last.content.last_mut())
+    {
+        let mut marked = serde_json::to_value(&*block)?;
+        marked["cache_control"] = mark;
+        *block = Block::Marked(marked);
+    }
+    request.body(fields, "messages", messages)
 }
 
 /// Sets the fields that tell the model how much to think.
 fn set_thinking(request: &Outgoing, fields: &mut Value) {
-    match (request.model.thinking, request.effort()) {
-        (Some(Thinking::Budget), effort) => {
-            let budget = effort.and_then(|effort| thinking_budget(effort, request.max_output));
-            if let Some(tokens) = budget {
-                fields["thinking"] = json!({"type": "enabled", "budget_tokens": tokens});
-            }
+    let thinking = request.model.thinking;
+    if thinking == Some(Thinking::Budget) {
+        let budget = |level| thinking_budget(level, request.max_output);
+        if let Some(tokens) = request.level().and_then(budget) {
+            fields["thinking"] = json!({"type": "enabled", "budget_tokens": tokens});
         }
-        // Not every model lets thinking be turned off, but each takes the lowest effort.
-        (_, Some(Effort::None)) => fields["output_config"]["effort"] = "low".into(),
-        (thinking, effort) => {
-            if thinking == Some(Thinking::Effort) {
-                fields["thinking"] = json!({"type": "adaptive", "display": "summarized"});
-            }
-            if let Some(effort) = effort {
-                fields["output_config"]["effort"] = effort.as_str().into();
-            }
-        }
+        return;
+    }
+    // Not every model lets thinking be turned off, so `none` only leaves it unasked for.
+    let wants_none = request.model.asked_effort(request.effort) == Some(Effort::None);
+    if thinking == Some(Thinking::Effort) && !wants_none {
+        fields["thinking"] = json!({"type": "adaptive", "display": "summarized"});
+    }
+    if let Some(level) = request.level() {
+        fields["output_config"]["effort"] = level.as_str().into();
     }
 }
 
@@ -92,13 +117,13 @@ fn messages<'a>(turns: &'a [Turn<'a>]) -> Vec<Message<'a>> {
 }
 
 /// Returns the tokens that the model may think for. A quarter of the output is kept for the answer.
-fn thinking_budget(effort: Effort, max_output: u32) -> Option<u32> {
-    let wanted = match effort {
-        Effort::Low => 2048,
-        Effort::Medium => 8192,
-        Effort::High => 16_384,
-        Effort::Max => u32::MAX,
-        _ => 0,
+fn thinking_budget(level: Level, max_output: u32) -> Option<u32> {
+    let wanted = match level {
+        Level::None | Level::Minimal => 0,
+        Level::Low => 2048,
+        Level::Medium => 8192,
+        Level::High => 16_384,
+        Level::Xhigh | Level::Max => u32::MAX,
     };
     Some(wanted.min(max_output / 4 * 3)).filter(|tokens| *tokens >= MIN_BUDGET_TOKENS)
 }
@@ -132,6 +157,9 @@ enum Block<'a> {
     /// A block of an earlier reply, exactly as the server sent it.
     #[serde(untagged)]
     Replayed(&'a Value),
+    /// Any other block, with a mark for the cache.
+    #[serde(untagged)]
+    Marked(Value),
 }
 
 #[derive(Serialize)]
@@ -207,7 +235,7 @@ pub(super) fn decode(event: Event, draft: &mut Draft) -> Result<(), LlmError> {
                 "max_tokens" | "model_context_window_exceeded" => {
                     draft.stop = Some(StopReason::Length)
                 }
-                "refusal" => draft.stop = Some(StopReason::Refusal),
+                "refusal" => add_refusal(&event.delta["stop_details"], draft),
                 "pause_turn" => draft.stop = Some(StopReason::Pause),
                 "schema_enforcement_failed" => {
                     draft.calls_invalid_because =
@@ -222,6 +250,32 @@ pub(super) fn decode(event: Event, draft: &mut Draft) -> Result<(), LlmError> {
     Ok(())
 }
 
+/// Ends the reply as refused, with the explanation as its last paragraph.
+fn add_refusal(details: &Value, draft: &mut Draft) {
+    draft.stop = Some(StopReason::Refusal);
+    let explanation = match (text(&details["explanation"]), text(&details["category"])) {
+        ("", "") => return,
+        (explanation, "") => explanation.to_owned(),
+        (explanation, category) => format!("{explanation} (Policy: {category}.)"),
+    };
+    if !draft.text.is_empty() {
+        draft.push(Channel::Text, "\n\n");
+    }
+    draft.push(Channel::Text, explanation.trim());
+}
+
+/// Notes the result of one search, which is a list of pages or an error.
+fn add_search(content: &Value, draft: &mut Draft) {
+    if let Some(code) = content["error_code"].as_str() {
+        draft.findings.failure = Some(code.to_owned());
+        return;
+    }
+    draft.extras.searches += 1;
+    for page in entries(content) {
+        draft.findings.add(&page["url"], &page["title"]);
+    }
+}
+
 fn start_block(index: Value, mut block: Value, draft: &mut Draft) {
     draft.begun = true;
     if block["type"] == "tool_use" {
@@ -234,6 +288,9 @@ fn start_block(index: Value, mut block: Value, draft: &mut Draft) {
             ..Default::default()
         });
         return;
+    }
+    if block["type"] == "web_search_tool_result" {
+        return add_search(&block["content"], draft);
     }
     draft.push(Channel::Text, text(&block["text"]));
     draft.push(Channel::Reasoning, text(&block["thinking"]));
@@ -288,6 +345,13 @@ fn end_block(index: &Value, draft: &mut Draft) {
 /// Updates the usage. The API reports totals so far, and its `input_tokens` leaves out cached
 /// tokens, which ours includes.
 fn add_usage(reported: &Value, draft: &mut Draft) {
+    let hour_writes = &reported["cache_creation"]["ephemeral_1h_input_tokens"];
+    if hour_writes.is_u64() {
+        draft.extras.hour_writes = count(hour_writes);
+    }
+    let searches = count(&reported["server_tool_use"]["web_search_requests"]);
+    draft.extras.searches = draft.extras.searches.max(searches);
+
     let usage = &mut draft.usage;
     let latest = |name, earlier| {
         if reported[name].is_u64() {

@@ -1,17 +1,26 @@
 //! OpenAI's Chat Completions API, with the quirks of the many servers that copy it.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use agentd_protocol::message::{Channel, StopReason};
-use agentd_protocol::session::Effort;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{DataUrl, Displayed, Outgoing, arguments, at_most_high, count, function, text};
+use super::{DataUrl, Displayed, Outgoing, arguments, count, function, text};
+use crate::adaptations::Quirk;
 use crate::draft::{Draft, DraftCall};
-use crate::error::LlmError;
+use crate::effort::Level;
+use crate::error::{ErrorKind, LlmError};
 use crate::history::{AssistantTurn, Content, Turn};
+use crate::provider::Service;
+
+/// The least that DeepSeek takes as the reasoning of a reply.
+const NO_REASONING: &str = " ";
+/// What Gemini takes in place of a signature, for calls that it did not make itself.
+static NO_SIGNATURE: LazyLock<Value> =
+    LazyLock::new(|| json!({"google": {"thought_signature": "skip_thought_signature_validator"}}));
 
 pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
     let system = (!request.system.is_empty()).then_some(Message::System {
@@ -21,7 +30,7 @@ pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
         Turn::User(content) => Message::User {
             content: user_content(content),
         },
-        Turn::Assistant(assistant) => reply(assistant),
+        Turn::Assistant(assistant) => reply(assistant, request),
         Turn::Result { id, content, .. } => Message::Tool {
             tool_call_id: id,
             content: content.joined(),
@@ -29,25 +38,31 @@ pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
     });
     let messages: Vec<_> = system.into_iter().chain(turns).collect();
 
-    let provider = &request.model.provider;
+    let service = request.model.provider.service;
     let cache_key = Some(request.cache_key).filter(|key| !key.is_empty());
     let mut fields = json!({"stream_options": {"include_usage": true}});
-    if provider.is_at("api.openai.com") {
+    if request.has(Quirk::CompletionTokens) {
         fields["max_completion_tokens"] = request.max_output.into();
-        fields["prompt_cache_key"] = cache_key.into();
     } else {
         fields["max_tokens"] = request.max_output.into();
     }
+    if service == Service::OpenAi {
+        fields["prompt_cache_key"] = cache_key.into();
+    }
     // Anthropic's models cache a prompt only when they are asked to.
-    if provider.is_at("openrouter.ai")
+    if service == Service::OpenRouter
         && request.model.id.contains("anthropic/")
         && cache_key.is_some()
     {
-        fields["cache_control"] = json!({"type": "ephemeral"});
+        fields["cache_control"] = request.cache_mark(request.cache_lifetime);
     }
     fields["tools"] = request.tools(function);
-    let effort = request.effort().map(at_most_high);
-    fields["reasoning_effort"] = effort.map(Effort::as_str).into();
+    match request.level() {
+        Some(Level::None) if service == Service::DeepSeek => {
+            fields["thinking"] = json!({"type": "disabled"});
+        }
+        level => fields["reasoning_effort"] = level.map(Level::as_str).into(),
+    }
     if let Some(schema) = request.output_schema {
         fields["response_format"] =
             json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
@@ -134,7 +149,7 @@ fn user_content<'a>(content: &'a Content) -> UserContent<'a> {
     )
 }
 
-fn reply<'a>(assistant: &'a AssistantTurn) -> Message<'a> {
+fn reply<'a>(assistant: &'a AssistantTurn, request: &Outgoing) -> Message<'a> {
     let reasoning_in = |name| {
         assistant
             .reasoning
@@ -149,12 +164,21 @@ fn reply<'a>(assistant: &'a AssistantTurn) -> Message<'a> {
         },
         extra_content: call.extra,
     });
+    let mut calls: Vec<_> = calls.collect();
+    // Of the calls of one reply, Gemini signs only the first.
+    if let Some(first) = calls.first_mut()
+        && request.has(Quirk::SignedCalls)
+    {
+        first.extra_content.get_or_insert(&NO_SIGNATURE);
+    }
+    let needs_filler = assistant.reasoning.is_none() && request.has(Quirk::ReasoningInEveryReply);
     Message::Assistant {
         content: Some(&*assistant.text).filter(|text| !text.is_empty()),
-        reasoning_content: reasoning_in("reasoning_content"),
+        reasoning_content: reasoning_in("reasoning_content")
+            .or(needs_filler.then_some(NO_REASONING)),
         reasoning: reasoning_in("reasoning"),
         reasoning_details: assistant.details,
-        tool_calls: calls.collect(),
+        tool_calls: calls,
     }
 }
 
@@ -185,6 +209,7 @@ struct Delta {
     reasoning: Value,
     reasoning_details: Option<Vec<Value>>,
     tool_calls: Option<Vec<Value>>,
+    annotations: Value,
 }
 
 pub(super) fn decode(event: Event, draft: &mut Draft) -> Result<(), LlmError> {
@@ -197,6 +222,9 @@ pub(super) fn decode(event: Event, draft: &mut Draft) -> Result<(), LlmError> {
         match reason {
             "length" => draft.stop = Some(StopReason::Length),
             "content_filter" => draft.stop = Some(StopReason::Refusal),
+            "insufficient_system_resource" => {
+                return Err(LlmError::new(ErrorKind::Overloaded, reason));
+            }
             "error" => {
                 return Err(LlmError::from_event(
                     &"the reply ended with an error".into(),
@@ -211,8 +239,11 @@ pub(super) fn decode(event: Event, draft: &mut Draft) -> Result<(), LlmError> {
         let reported = &event.usage;
         let usage = &mut draft.usage;
         usage.input_tokens = count(&reported["prompt_tokens"]);
-        usage.output_tokens = count(&reported["completion_tokens"]);
-        usage.cache_read_tokens = count(&reported["prompt_tokens_details"]["cached_tokens"]);
+        // Gemini and xAI bill their thinking as output, but count it only in the total.
+        let beyond_input = count(&reported["total_tokens"]).saturating_sub(usage.input_tokens);
+        usage.output_tokens = count(&reported["completion_tokens"]).max(beyond_input);
+        usage.cache_read_tokens = count(&reported["prompt_tokens_details"]["cached_tokens"])
+            .max(count(&reported["prompt_cache_hit_tokens"]));
         usage.cache_write_tokens = count(&reported["prompt_tokens_details"]["cache_write_tokens"]);
         usage.reasoning_tokens = count(&reported["completion_tokens_details"]["reasoning_tokens"]);
         usage.cost = reported_cost(reported);
@@ -256,6 +287,10 @@ fn add_delta(delta: Delta, draft: &mut Draft) {
     if !text(&delta.refusal).is_empty() {
         draft.stop = Some(StopReason::Refusal);
         draft.push(Channel::Text, text(&delta.refusal));
+    }
+    for annotation in delta.annotations.as_array().into_iter().flatten() {
+        let page = &annotation["url_citation"];
+        draft.findings.add(&page["url"], &page["title"]);
     }
     for piece in delta.reasoning_details.into_iter().flatten() {
         add_detail(piece, &mut draft.replay.details);

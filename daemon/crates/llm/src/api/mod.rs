@@ -16,12 +16,18 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 use url::Url;
 
+use super::CacheLifetime;
+use super::adaptations::{Adaptations, BLOCK_CACHE_LIFETIME, CACHE_LIFETIME, Quirk};
 use super::draft::Draft;
+use super::effort::Level;
 use super::error::{ErrorKind, LlmError};
 use super::history::Turn;
-use super::model::{Model, Thinking};
+use super::model::Model;
 use super::provider::Provider;
 use super::schema::Tool;
+
+/// The value with which the setting `body` removes a field, since TOML has no null.
+const OMIT: &str = "<omit>";
 
 /// A request that is ready for any API.
 #[derive(Clone, Copy)]
@@ -32,6 +38,8 @@ pub(super) struct Outgoing<'a> {
     pub(super) turns: &'a [Turn<'a>],
     pub(super) effort: Option<Effort>,
     pub(super) cache_key: &'a str,
+    pub(super) cache_lifetime: CacheLifetime,
+    pub(super) adaptations: &'a Adaptations,
     pub(super) max_output: u32,
     pub(super) output_schema: Option<&'a Value>,
 }
@@ -73,17 +81,35 @@ pub(super) fn decode(api: Api, data: &str, draft: &mut Draft) -> Result<(), LlmE
 }
 
 impl Outgoing<'_> {
-    /// Returns the effort to ask for, or none if the model is known not to think.
-    fn effort(&self) -> Option<Effort> {
-        let effort = self
-            .effort
-            .or(self.model.effort)
-            .filter(|effort| *effort != Effort::Unknown);
-        effort.filter(|_| self.model.thinking != Some(Thinking::Never))
+    /// Returns the level of effort to ask for, if the request has one and the model takes any.
+    fn level(&self) -> Option<Level> {
+        let effort = self.model.asked_effort(self.effort)?;
+        self.adaptations.level(self.model, effort)
+    }
+
+    fn has(&self, quirk: Quirk) -> bool {
+        self.adaptations.has(quirk, self.model)
+    }
+
+    /// Whether the mark for Anthropic's cache asks that the history be kept for an hour.
+    pub(super) fn caches_for_an_hour(&self) -> bool {
+        self.cache_mark(self.cache_lifetime).get("ttl").is_some()
+    }
+
+    /// Returns the mark that has Anthropic's models cache all that comes before it.
+    fn cache_mark(&self, lifetime: CacheLifetime) -> Value {
+        let is_refused =
+            self.adaptations.omits(CACHE_LIFETIME) || self.adaptations.omits(BLOCK_CACHE_LIFETIME);
+        if lifetime == CacheLifetime::Hour && !is_refused {
+            serde_json::json!({"type": "ephemeral", "ttl": "1h"})
+        } else {
+            serde_json::json!({"type": "ephemeral"})
+        }
     }
 
     /// Serialises a body: `fields` with the settings' `body` laid over them, and then the history,
-    /// which is large and so is never copied into a `Value`. A field that is null is left out.
+    /// which is large and so is never copied into a `Value`. A field that is null is left out, and so
+    /// is one that the server has refused.
     fn body(
         &self,
         fields: Value,
@@ -95,8 +121,13 @@ impl Outgoing<'_> {
             ("model".into(), self.model.id.as_str().into()),
             ("stream".into(), true.into()),
         ]);
-        overlay(&mut all, fields);
-        overlay(&mut all, self.model.body.clone().into());
+        if let Value::Object(fields) = fields {
+            all.extend(fields.into_iter().filter(|(_, value)| !value.is_null()));
+        }
+        for path in &self.adaptations.omitted {
+            remove(&mut all, path);
+        }
+        overlay_settings(&mut all, &self.model.body);
 
         let mut serializer = serde_json::Serializer::new(Vec::with_capacity(16 << 10));
         let mut map = serializer.serialize_map(None)?;
@@ -118,27 +149,47 @@ impl Outgoing<'_> {
     }
 }
 
-/// Merges the object `over` into `fields`, recursively. Its nulls are skipped.
-fn overlay(fields: &mut Map<String, Value>, over: Value) {
-    let Value::Object(over) = over else { return };
-    for (name, value) in over {
-        match (fields.get_mut(&name), value) {
-            (_, Value::Null) => {}
-            (Some(Value::Object(inner)), value @ Value::Object(_)) => overlay(inner, value),
-            (_, value) => {
-                fields.insert(name, value);
+/// Merges the settings' `body` into `fields`, recursively.
+fn overlay_settings(fields: &mut Map<String, Value>, settings: &Map<String, Value>) {
+    for (name, value) in settings {
+        match value {
+            _ if value.is_null() || value == OMIT => remove_key(fields, name),
+            Value::Object(more) => {
+                let mut inner = match fields.get_mut(name).map(Value::take) {
+                    Some(Value::Object(inner)) => inner,
+                    _ => Map::new(),
+                };
+                overlay_settings(&mut inner, more);
+                // An object from which all was removed goes too.
+                if inner.is_empty() && !more.is_empty() {
+                    remove_key(fields, name);
+                } else {
+                    fields.insert(name.clone(), inner.into());
+                }
+            }
+            _ => {
+                fields.insert(name.clone(), value.clone());
             }
         }
     }
 }
 
-/// Lowers `Max` to `High`, for APIs that have no higher level.
-fn at_most_high(effort: Effort) -> Effort {
-    if effort == Effort::Max {
-        Effort::High
-    } else {
-        effort
+/// Removes the field at a path such as `reasoning.summary`, and any object that this leaves empty.
+fn remove(fields: &mut Map<String, Value>, path: &str) {
+    let Some((name, rest)) = path.split_once('.') else {
+        return remove_key(fields, path);
+    };
+    if let Some(Value::Object(inner)) = fields.get_mut(name) {
+        remove(inner, rest);
+        if inner.is_empty() {
+            remove_key(fields, name);
+        }
     }
+}
+
+/// Keeps the order of the other fields, which `Map::remove` may not.
+fn remove_key(fields: &mut Map<String, Value>, name: &str) {
+    fields.retain(|key, _| key != name);
 }
 
 /// Returns a tool in the form of Chat Completions, which Ollama shares.
@@ -167,7 +218,7 @@ fn text(value: &Value) -> &str {
 }
 
 /// Reads a token count. It is capped so that sums of counts cannot overflow.
-fn count(value: &Value) -> u64 {
+pub(super) fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default().min(u32::MAX.into())
 }
 

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use agentd_protocol::message::{Channel, StopReason};
-use agentd_protocol::session::Effort;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Outgoing, arguments, at_most_high, count, function, text};
+use super::{Outgoing, arguments, count, function, text};
 use crate::draft::{Draft, DraftCall};
+use crate::effort::Level;
 use crate::error::LlmError;
 use crate::history::{Content, Turn};
 
@@ -31,13 +31,11 @@ pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
         "format": request.output_schema,
     });
     fields["tools"] = request.tools(function);
-    fields["think"] = match request.effort() {
+    fields["think"] = match request.level() {
         None => Value::Null,
-        Some(Effort::None) => false.into(),
-        // Only this family has levels, and it ignores `true`.
-        Some(effort) if request.model.id.contains("gpt-oss") => {
-            at_most_high(effort).as_str().into()
-        }
+        Some(Level::None) => false.into(),
+        // A model that has levels ignores `true`.
+        Some(level) if request.model.levels.is_some() => level.as_str().into(),
         Some(_) => true.into(),
     };
     request.body(fields, "messages", messages)

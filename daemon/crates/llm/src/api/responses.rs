@@ -11,6 +11,7 @@ use crate::draft::{Draft, DraftCall};
 use crate::error::LlmError;
 use crate::history::{AssistantTurn, Call, Content, Turn};
 use crate::model::Thinking;
+use crate::probe::entries;
 
 pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
     let mut input = Vec::with_capacity(request.turns.len() * 2);
@@ -18,14 +19,14 @@ pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
         match turn {
             Turn::User(content) => input.push(Item::Message {
                 role: "user",
-                content: parts(content),
+                content: Payload::Parts(parts(content)),
             }),
             Turn::Assistant(assistant) => push_reply(assistant, &mut input),
             Turn::Result { id, content, .. } => {
                 let output = if content.images.is_empty() {
-                    Output::Text(content.joined())
+                    Payload::Text(content.joined())
                 } else {
-                    Output::Parts(parts(content))
+                    Payload::Parts(parts(content))
                 };
                 input.push(Item::FunctionCallOutput {
                     call_id: id,
@@ -51,8 +52,8 @@ pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
             "strict": false,
         })
     });
-    if let Some(effort) = request.effort() {
-        fields["reasoning"]["effort"] = effort.as_str().into();
+    if let Some(level) = request.level() {
+        fields["reasoning"]["effort"] = level.as_str().into();
     }
     if request.model.thinking == Some(Thinking::Effort) {
         fields["reasoning"]["summary"] = "auto".into();
@@ -74,7 +75,7 @@ pub(super) fn encode(request: &Outgoing) -> serde_json::Result<Vec<u8>> {
 enum Item<'a> {
     Message {
         role: &'static str,
-        content: Vec<Part<'a>>,
+        content: Payload<'a>,
     },
     FunctionCall {
         call_id: &'a str,
@@ -83,7 +84,7 @@ enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: &'a str,
-        output: Output<'a>,
+        output: Payload<'a>,
     },
     /// An item of an earlier reply, exactly as the server sent it.
     #[serde(untagged)]
@@ -92,7 +93,7 @@ enum Item<'a> {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Output<'a> {
+enum Payload<'a> {
     Text(Cow<'a, str>),
     Parts(Vec<Part<'a>>),
 }
@@ -106,9 +107,6 @@ enum Part<'a> {
     InputImage {
         image_url: Displayed<DataUrl<'a>>,
         detail: &'static str,
-    },
-    OutputText {
-        text: &'a str,
     },
 }
 
@@ -140,9 +138,8 @@ fn push_reply<'a>(assistant: &'a AssistantTurn, input: &mut Vec<Item<'a>>) {
     if !assistant.text.is_empty() {
         input.push(Item::Message {
             role: "assistant",
-            content: vec![Part::OutputText {
-                text: &assistant.text,
-            }],
+            // A list of parts would need the id and the status of an item of the server's own.
+            content: Payload::Text(Cow::Borrowed(&assistant.text)),
         });
     }
     input.extend(assistant.calls.iter().map(item));
@@ -234,6 +231,7 @@ fn end_item(item: Value, draft: &mut Draft) {
         }
         return;
     }
+    add_findings(&item, draft);
     if item["type"] == "message" && draft.text.is_empty() {
         for part in item["content"].as_array().into_iter().flatten() {
             draft.push(Channel::Text, text(&part["text"]));
@@ -244,6 +242,26 @@ fn end_item(item: Value, draft: &mut Draft) {
     match reserved {
         Some((_, block)) => *block = item,
         None => draft.blocks.push((Value::Null, item)),
+    }
+}
+
+/// Notes a search, and the pages that a search or a message names.
+fn add_findings(item: &Value, draft: &mut Draft) {
+    let action = &item["action"];
+    if item["type"] == "web_search_call" {
+        if item["status"] == "failed" {
+            draft.findings.failure = Some("failed".to_owned());
+        } else if action.is_null() || action["type"] == "search" {
+            // Opening a page that was found costs only its tokens.
+            draft.extras.searches += 1;
+        }
+    }
+    let cited = entries(&item["content"]).flat_map(|part| entries(&part["annotations"]));
+    for page in cited
+        .chain(entries(&item["results"]))
+        .chain(entries(&action["sources"]))
+    {
+        draft.findings.add(&page["url"], &page["title"]);
     }
 }
 

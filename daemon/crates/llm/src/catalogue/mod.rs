@@ -26,7 +26,7 @@ use url::Url;
 
 use self::table::Table;
 use crate::http;
-use crate::model::Facts;
+use crate::model::{Facts, Thinking};
 use crate::provider::Provider;
 
 const BUILT_IN: &str = include_str!("models.json");
@@ -67,8 +67,12 @@ impl Catalogue {
         Facts {
             window: row.window.or(family.window),
             max_output: row.output.or(family.max_output),
-            price: Some(row.price.into()),
-            long_price: row.long.map(|(tokens, rates)| (tokens, rates.into())),
+            price: Some(row.price_at(row.price)),
+            long_price: row
+                .long
+                .map(|(tokens, rates)| (tokens, row.price_at(rates))),
+            thinking: family.thinking.or(row.thinks.then_some(Thinking::Effort)),
+            levels: row.levels.clone(),
             ..family
         }
     }

@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::table::{MAKERS, Maker, Rates, Row, Table};
+use crate::effort::Level;
 use crate::hosted;
 use crate::probe::{entries, tokens};
 
@@ -33,6 +34,11 @@ struct Limits {
     mode: Option<String>,
     max_input_tokens: Value,
     max_output_tokens: Value,
+    supports_reasoning: Value,
+    reasoning_effort_levels: Value,
+    /// Among these is a flag for some of the levels, such as `supports_max_reasoning_effort`.
+    #[serde(flatten)]
+    others: Map<String, Value>,
 }
 
 /// The names of one model that have the same window and output limit.
@@ -40,6 +46,24 @@ struct Variant {
     names: Vec<String>,
     window: Option<u32>,
     output: Option<u32>,
+    thinks: bool,
+    levels: Option<Vec<Level>>,
+}
+
+impl Limits {
+    /// Returns the model's levels of effort, if any are stated. The common ones go without saying.
+    fn levels(&self) -> Option<Vec<Level>> {
+        if let Ok(listed) = Vec::deserialize(&self.reasoning_effort_levels) {
+            return Some(listed);
+        }
+        let flag = |level: &Level| {
+            let key = format!("supports_{}_reasoning_effort", level.as_str());
+            self.others.get(&key).and_then(Value::as_bool)
+        };
+        Level::ALL.iter().find_map(flag)?;
+        let is_taken = |level: &Level| flag(level).unwrap_or(Level::COMMON.contains(level));
+        Some(Level::ALL.into_iter().filter(is_taken).collect())
+    }
 }
 
 pub(super) fn table(prices: &[u8], limits: &[u8], today: Date) -> Result<Table> {
@@ -86,7 +110,7 @@ fn variants(
         let plain = hosted::plain_name(name);
         let is_whole_name =
             !plain.ends_with('-') && plain.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        let can_be_found = maker.host.is_some() || hosted::is_closed(&plain);
+        let can_be_found = maker.service.is_some() || hosted::is_closed(&plain);
         if !is_whole_name || !can_be_found || !taken.insert(plain.clone()) {
             continue;
         }
@@ -101,6 +125,8 @@ fn variants(
                 names: vec![plain],
                 window,
                 output,
+                thinks: limits.is_some_and(|limits| limits.supports_reasoning == true),
+                levels: limits.and_then(Limits::levels),
             }),
         }
     }
@@ -142,6 +168,9 @@ fn rows(maker: &Maker, variant: &Variant, prices: &Value, today: Date) -> Vec<Ro
             output: variant.output,
             price,
             long: long_above.zip(rates(prices, long_rate)),
+            searches: base_rate(&prices["web_searches_kcount"]).filter(|it| *it >= 0.0),
+            thinks: variant.thinks,
+            levels: variant.levels.clone(),
         }));
         if from.is_none() {
             break;

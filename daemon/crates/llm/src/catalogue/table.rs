@@ -6,8 +6,9 @@ use agentd_config::models::Price;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use crate::effort::Level;
 use crate::hosted;
-use crate::provider::Provider;
+use crate::provider::{Provider, Service};
 
 /// A company whose own prices the table has.
 pub(super) struct Maker {
@@ -16,7 +17,7 @@ pub(super) struct Maker {
     /// What LiteLLM puts before the names of its models.
     pub(super) prefix: &'static str,
     /// Set if others serve its models too, at their own prices. Its prices then hold only here.
-    pub(super) host: Option<&'static str>,
+    pub(super) service: Option<Service>,
 }
 
 /// Google also resells the models of others, so it comes after them.
@@ -25,8 +26,8 @@ pub(super) const MAKERS: [Maker; 6] = [
     Maker::new("openai", "", None),
     Maker::new("x-ai", "xai/", None),
     Maker::new("google", "gemini/", None),
-    Maker::new("deepseek", "deepseek/", Some("api.deepseek.com")),
-    Maker::new("mistral", "mistral/", Some("api.mistral.ai")),
+    Maker::new("deepseek", "deepseek/", Some(Service::DeepSeek)),
+    Maker::new("mistral", "mistral/", Some(Service::Mistral)),
 ];
 
 #[derive(Deserialize)]
@@ -54,6 +55,14 @@ pub(super) struct Row {
     /// The price of a request with more than this many tokens of input.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) long: Option<(u64, Rates)>,
+    /// US dollars for a thousand web searches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) searches: Option<f64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) thinks: bool,
+    /// The levels of effort that the model takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) levels: Option<Vec<Level>>,
 }
 
 /// US dollars for a million tokens of input, of output, read from the cache and written to it.
@@ -72,8 +81,7 @@ impl Table {
         let name = hosted::plain_name(id);
         let is_at_maker = |row: &Row| {
             let maker = MAKERS.iter().find(|maker| maker.id == row.maker);
-            let host = maker.and_then(|maker| maker.host);
-            host.is_some_and(|host| provider.is_at(host))
+            maker.is_some_and(|maker| maker.service == Some(provider.service))
         };
         let named = |name: &str| {
             self.models.iter().find(|row| {
@@ -100,18 +108,24 @@ impl Table {
 }
 
 impl Maker {
-    const fn new(id: &'static str, prefix: &'static str, host: Option<&'static str>) -> Self {
-        Self { id, prefix, host }
+    const fn new(id: &'static str, prefix: &'static str, service: Option<Service>) -> Self {
+        Self {
+            id,
+            prefix,
+            service,
+        }
     }
 }
 
-impl From<Rates> for Price {
-    fn from(Rates(input, output, cache_read, cache_write): Rates) -> Self {
-        Self {
+impl Row {
+    pub(super) fn price_at(&self, Rates(input, output, cache_read, cache_write): Rates) -> Price {
+        Price {
             input,
             output,
             cache_read,
             cache_write,
+            cache_write_1h: None,
+            searches: self.searches,
         }
     }
 }
