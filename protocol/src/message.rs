@@ -123,6 +123,8 @@ wire_enum! {
         Hook = "hook",
         /// Instructions, memories or code that are relevant to the work.
         Context = "context",
+        /// The date, git, the mode, the sandbox, the project's check, and who is watching.
+        Situation = "situation",
         /// The mode or the files changed without the model's doing.
         Change = "change",
         /// Where the work stands, after an interruption.

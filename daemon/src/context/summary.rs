@@ -4,6 +4,8 @@
 use agentd_core::{Item, Message, Purpose, State, brief, fixed_texts};
 use agentd_text::ends;
 
+use super::situation::Situation;
+
 /// The system text of the request for a summary.
 pub(crate) const SYSTEM: &str = include_str!("prompts/summarise.md");
 
@@ -46,12 +48,18 @@ pub(crate) fn request(older: &[Item], instructions: &str, max_bytes: usize) -> S
 
 /// The message that replaces the messages up to `through_seq`: the summary, and with it what must
 /// survive word for word.
-pub(crate) fn replacement(state: &State, summary: &str, through_seq: u64) -> String {
+pub(crate) fn replacement(
+    state: &State,
+    summary: &str,
+    situation: &Situation,
+    through_seq: u64,
+) -> String {
     let mut parts = vec![format!(
         "The older part of this session was replaced by a summary. Requests before the current \
          one are finished: do not carry them out again.\n\n# Summary\n{summary}"
     )];
     parts.extend(brief::standing(state));
+    parts.extend(situation.text());
 
     // Any conversing turn works on the last request, even a turn that a job or a subagent woke.
     let turn = state.turn.as_ref();

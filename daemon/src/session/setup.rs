@@ -34,9 +34,7 @@ pub(super) async fn call_if_due(
         return Ok(None);
     }
 
-    let is_at_top = scope
-        .journal
-        .read(|state| state.shell_cwd.as_ref().unwrap_or(&state.cwd) == &state.cwd);
+    let is_at_top = scope.current_folder() == scope.cwd;
     let script = if is_at_top && scope.cwd == worktree.path {
         command.to_owned()
     } else {

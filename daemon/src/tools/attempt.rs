@@ -129,7 +129,7 @@ impl Tool for MarkResolved {
 
 /// A path of the session's, relative to the top of its worktree. A link stands for itself.
 fn from_top(path: &str, worktree: &Worktree, scope: &Scope) -> Option<PathBuf> {
-    let seen = scope.policy.view().seen(&scope.cwd).join(path);
+    let seen = scope.policy.view().seen(&scope.current_folder()).join(path);
     let folder = scope.policy.locate(seen.parent()?);
     let inner = folder.strip_prefix(&worktree.path).ok()?;
     Some(inner.join(seen.file_name()?))

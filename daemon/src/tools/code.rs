@@ -218,6 +218,7 @@ impl From<&Scope> for Asker {
     fn from(scope: &Scope) -> Self {
         Self {
             cwd: scope.cwd.clone(),
+            moved_to: Some(scope.current_folder()).filter(|folder| *folder != scope.cwd),
             config: Arc::clone(&scope.config),
             policy: Arc::clone(&scope.policy),
             local_only: scope.local_only,
@@ -232,7 +233,7 @@ fn spec<Arguments: JsonSchema>(name: &str, description: &str) -> Spec {
 /// Returns the intent to read `path`, or the session's whole folder if there is no path.
 fn read_intent(title: String, path: Option<&Path>, scope: &Scope) -> Intent {
     let path = match path {
-        Some(path) => scope.cwd.join(path),
+        Some(path) => scope.current_folder().join(path),
         None => scope.cwd.clone(),
     };
     Intent {

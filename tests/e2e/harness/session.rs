@@ -135,6 +135,13 @@ impl Turn {
             .collect()
     }
 
+    /// Its notices to the model, apart from that of the situation, which every session gets.
+    pub(crate) fn notices(&self) -> Vec<&Value> {
+        let mut notices = self.all("message.notice");
+        notices.retain(|notice| notice["kind"] != "situation");
+        notices
+    }
+
     /// The `tool.finished` event at this position, counted from 0.
     #[track_caller]
     pub(crate) fn tool(&self, index: usize) -> &Value {

@@ -20,6 +20,7 @@ use super::call_model::{MAX_BACKOFF, back_off};
 use super::provider_outage::FailedCall;
 use super::spending::{record_spending, stream_counted};
 use super::{Budgets, Models, Notifier, StepResult, log_call};
+use crate::context::situation::{ModelSize, Situation, Told};
 use crate::context::{Assembler, summary};
 use crate::extensions::hooks::{HookInput, Hooks};
 use crate::routing::ChoiceError;
@@ -241,8 +242,12 @@ impl Compactor {
 
         // A compaction ends the provider's cache anyway, so it is the time for a fresh prefix.
         let mut detail = self.assembler.prefix(scope, session_model).await;
-        let replacement = |state: &State| summary::replacement(state, text, *through_seq);
+        let size = ModelSize::of(session_model);
+        let situation = Situation::since(&Told::new(), scope, size).await;
+        let replacement =
+            |state: &State| summary::replacement(state, text, &situation, *through_seq);
         detail.sent = Some(scope.journal.read(replacement));
+        detail.situation = situation.into_told();
         detail.local = summary_model.local;
         let entry = |tokens_after: u64| {
             let compacted = ContextCompacted::new(

@@ -1,7 +1,7 @@
 //! What fills the model's window: the prefix and the messages since the last compaction, and how
 //! many tokens they are.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -39,6 +39,8 @@ pub struct Conversation {
     pub was_cut_by_server: bool,
     /// The instruction files that the model has been given.
     pub instructions: Vec<PathBuf>,
+    /// What the model has been told of its situation: the latest sentence for each topic.
+    pub situation: BTreeMap<String, String>,
     /// The folders of the skills that it has been given, in which it may read.
     pub skill_folders: BTreeSet<PathBuf>,
     /// The skills that the prefix lists. Release 0.1.0 recorded no lists, so each of its sessions
@@ -120,6 +122,7 @@ impl Conversation {
             EventKind::ContextTrimmed(trimmed) if trimmed.everything => {
                 self.items.clear();
                 self.announced_skills.clear();
+                self.situation.clear();
                 // A new prefix takes in the instruction files that came as notices.
                 self.selected = None;
                 self.after_rewrite();
@@ -138,6 +141,7 @@ impl Conversation {
             }
             EventKind::ContextCompacted(compacted) => {
                 self.items.retain(|item| item.seq > compacted.through_seq);
+                self.situation.clear();
                 self.announced_skills
                     .retain(|(seq, _)| *seq > compacted.through_seq);
                 self.items.insert(
@@ -159,6 +163,7 @@ impl Conversation {
         }
         self.instructions
             .extend(entry.detail.instructions.iter().cloned());
+        self.situation.extend(entry.detail.situation.clone());
     }
 
     pub(super) fn push(&mut self, seq: u64, message: Message) {

@@ -92,7 +92,10 @@ fn start_of_tail(conversation: &Conversation, window: u32) -> usize {
         // A cut must not part a call from its result, or two messages of one event.
         let is_result = matches!(*item.message, Message::Result(_));
         let shares_event = index > 0 && items[index - 1].seq == item.seq;
-        if !is_result && !shares_event {
+        // Nor does it part the first prompt from the notice before it, which is not worth a summary.
+        let is_user = |item: &Item| matches!(*item.message, Message::User { .. });
+        let is_first_prompt = index == 1 && is_user(item) && is_user(&items[0]);
+        if !is_result && !shares_event && !is_first_prompt {
             start = index;
         }
     }
