@@ -8,6 +8,7 @@ mod context;
 mod earlier_use;
 mod extensions;
 mod json_schema;
+mod manifests;
 mod memory;
 mod propose;
 mod routing;
@@ -31,6 +32,7 @@ use agentd_protocol::backup::BackupRestored;
 use anyhow::Context;
 
 use crate::app::Instance;
+pub use crate::tools::files::pdf::serve as serve_pdf;
 pub use crate::workflows::serve_template;
 
 /// The fewest and the most threads that run async tasks. The daemon mostly waits, so a few are

@@ -27,12 +27,19 @@ struct Arguments {
     /// Do one job on a template for the daemon, which starts this process itself
     #[arg(long, hide = true)]
     template: bool,
+    /// Print the text of a PDF from this page on for the daemon, which starts this process itself
+    #[arg(long, hide = true, value_name = "PAGE")]
+    pdf: Option<usize>,
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    if arguments.template {
-        return match agentd::serve_template() {
+    let job = match arguments.pdf {
+        Some(first_page) => Some(agentd::serve_pdf(first_page)),
+        None => arguments.template.then(agentd::serve_template),
+    };
+    if let Some(result) = job {
+        return match result {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => fail(&error, ExitCode::FAILURE),
         };

@@ -195,7 +195,7 @@ fn flags_that_allow(request: &ApprovalRequested) -> String {
         .map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")))
         .collect();
     let mode = match request.name.as_str() {
-        "edit_file" | "write_file" => "acceptEdits",
+        "edit_file" | "write_file" | "edit_notebook" | "apply_patch" => "acceptEdits",
         _ => "auto",
     };
     format!("{} or a wider --mode, such as {mode}", rules.join(" "))

@@ -4,11 +4,12 @@
 use super::Core;
 use crate::rpc;
 use crate::tools::bash::{Bash, set_aside_findings};
-use crate::tools::jobs::{JobOutput, JobStop};
+use crate::tools::jobs::{JobInput, JobOutput, JobStop};
 
 pub(super) fn wire(core: &mut Core) {
     let jobs = core.jobs.clone();
     core.tools.add(Bash::new(&core.paths, &core.exec, &jobs));
+    core.tools.add(JobInput(jobs.clone()));
     core.tools.add(JobOutput(jobs.clone()));
     core.tools.add(JobStop(jobs.clone()));
     rpc::job::register(&mut core.router, &core.session.sessions, &jobs);

@@ -4,6 +4,7 @@ use agentd_core::ToolCall;
 use agentd_protocol::tool::ToolStatus;
 
 use super::Scope;
+use super::files::APPLY_PATCH;
 use super::record::Ending;
 use crate::extensions::hooks::{HookInput, HookOutcome, Hooks, may_replace_output};
 
@@ -33,7 +34,11 @@ pub(super) async fn after(call: &ToolCall, ending: &mut Ending, scope: &Scope, h
 /// Drops the output of a cancelled call if a hook was to see it, and might have hidden a part of it.
 pub(super) fn withhold_unseen(call: &ToolCall, ending: &mut Ending, scope: &Scope) {
     let mut hooks = scope.config.hooks.iter().chain(scope.own_hooks.iter());
-    if hooks.any(|hook| may_replace_output(hook, &call.name)) {
+    let names: &[&str] = match call.name.as_str() {
+        APPLY_PATCH => &[APPLY_PATCH, "edit_file", "write_file"],
+        name => &[name],
+    };
+    if hooks.any(|hook| names.iter().any(|name| may_replace_output(hook, name))) {
         let text = "The user cancelled this call after it had started. Its output is withheld, \
                     because its hooks have not seen it.";
         replace_output(ending, text.to_owned());

@@ -23,6 +23,7 @@ use tracing::{Instrument, Span};
 
 use super::approval_order::{Line, Place};
 use super::clear::{Cleared, Held, ask_anyway, clear};
+use super::files::unwrap_patch;
 use super::record::{self, Ending};
 use super::registry::{Registered, may_call};
 use super::tool::Role;
@@ -103,6 +104,9 @@ impl Pipeline {
             return Err(explain_fault(fault).into());
         }
         find_tools::unwrap(&mut open.call)?;
+        if open.direct.is_none() {
+            unwrap_patch(&mut open.call)?;
+        }
 
         let name = &open.call.name;
         let is_from_model = open.direct.is_none();

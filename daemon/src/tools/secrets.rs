@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use agentd_config::secret::Secret;
 use agentd_core::{Message, State};
-use agentd_mcp::brought;
 use agentd_policy::{Access, Secrets, absolute};
 use agentd_store::Journal;
 use agentd_workspace::secret_values::{Freshness, SecretSources};
@@ -20,18 +19,23 @@ impl Scope {
         Secrets::known()
     }
 
-    /// Learns the secrets of the session's settings, environment and project.
-    pub(crate) async fn learn_secrets(&self) {
-        crate::secrets::learn_settings(&self.config, &self.env, brought::secrets(&self.servers));
+    /// Learns the secrets of the session's settings and environment.
+    pub(crate) fn learn_secret_settings(&self) {
+        crate::secrets::learn_changed_settings(&self.config, &self.env, &self.servers);
+    }
+
+    /// Learns the secrets in the project's files.
+    pub(crate) async fn learn_secrets_of_project(&self) {
         self.secret_sources().learn(Freshness::Recent).await;
     }
 
     /// Learns what the project's secret files hold now, and the secret files that a call touched.
-    pub(super) async fn learn_secrets_after(&self, touched: &[Access]) {
+    pub(crate) async fn learn_secrets_after(&self, touched: &[Access]) {
         let mut paths = Vec::new();
         for access in touched {
             match access {
                 Access::Read(path) | Access::Write(path) => paths.push(self.cwd.join(path)),
+                Access::Input(input) => paths.extend(self.paths_in(&input.text, &input.cwd)),
                 Access::Command(command) => {
                     paths.extend(self.paths_in(&command.text, &command.cwd))
                 }

@@ -2,6 +2,7 @@
 //! and each figure that names a setting is compared with that setting's default.
 
 mod probes;
+mod senders;
 
 use regex::Regex;
 
@@ -10,7 +11,8 @@ use crate::harness::*;
 
 /// The limits at which accepted input would cost too much time or memory. Only their refusal is
 /// tried.
-const COSTLY: [&str; 5] = [
+const COSTLY: [&str; 6] = [
+    "a PDF to read",
     "a session file to import",
     "a file to change",
     "tasks in one request",
@@ -28,7 +30,7 @@ struct Row {
 
 #[test]
 fn input_at_each_limit_is_taken_and_one_more_is_refused() {
-    let rig = probes::rig();
+    let rig = senders::rig();
     let mut wrong = Vec::new();
     for Row { what, limit, .. } in rows().into_iter().filter(|row| row.is_refused) {
         let Some((_, words, probe)) = PROBES.iter().find(|probe| probe.0 == what) else {

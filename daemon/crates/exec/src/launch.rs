@@ -67,6 +67,8 @@ pub(super) fn launch(
             check(libc::chdir(cwd.as_ptr()), "enter", &cwd)
                 .inspect_err(|_| has_no_folder = true)?;
             pass_descriptors(descriptors)?;
+            // If the input is a terminal, its Ctrl-C must reach the program. Otherwise this fails.
+            libc::ioctl(libc::STDIN_FILENO, libc::TIOCSCTTY as _, 0);
             reset_signals();
             let result = libc::execve(program.as_ptr(), argv.as_ptr(), envp.as_ptr());
             check(result, "run", &program).map(drop)

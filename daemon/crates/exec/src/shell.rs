@@ -4,7 +4,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, PipeReader, Read};
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -14,6 +14,7 @@ use tokio::net::unix::pipe;
 
 use super::launch::launch;
 use super::sandbox::PreparedSandbox;
+use super::terminal::{Keyboard, Terminal};
 use super::{Process, ProtectedFiles, Spawn, TextPipe};
 
 /// The descriptor on which [`SCRIPT`] reports its last folder. The number is far from those that
@@ -31,7 +32,7 @@ const SCRIPT: &str = r#"[ -z "$BASH_VERSION" ] || trap '{ builtin pwd -P >&97; }
 agentd_command=$AGENTD_COMMAND; unset AGENTD_COMMAND; eval "$agentd_command""#;
 
 /// Variables that keep programs from opening an editor, a pager or a prompt.
-const UNATTENDED_ENV: [(&str, &str); 12] = [
+const UNATTENDED_ENV: [(&str, &str); 13] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("EDITOR", "true"),
     ("GIT_EDITOR", "true"),
@@ -42,6 +43,8 @@ const UNATTENDED_ENV: [(&str, &str); 12] = [
     ("PAGER", "cat"),
     // Otherwise a server's "listening" stays in its buffer.
     ("PYTHONUNBUFFERED", "1"),
+    // Otherwise Python's prompt warns that it cannot draw on a dumb terminal.
+    ("PYTHON_BASIC_REPL", "1"),
     ("SSH_ASKPASS_REQUIRE", "never"),
     ("TERM", "dumb"),
     ("VISUAL", "true"),
@@ -56,6 +59,8 @@ const ASKPASS_VARIABLES: [&str; 2] = ["GIT_ASKPASS", "SSH_ASKPASS"];
 pub enum Streams {
     Together,
     Apart,
+    /// Both go to a terminal, which is also the command's input.
+    Terminal,
 }
 
 /// A running shell command.
@@ -65,6 +70,8 @@ pub struct Shell {
     pub output: TextPipe,
     /// The command's standard output, present only with [`Streams::Apart`].
     pub stdout: Option<TextPipe>,
+    /// Present only with [`Streams::Terminal`].
+    pub keyboard: Option<Keyboard>,
     pub protected: ProtectedFiles,
     folder_report: PipeReader,
 }
@@ -89,23 +96,31 @@ impl Shell {
             ..Spawn::shell(&script, &cwd, &Env::new())
         };
 
-        let no_input = File::open("/dev/null")?;
-        let (output, output_writer) = io::pipe()?;
+        let mut keyboard = None;
+        let (input, output, output_writer) = if streams == Streams::Terminal {
+            let terminal = Terminal::open()?;
+            keyboard = Some(terminal.keyboard);
+            let input = terminal.device.try_clone()?;
+            (input, terminal.screen, OwnedFd::from(terminal.device))
+        } else {
+            let (reader, writer) = io::pipe()?;
+            (File::open("/dev/null")?, text_pipe(reader)?, writer.into())
+        };
         let (folder_report, report_writer) = io::pipe()?;
         // A shell that reports nothing must not block `last_folder`.
         fcntl(&folder_report, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let stdout_pipe = match streams {
-            Streams::Together => None,
+            Streams::Together | Streams::Terminal => None,
             Streams::Apart => Some(io::pipe()?),
         };
         let stdout_writer = match &stdout_pipe {
-            Some((_, writer)) => writer,
-            None => &output_writer,
+            Some((_, writer)) => writer.as_fd(),
+            None => output_writer.as_fd(),
         };
 
         let descriptors = [
-            (no_input.as_fd(), libc::STDIN_FILENO),
-            (stdout_writer.as_fd(), libc::STDOUT_FILENO),
+            (input.as_fd(), libc::STDIN_FILENO),
+            (stdout_writer, libc::STDOUT_FILENO),
             (output_writer.as_fd(), libc::STDERR_FILENO),
             (report_writer.as_fd(), FOLDER_REPORT_FD),
         ];
@@ -113,7 +128,8 @@ impl Shell {
         let process = launch(spawn, &descriptors, sandbox)?;
         Ok(Self {
             process,
-            output: text_pipe(output)?,
+            output,
+            keyboard,
             stdout: stdout_pipe
                 .map(|(reader, _)| text_pipe(reader))
                 .transpose()?,

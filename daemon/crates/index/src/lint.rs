@@ -1,5 +1,7 @@
 //! Tells whether an edit broke a file's syntax, so that the file tools can warn the model.
 
+mod data;
+
 use tree_sitter::{Node, Parser};
 
 use crate::language::Language;
@@ -12,6 +14,9 @@ const MAX_FILE_BYTES: usize = 512 << 10;
 /// The grammars reject some valid code, so a file that did not parse before the edit is not judged.
 /// This function blocks.
 pub fn broken_at(path: &str, before: &str, after: &str) -> Option<usize> {
+    if let Some(format) = data::Format::of(path) {
+        return format.broken_at(before, after);
+    }
     let language = Language::of(path)?;
     if before.len().max(after.len()) > MAX_FILE_BYTES {
         return None;

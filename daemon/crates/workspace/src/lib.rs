@@ -3,6 +3,7 @@
 //!
 //! - [`read`], [`page`], [`text`], [`search`] and [`walk`] find and read files for the tools.
 //! - [`edit`], [`write`](fn@write) and [`diff`] change a file and describe the change.
+//! - [`notebook`] shows and changes the cells of a Jupyter notebook.
 //! - [`Checkpoints`] records what each turn did, for undo and redo.
 //! - [`Repository`], [`Branch`] and [`worktree`] keep an agent's work apart from the checkout.
 //! - [`saved_work`] copies that work into a backup, and brings it back.
@@ -13,6 +14,7 @@
 //! This crate is internal to agentd and is not a stable API. Only `agentd-protocol` is.
 
 mod apply;
+mod blobs;
 mod branch;
 mod check_out;
 mod checkpoints;
@@ -25,6 +27,7 @@ pub mod grading;
 pub mod ignored;
 mod links;
 mod locks;
+pub mod notebook;
 mod notes;
 pub mod page;
 mod project_copy;
@@ -38,6 +41,7 @@ pub mod setup;
 mod staging;
 pub mod stash;
 mod stat;
+pub mod status;
 pub mod step_notes;
 pub mod submodules;
 mod swap;

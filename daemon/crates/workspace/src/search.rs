@@ -47,6 +47,13 @@ pub enum Report {
     Files,
 }
 
+/// How far one match may reach.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Span {
+    Line,
+    Lines,
+}
+
 /// What a search found.
 #[derive(Default)]
 pub struct Results {
@@ -76,9 +83,11 @@ impl Search<'_> {
             Report::Lines { context } => context,
             Report::Files => 0,
         };
+        let spans_lines = matcher.line_terminator().is_none();
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(2 * MAX_FILE_BYTES as usize))
+            .multi_line(spans_lines)
             .before_context(context)
             .after_context(context)
             .build();
@@ -93,7 +102,12 @@ impl Search<'_> {
             };
             let searched = match read::whole(path, MAX_FILE_BYTES) {
                 Ok(bytes) => {
-                    let text = Text::decode(&bytes).map(|text| text.content.into_bytes());
+                    let mut text = Text::decode(&bytes).map(|text| text.content);
+                    if spans_lines {
+                        // A pattern's `\n` must match whichever way the lines end.
+                        text = text.map(|text| text.replace("\r\n", "\n"));
+                    }
+                    let text = text.map(String::into_bytes);
                     searcher.search_slice(matcher, &text.unwrap_or(bytes), sink)
                 }
                 // A file that is too large to decode at once is streamed.
@@ -162,13 +176,20 @@ pub fn glob(pattern: &str) -> anyhow::Result<GlobMatcher> {
     Ok(glob.compile_matcher())
 }
 
-/// Compiles a regular expression that matches within one line, whichever way the line ends.
-pub fn matcher(regex: &str) -> Result<RegexMatcher, grep_regex::Error> {
-    RegexMatcherBuilder::new()
+/// Compiles a regular expression. One that names a line break matches across lines even with
+/// [`Span::Line`], though its `.` does not.
+pub fn matcher(regex: &str, span: Span) -> Result<RegexMatcher, grep_regex::Error> {
+    let mut builder = RegexMatcherBuilder::new();
+    builder
         .multi_line(true)
         .crlf(true)
-        .line_terminator(Some(b'\n'))
-        .build(regex)
+        .line_terminator(None)
+        .dot_matches_new_line(span == Span::Lines);
+    if span == Span::Lines {
+        return builder.build(regex);
+    }
+    let within_line = builder.clone().line_terminator(Some(b'\n')).build(regex);
+    within_line.or_else(|_| builder.build(regex))
 }
 
 impl Results {
@@ -213,11 +234,17 @@ impl Sink for FileSink<'_> {
                 .add(&format!("{}\n", self.path.display()), self.max_bytes);
             return Ok(false);
         }
-        let match_start = match self.matcher.find(line.bytes()) {
+        let mut match_start = match self.matcher.find(line.bytes()) {
             Ok(Some(range)) => range.start(),
             _ => 0,
         };
-        self.add_line(':', line.line_number(), line.bytes(), match_start);
+        let first_number = line.line_number().unwrap_or(0);
+        for (number, text) in (first_number..).zip(line.lines()) {
+            self.add_line(':', Some(number), text, std::mem::take(&mut match_start));
+            if self.results.incomplete {
+                break;
+            }
+        }
         Ok(!self.results.incomplete)
     }
 

@@ -1,10 +1,10 @@
-//! What `write_file` and `edit_file` share: the checks, the diff for an approval, and the write.
+//! What the tools that change files share: the checks, the diff for an approval, and the write.
 //!
-//! Each of the two tools only says how to get the new text from the old, by implementing
-//! [`Rewrite`] on its arguments.
+//! A tool for one file only says how to get the new text from the old, by implementing [`Rewrite`]
+//! on its arguments.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
 
 use agentd_index::lint;
@@ -53,6 +53,19 @@ pub(crate) enum Existing<'a> {
     Binary { was_read: bool },
 }
 
+impl<'a> Existing<'a> {
+    /// The text that an edit needs.
+    pub(super) fn text(&self, target: &Target) -> Result<&'a str, ToolError> {
+        match self {
+            Self::Text { text, .. } => Ok(text),
+            Self::Nothing => Err(target.explain(&ErrorKind::NotFound.into())),
+            Self::Binary { .. } => {
+                Err(format!("{} holds binary data. Use a command.", target.name).into())
+            }
+        }
+    }
+}
+
 /// The new text of a file.
 pub(crate) struct Rewritten {
     pub(super) text: String,
@@ -62,13 +75,19 @@ pub(crate) struct Rewritten {
 }
 
 /// A change that has passed its checks and is ready to be written.
-struct Plan {
-    /// `None` if the file does not exist yet.
-    old_hash: Option<String>,
+pub(super) struct Plan {
+    pub(super) old: Current,
     /// The new bytes, in the encoding that the file had.
-    content: Vec<u8>,
-    change: Change,
-    note: String,
+    pub(super) content: Vec<u8>,
+    pub(super) change: Change,
+    pub(super) note: String,
+}
+
+/// A file that may be changed, as it is now.
+pub(super) struct Current {
+    /// `None` if the file does not exist yet.
+    pub(super) bytes: Option<Vec<u8>>,
+    was_read: bool,
 }
 
 impl<R: Rewrite> Rewriter<R> {
@@ -111,7 +130,7 @@ fn intent<R: Rewrite>(request: &R, scope: &Scope) -> Result<Intent, ToolError> {
         accesses.push(Access::Read(target.unresolved.clone()));
     }
 
-    let preview = match plan(request, scope, &target) {
+    let preview = match plan_for(request, scope, &target) {
         Ok(plan) => plan.change.diff,
         // Nobody is asked to approve a call that must fail, unless the error could reveal a file
         // that may be read only with approval.
@@ -135,12 +154,10 @@ fn apply(
     let target = Target::new(scope, request.path())?;
     let name = &target.name;
     let _lock = checkpoints.locks().lock(&target.on_host);
-    let plan = plan(request, scope, &target)?;
+    let plan = plan_for(request, scope, &target)?;
 
-    let old_hash = plan.old_hash.as_deref();
-    let new_hash = hash(&plan.content);
-    let seen = [(target.on_host.clone(), new_hash.clone())].into();
-    if old_hash == Some(new_hash.as_str()) {
+    let seen = [(target.on_host.clone(), hash(&plan.content))].into();
+    if plan.old.bytes.as_ref() == Some(&plan.content) {
         let text = format!("{name} already holds exactly this. Go on to the next step.");
         return Ok(Output {
             seen,
@@ -148,57 +165,84 @@ fn apply(
         });
     }
 
-    agentd_exec::protected::approve(&target.on_host, &plan.content);
-    agentd_workspace::write(&target.path, &plan.content).map_err(|error| target.explain(&error))?;
-    // Again, for a command that began during the write.
-    agentd_exec::protected::approve(&target.on_host, &plan.content);
-    let mut note = plan.note;
-    if scope.policy.view().is_temporary(&target.on_host) {
-        let real = target.on_host.display();
-        note += &format!(" This /tmp is the sandbox's; the user finds the file at {real}.");
-    }
-
-    let verb = match old_hash {
-        Some(_) => "Changed",
-        None => "Created",
-    };
-    let text = format!(
-        "{verb} {name} (+{} -{}).{note}",
-        plan.change.added, plan.change.removed
-    );
+    write(&target, &plan.content).map_err(|error| target.explain(&error))?;
     Ok(Output {
         seen,
+        text: plan.report(scope, &target),
         changes: vec![plan.change],
-        ..Output::text(text)
+        ..Output::default()
     })
 }
 
-/// Runs every check and computes the new content, without writing anything.
-fn plan(request: &impl Rewrite, scope: &Scope, target: &Target) -> Result<Plan, ToolError> {
+/// Writes a file whose change has been allowed.
+pub(super) fn write(target: &Target, content: &[u8]) -> io::Result<()> {
+    agentd_exec::protected::approve(&target.on_host, content);
+    agentd_workspace::write(&target.path, content)?;
+    // Again, for a command that began during the write.
+    agentd_exec::protected::approve(&target.on_host, content);
+    Ok(())
+}
+
+impl Plan {
+    /// Tells the model that the change is made.
+    pub(super) fn report(&self, scope: &Scope, target: &Target) -> String {
+        let verb = match self.old.bytes {
+            Some(_) => "Changed",
+            None => "Created",
+        };
+        let Change { added, removed, .. } = &self.change;
+        let mut text = format!("{verb} {} (+{added} -{removed}).{}", target.name, self.note);
+        if scope.policy.view().is_temporary(&target.on_host) {
+            let real = target.on_host.display();
+            text += &format!(" This /tmp is the sandbox's; the user finds the file at {real}.");
+        }
+        text
+    }
+}
+
+impl Current {
+    /// Reads the file that a call names as `path`. Fails if the file must not be changed.
+    pub(super) fn read(path: &str, scope: &Scope, target: &Target) -> Result<Self, ToolError> {
+        if path.ends_with('/') {
+            return Err(target.explain(&ErrorKind::IsADirectory.into()));
+        }
+
+        let bytes = match read::whole(&target.path, MAX_FILE_BYTES) {
+            Ok(bytes) => Some(bytes),
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) => return Err(target.explain(&error)),
+        };
+        let seen_hash = scope
+            .journal
+            .read(|state| state.seen.get(&target.on_host).cloned());
+        let was_read = seen_hash.is_some();
+        if was_read && bytes.is_some() && seen_hash != bytes.as_deref().map(hash) {
+            return Err(ToolError(format!(
+                "{} has changed since you read it. Call read_file, then redo your change.",
+                target.name
+            )));
+        }
+        check_writable(target)?;
+        Ok(Self { bytes, was_read })
+    }
+}
+
+fn plan_for(request: &impl Rewrite, scope: &Scope, target: &Target) -> Result<Plan, ToolError> {
+    let old = Current::read(request.path(), scope, target)?;
+    plan(old, target, |existing| request.rewrite(target, existing))
+}
+
+/// Computes the new content and checks it, without writing anything.
+pub(super) fn plan(
+    current: Current,
+    target: &Target,
+    rewrite: impl FnOnce(Existing) -> Result<Rewritten, ToolError>,
+) -> Result<Plan, ToolError> {
     let name = &target.name;
-    if request.path().ends_with('/') {
-        return Err(target.explain(&ErrorKind::IsADirectory.into()));
-    }
-
-    let old_bytes = match read::whole(&target.path, MAX_FILE_BYTES) {
-        Ok(bytes) => Some(bytes),
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        Err(error) => return Err(target.explain(&error)),
-    };
-    let old_hash = old_bytes.as_deref().map(hash);
-    let seen_hash = scope
-        .journal
-        .read(|state| state.seen.get(&target.on_host).cloned());
-    let was_read = seen_hash.is_some();
-    if was_read && old_hash.is_some() && seen_hash != old_hash {
-        return Err(ToolError(format!(
-            "{name} has changed since you read it. Call read_file, then redo your change."
-        )));
-    }
-    check_writable(target)?;
-
+    let old_bytes = &current.bytes;
+    let was_read = current.was_read;
     let old_text = old_bytes.as_deref().and_then(Text::decode);
-    let existing = match (&old_bytes, &old_text) {
+    let existing = match (old_bytes, &old_text) {
         (None, _) => Existing::Nothing,
         (Some(_), None) => Existing::Binary { was_read },
         (Some(bytes), Some(text)) => {
@@ -207,7 +251,7 @@ fn plan(request: &impl Rewrite, scope: &Scope, target: &Target) -> Result<Plan, 
             Existing::Text { text, was_read }
         }
     };
-    let mut rewritten = request.rewrite(target, existing)?;
+    let mut rewritten = rewrite(existing)?;
 
     let old = old_text.as_ref().map_or("", |text| &text.content);
     let new = &rewritten.text;
@@ -225,8 +269,8 @@ fn plan(request: &impl Rewrite, scope: &Scope, target: &Target) -> Result<Plan, 
         .encode(new)
         .map_err(|error| format!("Cannot write {name}: {error}. Use an escape or other words."))?;
     Ok(Plan {
-        old_hash,
         change: diff::between(name.into(), old_bytes.as_deref(), Some(&content)),
+        old: current,
         content,
         note: rewritten.note,
     })

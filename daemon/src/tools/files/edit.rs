@@ -1,7 +1,5 @@
 //! `edit_file`: replaces pieces of a file's text. Either all edits of a call apply, or none does.
 
-use std::io::ErrorKind;
-
 use agentd_policy::PLACEHOLDER;
 use agentd_workspace::MAX_FILE_BYTES;
 use agentd_workspace::edit::{self, Edit};
@@ -9,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::change::{Existing, PLACEHOLDER_IN_TEXT, Rewrite, Rewriter, Rewritten};
+use super::notebook;
 use super::target::Target;
 use crate::tools::{Effect, Exposure, Spec, ToolError};
 
@@ -49,13 +48,7 @@ impl Rewrite for Arguments {
     }
 
     fn rewrite(&self, target: &Target, existing: Existing) -> Result<Rewritten, ToolError> {
-        let text = match existing {
-            Existing::Text { text, .. } => text,
-            Existing::Nothing => return Err(target.explain(&ErrorKind::NotFound.into())),
-            Existing::Binary { .. } => {
-                return Err(format!("{} holds binary data. Use a command.", target.name).into());
-            }
-        };
+        let text = existing.text(target)?;
 
         // The model saw the placeholder in place of a secret, so such an edit can never match.
         let quotes_placeholder = self.edits.iter().any(|edit| edit.old.contains(PLACEHOLDER));
@@ -64,7 +57,8 @@ impl Rewrite for Arguments {
         }
 
         let edits: Vec<Edit> = self.edits.iter().map(EditArguments::to_edit).collect();
-        let edited = edit::apply(text, &edits, MAX_FILE_BYTES as usize)?;
+        let edited = edit::apply(text, &edits, MAX_FILE_BYTES as usize)
+            .map_err(|error| notebook::with_advice(target, error))?;
 
         let mut note = String::new();
         if edited.replacements > edits.len() {

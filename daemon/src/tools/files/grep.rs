@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use agentd_workspace::search::{self, Report};
+use agentd_workspace::search::{self, Report, Span};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,6 +29,8 @@ struct Arguments {
     context: usize,
     #[serde(default)]
     files_only: bool,
+    #[serde(default)]
+    multiline: bool,
 }
 
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
@@ -64,14 +66,18 @@ fn grep(arguments: &Arguments, call: &Call) -> Result<Output, ToolError> {
     target.check_exists()?;
 
     let mut text = String::new();
-    let matcher = match search::matcher(&arguments.pattern) {
+    let span = if arguments.multiline {
+        Span::Lines
+    } else {
+        Span::Line
+    };
+    let matcher = match search::matcher(&arguments.pattern, span) {
         Ok(matcher) => matcher,
         // Models often search for code such as `main(` without escaping it.
         Err(error) => {
             text += "[The pattern is not a valid regex, so it was taken as plain text.]\n";
-            search::matcher(&regex::escape(&arguments.pattern)).map_err(|_| {
-                format!("Wrong pattern: {error}. A pattern matches within one line.")
-            })?
+            search::matcher(&regex::escape(&arguments.pattern), span)
+                .map_err(|_| format!("Wrong pattern: {error}."))?
         }
     };
     let names = match arguments.glob.as_str() {

@@ -1,21 +1,27 @@
-//! `read_file`: returns a page of a text file, an image, or the names in a folder.
+//! `read_file`: returns a page of a text file, a PDF or a notebook, an image, or the names in a folder.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read, Seek};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use agentd_policy::{Access, DiffFilter};
+use agentd_workspace::notebook::Notebook;
 use agentd_workspace::page::{MAX_LINE_BYTES, Window, page};
 use agentd_workspace::text::Text;
 use agentd_workspace::{MAX_FILE_BYTES, hash, read};
 use async_trait::async_trait;
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::parts::Parts;
 use super::target::Target;
-use super::{blocking, image, max_content_bytes};
+use super::{blocking, image, max_content_bytes, notebook, pdf};
 use crate::tools::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
 
 /// How many lines a page has unless the call sets a limit.
@@ -32,7 +38,7 @@ pub(crate) struct ReadFile;
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
     path: String,
-    /// First line, from 1
+    /// First line, page or cell, from 1
     #[schemars(with = "Option<i64>")]
     offset: Option<u64>,
     #[schemars(with = "Option<i64>")]
@@ -42,7 +48,7 @@ struct Arguments {
 }
 
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
-    let description = "Read a file as `number|line`, view an image, or list a folder.";
+    let description = "Read a file as `number|line`, a PDF, a notebook, an image or a folder.";
     Spec::new::<Arguments>("read_file", description, Exposure::Essential, Effect::Reads)
 });
 
@@ -80,19 +86,103 @@ impl Tool for ReadFile {
 
         let file = Access::Read(arguments.path.as_str().into());
         call.scope.learn_secrets_after(&[file]).await;
-        blocking(&call.scope, move |scope| {
+        let request = Request {
+            window,
+            parts: Parts::new(arguments.offset, limit, window.max_bytes),
+            // A workflow's next step may parse the file.
+            as_cells: !call.needs_whole_result(),
+        };
+        let found = blocking(&call.scope, move |scope| {
             let target = Target::new(scope, &arguments.path)?;
-            read_target(scope, &target, window).map_err(|error| target.explain(&error))
-        })
-        .await
+            read_target(scope, &target, request).map_err(|error| target.explain(&error))
+        });
+        match found.await? {
+            Found::Shown(output) => Ok(*output),
+            Found::Pdf {
+                file,
+                name,
+                parts,
+                seen,
+            } => Ok(Output {
+                seen,
+                ..pdf::read(file, &name, parts).await?
+            }),
+        }
     }
 }
 
-fn read_target(scope: &Scope, target: &Target, window: Window) -> io::Result<Output> {
-    match read::open(&target.path) {
-        Ok(file) => read_file(file, scope, target, window),
-        Err(error) if error.kind() == ErrorKind::IsADirectory => list_folder(scope, target, window),
+/// What a call asks for, as lines of a text and as pages or cells.
+struct Request {
+    window: Window,
+    parts: Parts,
+    as_cells: bool,
+}
+
+enum Found {
+    Shown(Box<Output>),
+    /// Another process must read it.
+    Pdf {
+        file: File,
+        name: String,
+        parts: Parts,
+        seen: BTreeMap<PathBuf, String>,
+    },
+}
+
+fn read_target(scope: &Scope, target: &Target, request: Request) -> io::Result<Found> {
+    let output = match read::open(&target.path) {
+        Ok(mut file) if is_pdf(&file) => {
+            let content_hash = hash_large_file(&mut file)?;
+            file.rewind()?;
+            return Ok(Found::Pdf {
+                file,
+                name: target.name.clone(),
+                parts: request.parts,
+                seen: BTreeMap::from_iter(content_hash.map(|it| (target.on_host.clone(), it))),
+            });
+        }
+        Ok(file) if request.as_cells && notebook::is_notebook(target) => {
+            read_notebook(file, scope, target, request)
+        }
+        Ok(file) => read_file(file, scope, target, request.window),
+        Err(error) if error.kind() == ErrorKind::IsADirectory => {
+            list_folder(scope, target, request.window)
+        }
         Err(error) => Err(error),
+    };
+    Ok(Found::Shown(Box::new(output?)))
+}
+
+fn is_pdf(file: &File) -> bool {
+    let mut start = [0; pdf::SIGNATURE.len()];
+    file.read_exact_at(&mut start, 0).is_ok() && start == pdf::SIGNATURE
+}
+
+/// A notebook that is broken or too large is read as text, so that it can be looked at and repaired.
+fn read_notebook(
+    file: File,
+    scope: &Scope,
+    target: &Target,
+    request: Request,
+) -> io::Result<Output> {
+    let as_text = |why: &dyn Display| -> io::Result<Output> {
+        let mut output = read_file(file, scope, target, request.window)?;
+        output.text += &format!("\n[This cannot be shown as a notebook's cells: {why}.]");
+        Ok(output)
+    };
+    let bytes = match read::whole(&target.path, MAX_FILE_BYTES) {
+        Ok(bytes) => bytes,
+        Err(error) => return as_text(&error),
+    };
+    let text = Text::decode(&bytes)
+        .map(|text| text.content)
+        .unwrap_or_default();
+    match Notebook::parse(&text) {
+        Ok(parsed) => Ok(Output {
+            seen: [(target.on_host.clone(), hash(&bytes))].into(),
+            ..notebook::show(&parsed, request.parts, scope)
+        }),
+        Err(error) => as_text(&error),
     }
 }
 
@@ -123,7 +213,9 @@ fn read_file(mut file: File, scope: &Scope, target: &Target, window: Window) -> 
         }
         (None, Some(_)) => {
             file.rewind()?;
-            let decoded = BufReader::new(DecodeReaderBytes::new(file));
+            let mut decoder = DecodeReaderBytesBuilder::new();
+            decoder.encoding(Text::legacy_encoding(&loaded));
+            let decoded = BufReader::new(decoder.build(file));
             Output::text(page(decoded, window)?)
         }
     };

@@ -38,8 +38,9 @@ pub(crate) struct Target {
 impl Target {
     pub(super) fn new(scope: &Scope, path: &str) -> Result<Self, ToolError> {
         let view = scope.policy.view();
-        let cwd = view.seen(&scope.cwd);
-        // If the client has no `HOME`, `~` is an ordinary name in the session's folder.
+        let current = scope.current_folder();
+        let cwd = view.seen(&current);
+        // If the client has no `HOME`, `~` is an ordinary name in the current folder.
         let home = scope.env.get("HOME").map_or("~", String::as_str);
         let unresolved = agentd_policy::absolute(path, &cwd, &cwd.join(home));
         let on_host = scope.policy.locate(&unresolved);
@@ -155,8 +156,16 @@ impl Target {
     }
 }
 
-/// A file of the host's as the model knows it.
+/// A file of the host's as the model knows it. After a `cd`, a relative name would mean one file to
+/// the model and another to the user who approves the call, so the name is then absolute.
 fn name_of(scope: &Scope, on_host: &Path) -> PathBuf {
     let view = scope.policy.view();
-    shown(&view.seen(on_host), &view.seen(&scope.cwd))
+    let seen = view.seen(on_host);
+    let has_moved = scope
+        .journal
+        .read(|state| *state.current_folder() != scope.cwd);
+    if has_moved {
+        return shown(&seen, Path::new(""));
+    }
+    shown(&seen, &view.seen(&scope.cwd))
 }

@@ -37,22 +37,31 @@ impl Rewrite for Arguments {
     }
 
     fn rewrite(&self, target: &Target, existing: Existing) -> Result<Rewritten, ToolError> {
-        let mut note = String::new();
-        let old = match existing {
-            Existing::Nothing | Existing::Binary { was_read: true } => "",
-            Existing::Text { text, was_read } if was_read || text.is_empty() => text,
-            Existing::Text { text, .. } if text.len() <= MAX_UNREAD_BYTES => {
-                note = format!(" You had not read it. This is what you replaced:\n{text}");
-                text
-            }
-            Existing::Text { .. } | Existing::Binary { .. } => {
-                return Err(ToolError(format!(
-                    "{} exists and you have not read it. Call read_file, then change it.",
-                    target.name
-                )));
-            }
-        };
-        let text = edit::rewrite(old, &self.content)?;
-        Ok(Rewritten { text, note })
+        replace_all(target, existing, &self.content)
     }
+}
+
+/// Returns `content` as a file's new text, if the model knows what that replaces.
+pub(super) fn replace_all(
+    target: &Target,
+    existing: Existing,
+    content: &str,
+) -> Result<Rewritten, ToolError> {
+    let mut note = String::new();
+    let old = match existing {
+        Existing::Nothing | Existing::Binary { was_read: true } => "",
+        Existing::Text { text, was_read } if was_read || text.is_empty() => text,
+        Existing::Text { text, .. } if text.len() <= MAX_UNREAD_BYTES => {
+            note = format!(" You had not read it. This is what you replaced:\n{text}");
+            text
+        }
+        Existing::Text { .. } | Existing::Binary { .. } => {
+            return Err(ToolError(format!(
+                "{} exists and you have not read it. Call read_file, then change it.",
+                target.name
+            )));
+        }
+    };
+    let text = edit::rewrite(old, content)?;
+    Ok(Rewritten { text, note })
 }

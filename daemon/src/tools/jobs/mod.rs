@@ -7,6 +7,7 @@ mod logs;
 mod monitor;
 mod network;
 mod redactor;
+mod terminal;
 mod tools;
 mod transcript;
 
@@ -28,6 +29,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::monitor::Monitor;
 use self::network::LookRequest;
+use self::terminal::Terminal;
+pub(crate) use self::terminal::{JobInput, Rights};
 pub(crate) use self::tools::{JobOutput, JobStop};
 pub(crate) use self::transcript::Transcript;
 use super::network::{CommandNetwork, ConnectionLog};
@@ -56,6 +59,7 @@ struct RunningJob {
     /// `None` for a job that has no proxy, because it has the host's network or none at all.
     connections: Option<Arc<ConnectionLog>>,
     ports: Mutex<Vec<ForwardedPort>>,
+    terminal: Option<Terminal>,
     look_requests: mpsc::Sender<LookRequest>,
     /// Cancelling this token stops the job.
     stop: CancellationToken,
@@ -67,6 +71,8 @@ struct RunningJob {
 pub(super) struct StartedCommand {
     pub(super) shell: Shell,
     pub(super) network: Option<CommandNetwork>,
+    /// Set if the shell has a terminal.
+    pub(super) rights: Option<Rights>,
 }
 
 /// How a job came about.
@@ -176,7 +182,7 @@ impl Jobs {
     }
 
     /// Records the start of a job, and spawns the task that watches it.
-    fn add(&self, started: StartedCommand, command: &str, scope: &Scope, kind: Kind) -> JobId {
+    fn add(&self, mut started: StartedCommand, command: &str, scope: &Scope, kind: Kind) -> JobId {
         // The lock makes choosing the id and recording it one step.
         let mut jobs = self.running.lock();
         let session = &scope.session_id;
@@ -184,12 +190,14 @@ impl Jobs {
         let entry = Entry::new(JobStarted::new(&id, command).leftover(kind == Kind::Leftover));
         let transcript = Transcript::of_job(&self.exec, scope, &id);
         let (look_requests, look_receiver) = mpsc::channel(1);
+        let terminal = started.shell.keyboard.take().zip(started.rights.take());
         let running = Arc::new(RunningJob {
             job: Job::new(&id, session, command, JobStatus::Running, entry.at),
             output: transcript.subscribe(),
             seen: AtomicU64::new(0),
             connections: started.network.as_ref().map(|network| network.log.clone()),
             ports: Mutex::default(),
+            terminal: terminal.map(|(keyboard, rights)| Terminal { keyboard, rights }),
             look_requests,
             stop: CancellationToken::new(),
             ended: CancellationToken::new(),

@@ -73,24 +73,39 @@ impl Tool for JobOutput {
                 notes.push(format!("no match in {} s", limit.as_secs_f64()));
             }
         }
+        Ok(Output::text(jobs.new_output(&running, notes, scope).await?))
+    }
+}
+
+impl Jobs {
+    /// Returns the output that the model has not seen, followed by the notes and the job's status.
+    pub(super) async fn new_output(
+        &self,
+        running: &RunningJob,
+        mut notes: Vec<String>,
+        scope: &Scope,
+    ) -> Result<String, ToolError> {
         // A server that has said it is ready then has its address in the model's next request.
         running.look_at_ports().await;
         notes.extend(running.take_network_notes());
-        notes.push(current_status(&arguments.job, scope)?);
+        notes.push(current_status(running.job.job_id.as_str(), scope)?);
 
         let capture = running.output.borrow();
         let seen = running.seen.swap(capture.total(), Ordering::Relaxed);
-        let text = tail(capture.since(seen), max_bytes);
+        let text = tail(
+            capture.since(seen),
+            scope.budget.saturating_sub(NOTES_BYTES),
+        );
         let skipped = capture.total() - seen - text.len() as u64;
         if skipped > 0 {
-            notes.insert(0, jobs.note_on_earlier(&job, skipped));
+            notes.insert(0, self.note_on_earlier(&running.job, skipped));
         }
-        Ok(Output::text(with_notes(text.to_owned(), &notes)))
+        Ok(with_notes(text.to_owned(), &notes))
     }
 }
 
 /// Waits until the output that the model has not seen matches the pattern, or the job has ended.
-async fn wait(running: &RunningJob, pattern: Option<&Regex>) {
+pub(super) async fn wait(running: &RunningJob, pattern: Option<&Regex>) {
     if let Some(pattern) = pattern {
         let seen = running.seen.load(Ordering::Relaxed);
         let mut output = running.output.clone();
@@ -104,7 +119,7 @@ async fn wait(running: &RunningJob, pattern: Option<&Regex>) {
 
 /// Compiles the `wait_for` argument, in which `^` and `$` match at each line. An empty argument is
 /// no pattern.
-fn compile_pattern(wait_for: &str) -> Result<Option<Regex>, ToolError> {
+pub(super) fn compile_pattern(wait_for: &str) -> Result<Option<Regex>, ToolError> {
     if wait_for.is_empty() {
         return Ok(None);
     }
@@ -145,7 +160,7 @@ impl Tool for JobStop {
 }
 
 /// Finds a job, running or ended, in the session's state.
-fn lookup(id: &str, scope: &Scope) -> Result<Job, ToolError> {
+pub(super) fn lookup(id: &str, scope: &Scope) -> Result<Job, ToolError> {
     scope.journal.read(|state| {
         let found = state.jobs.iter().find(|job| job.id.as_str() == id.trim());
         let job = found.ok_or_else(|| no_such_job(id, state))?;
@@ -168,7 +183,7 @@ fn no_such_job(id: &str, state: &State) -> ToolError {
 }
 
 /// Returns a note such as "job 3fa85f64-1 is running".
-fn current_status(id: &str, scope: &Scope) -> Result<String, ToolError> {
+pub(super) fn current_status(id: &str, scope: &Scope) -> Result<String, ToolError> {
     let job = lookup(id, scope)?;
     let status = match (job.status, job.exit_code) {
         (JobStatus::Running, _) => "is running".to_owned(),

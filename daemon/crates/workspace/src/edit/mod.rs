@@ -2,12 +2,15 @@
 //!
 //! `find` locates an edit's `old` text, and `miss` explains a failure to the model. `splice` builds
 //! the replacement, with the line endings of the file and the indentation that `indent` translates.
-//! `elision` refuses a replacement that leaves code out.
+//! `elision` refuses a replacement that leaves code out. `patch` and `hunks` do the same for the
+//! patches that some models write instead.
 
 mod elision;
 mod find;
+pub mod hunks;
 mod indent;
 mod miss;
+pub mod patch;
 #[cfg(test)]
 mod properties;
 mod splice;
