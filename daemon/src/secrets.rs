@@ -2,12 +2,17 @@
 //!
 //! What a model is sent is a fold of the log, so redacting each new entry covers every way in.
 
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+
 use agentd_config::{Project, ProjectConfig, secret};
 use agentd_core::{ApiError, Clearance, Entry};
+use agentd_mcp::brought::{self, Brought};
 use agentd_policy::Secrets;
 use agentd_protocol::workflow::{InputKind, Inputs, WorkflowInput};
 use agentd_protocol::{Env, EventKind};
 use agentd_workspace::secret_values::{Freshness, SecretSources};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -39,6 +44,21 @@ const EXACT_FIELDS: [&str; 8] = [
     "templates",
     "variables",
 ];
+
+/// How many sets of settings and variables are remembered as learned.
+const MAX_LEARNED: usize = 16;
+
+static LEARNED: Mutex<VecDeque<Learned>> = Mutex::new(VecDeque::new());
+
+/// Settings and variables whose secrets are known.
+struct Learned {
+    /// A change to any settings file makes a new one.
+    config: Weak<ProjectConfig>,
+    env: Arc<Env>,
+    servers: Arc<Brought>,
+    /// See [`Secrets::forgotten`].
+    forgotten: u64,
+}
 
 /// Redacts an entry on its way into the log.
 pub(crate) fn redact_entry(entry: &mut Entry) {
@@ -153,6 +173,35 @@ pub(crate) async fn learn(config: &ProjectConfig, env: Option<&Env>) -> Secrets 
     SecretSources::new(&config.project)
         .learn(Freshness::Now)
         .await
+}
+
+/// Does what [`learn_settings`] does for a session, unless nothing has changed since it was done.
+pub(crate) fn learn_changed_settings(
+    config: &Arc<ProjectConfig>,
+    env: &Arc<Env>,
+    servers: &Arc<Brought>,
+) {
+    let forgotten = Secrets::forgotten();
+    let is_same = |learned: &Learned| {
+        learned.config.as_ptr() == Arc::as_ptr(config)
+            && learned.forgotten == forgotten
+            && learned.env == *env
+            && learned.servers == *servers
+    };
+    if LEARNED.lock().iter().any(is_same) {
+        Secrets::remember_own_keys();
+        return;
+    }
+
+    learn_settings(config, env, brought::secrets(servers));
+    let mut learned = LEARNED.lock();
+    learned.truncate(MAX_LEARNED - 1);
+    learned.push_front(Learned {
+        config: Arc::downgrade(config),
+        env: env.clone(),
+        servers: servers.clone(),
+        forgotten,
+    });
 }
 
 /// Learns the secrets in the settings, the project's `.mcp.json` files, `env` and `values`.

@@ -90,6 +90,14 @@ impl Surroundings {
         on_new_thread(move || this.missing_folder()).await
     }
 
+    /// Does the same without starting a thread, for a step that has just read its settings on one of
+    /// the pool's.
+    pub(crate) async fn probe_folder_in_pool(&self) -> Option<Outage> {
+        let this = self.clone();
+        let probing = tokio::task::spawn_blocking(move || this.missing_folder());
+        probing.await.ok().flatten()
+    }
+
     /// Looks at the folder and the disks. This writes nothing and starts no process.
     pub(crate) async fn glance(&self) -> Option<Outage> {
         let this = self.clone();

@@ -51,6 +51,8 @@ pub(crate) struct ForkOrigin {
     pub(super) through: u64,
     /// The worktree whose work so far the fork's worktree starts with.
     pub(super) worktree: Option<Worktree>,
+    /// Whether the skills that those events have loaded stay in force, with their hooks.
+    pub(super) keeps_skills: bool,
 }
 
 impl Creator {
@@ -106,6 +108,7 @@ impl Creator {
         };
         batch.entries.push(creation.with(Detail {
             profile: setup.profile,
+            keeps_skills: setup.fork_of.is_some_and(|origin| origin.keeps_skills),
             ..Detail::default()
         }));
         let warnings = warnings.into_iter().map(Warning::new);
@@ -160,6 +163,7 @@ impl ForkOrigin {
             stream: id.into(),
             through,
             worktree: None,
+            keeps_skills: false,
         }
     }
 }

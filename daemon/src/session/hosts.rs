@@ -1,11 +1,16 @@
 //! Makes one approval of a host hold for a whole run, or for a session with its subagents.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use agentd_core::{ApiError, Entry, State};
 use agentd_protocol::approval::{ApprovalAnswered, ApprovalRequested, Decision};
 use agentd_protocol::id::ApprovalId;
 use agentd_store::Statement;
 
 use super::{Session, Sessions, tree};
+
+/// Until a host is approved, each session asks the database for its hosts only once.
+static HAS_NEW_HOSTS: AtomicBool = AtomicBool::new(false);
 
 /// The statements that record the hosts which an answer approves. They commit with the answer.
 pub(super) async fn approved_by(
@@ -22,6 +27,7 @@ pub(super) async fn approved_by(
     if hosts.is_empty() || decision == Decision::Deny {
         return Ok(Vec::new());
     }
+    HAS_NEW_HOSTS.store(true, Ordering::SeqCst);
     let owner = owner(sessions, session).await?;
     let approve = |host: &String| Statement::approve_host(&owner, host);
     Ok(hosts.iter().map(approve).collect())
@@ -34,7 +40,13 @@ pub(super) async fn rules(sessions: &Sessions, session: &Session) -> Vec<String>
     if !session.journal.read(has_calls) {
         return Vec::new();
     }
-    let hosts = approved(sessions, session).await.unwrap_or_default();
+    let query = || approved(sessions, session);
+    let hosts = if HAS_NEW_HOSTS.load(Ordering::SeqCst) {
+        query().await
+    } else {
+        session.earlier_hosts.get_or_try_init(query).await.cloned()
+    };
+    let hosts = hosts.unwrap_or_default();
     hosts.iter().map(agentd_policy::host_rule).collect()
 }
 

@@ -39,7 +39,7 @@ pub(super) async fn before_step(scope: &Scope, step: &Step) -> Option<Outage> {
     if is_call_in_run || scope.journal.read(has_met_local_outage) {
         scope.surroundings.probe().await
     } else {
-        scope.surroundings.probe_folder().await
+        scope.surroundings.probe_folder_in_pool().await
     }
 }
 

@@ -49,6 +49,10 @@ pub(crate) struct Session {
     /// The latest wait after which the turn found its surroundings working. The log shows that only
     /// once the next call has ended.
     pub(crate) outlasted: Mutex<Option<outage::Wait>>,
+    /// The `seq` of the results with which the last step ended, until the next step begins.
+    pub(super) secrets_learned_at: Mutex<Option<u64>>,
+    /// The hosts that were approved for it before the daemon started.
+    pub(super) earlier_hosts: OnceCell<Vec<String>>,
 }
 
 impl Sessions {
@@ -222,6 +226,8 @@ impl Sessions {
             journal,
             queue_lock: Default::default(),
             outlasted: Mutex::default(),
+            secrets_learned_at: Mutex::default(),
+            earlier_hosts: OnceCell::new(),
             stop_runner: self.0.stopping.child_token(),
         });
         let runner = self.0.runner.get().expect("the runner is set at start-up");

@@ -21,7 +21,7 @@ use tokio::time::Instant;
 
 use super::link::Link;
 use super::outcome::NotDone;
-use crate::session::{Control, Creator, Inbox, Sessions};
+use crate::session::{Control, Creator, Inbox, Session, Sessions};
 use crate::surroundings::Surroundings;
 use crate::tools::jobs::Jobs;
 
@@ -189,21 +189,29 @@ impl AttemptSession<'_> {
                 outage: None,
             }));
         }
-        if let Some(outage) = self.outage().await? {
+        let at_work = self.sessions_at_work().await?;
+        if let Some(outage) = self.outage(&at_work).await {
             return Ok(Some(outage.into()));
         }
         // A subagent that has reached a limit waits for the user just as the session would.
+        let pause = at_work.iter().find_map(|session| {
+            let journal = &session.journal;
+            journal.read(|state| state.turn.as_ref()?.paused.clone())
+        });
+        Ok(pause.map(|pause| Waiting {
+            reason: pause.message,
+            asks: false,
+            outage: pause.outage.map(|outage| outage.cause),
+        }))
+    }
+
+    /// The session, and then its subagents that have work, at any depth.
+    async fn sessions_at_work(&self) -> Result<Vec<Arc<Session>>, ApiError> {
+        let mut sessions = Vec::new();
         let mut to_visit = vec![self.id.clone()];
         while let Some(id) = to_visit.pop() {
             let session = self.handles.sessions.open(&id).await?;
             let journal = &session.journal;
-            if let Some(pause) = journal.read(|state| state.turn.as_ref()?.paused.clone()) {
-                return Ok(Some(Waiting {
-                    reason: pause.message,
-                    asks: false,
-                    outage: pause.outage.map(|outage| outage.cause),
-                }));
-            }
             if journal.read(|state| state.has_children) {
                 let busy = SessionFilter {
                     parent: Some(&id),
@@ -213,8 +221,9 @@ impl AttemptSession<'_> {
                 let children = self.handles.store.sessions().list(busy, u32::MAX).await?;
                 to_visit.extend(children.into_iter().map(|child| child.session_id));
             }
+            sessions.push(session);
         }
-        Ok(None)
+        Ok(sessions)
     }
 
     /// Waits for a bulletin that may concern the session, unless the order is cancelled.

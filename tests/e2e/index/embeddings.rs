@@ -117,6 +117,24 @@ fn a_providers_embeddings_are_counted_in_the_spending() {
 }
 
 #[test]
+fn the_days_budget_stops_a_providers_embeddings() {
+    let texts = Arc::default();
+    let server = provider(Arc::clone(&texts));
+    let rig = with_provider(&server, "openai-chat")
+        .settings("models.'vectors/openai-chat'.price = { input = 500, output = 0 }")
+        .env("VECTOR_KEY", "right-key-123");
+    finds_by_meaning_once_computed(&rig);
+    texts.lock().clear();
+
+    rig.configure("budget.day = 2");
+    assert_eq!(search(&rig, "receipt"), ["shop/mailer.py"]);
+    assert!(texts.lock().is_empty());
+    assert_has(rig.ctl(["index", "status"]).ok().stderr, "raise budget.day");
+    rig.configure("budget.day = 3");
+    assert_eq!(search(&rig, SYNONYM), ["shop/mailer.py"]);
+}
+
+#[test]
 fn a_failing_provider_leaves_search_working_and_the_clients_key_fixes_it() {
     let server = provider(Arc::default());
     let rig = with_provider(&server, "openai-chat").env("VECTOR_KEY", "wrong-key-456");

@@ -113,6 +113,27 @@ fn an_isolated_agent_gets_a_worktree_and_a_pattern_takes_tools_away() {
 }
 
 #[test]
+fn a_fork_keeps_a_skills_guard_and_an_import_runs_no_hook() {
+    let rig = project();
+    let file = rig.home.join(".claude/skills/careful/SKILL.md");
+    rig.write(file, definition(HOOKS));
+    let session = rig.session();
+    rig.model.play([say("done")]);
+    session.run("/careful").ok();
+
+    let fork = string(&session.call("session/fork", json!({}))["sessionId"]);
+    let guarded = attempt(&rig, &rig.attach(&fork), bash("rm kept"));
+    assert_has(guarded.output, "keep it");
+
+    let export = rig.ctl(["session", "export", &fork, "--format", "jsonl"]);
+    rig.write("../export", export.ok().stdout);
+    let import = rig.ctl(["session", "import", "../export", "--json"]);
+    let imported = rig.attach(&string(&import.ok().json()["sessionId"]));
+    imported.call("session/update", json!({"permissionMode": "auto"}));
+    assert_lacks(attempt(&rig, &imported, bash("rm kept")).output, "keep it");
+}
+
+#[test]
 fn a_skills_hooks_last_for_the_session_and_its_deny_rules_for_the_turn() {
     let rig = project();
     let file = rig.home.join(".claude/skills/careful/SKILL.md");

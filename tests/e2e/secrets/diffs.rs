@@ -86,3 +86,34 @@ fn applying_work_puts_no_denied_file_into_gits_store() {
     assert_lacks(&stored, "HIDDEN new");
     assert_lacks(&stored, "HIDDEN untracked");
 }
+
+#[test]
+fn a_denied_file_cannot_be_read_by_its_hash() {
+    let rig = with_denied_files();
+    let hash = |file: &str| {
+        rig.sh(&format!("git rev-parse HEAD:{file}"))
+            .trim()
+            .to_owned()
+    };
+    rig.sh("git commit -qam second");
+    let earlier = hash("src/b.private");
+    rig.sh("echo HIDDEN third >> src/b.private; git commit -qam third");
+    let latest = hash("src/b.private");
+
+    let session = rig.session_in("auto");
+    for command in [
+        format!("git show {latest}"),
+        format!("cd src && git cat-file -p {} | head", &earlier[..7]),
+        format!("git diff {} {earlier} | tail", hash("a.txt")),
+        "git cat-file --batch-all-objects --batch".to_owned(),
+    ] {
+        let turn = play(&rig, &session, [bash(&command)]);
+        assert_eq!(turn.tool(0)["status"], "denied", "{command}");
+    }
+    let allowed = format!(
+        "git show {} && git show -s $(git rev-parse HEAD)",
+        hash("a.txt")
+    );
+    assert_has(play(&rig, &session, [bash(&allowed)]).output(0), "first");
+    assert_lacks(sent(&rig), "HIDDEN");
+}

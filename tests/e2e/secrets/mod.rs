@@ -1,6 +1,7 @@
 //! Secrets stay on the machine: programs use them, and all else gets a placeholder.
 
 mod diffs;
+mod encodings;
 mod files;
 mod servers;
 mod texts;

@@ -355,9 +355,9 @@ fn a_commands_output_is_its_standard_output_and_a_failure_has_both_streams() {
 }
 
 #[test]
-fn no_ref_outlives_a_runs_branch() {
+fn a_runs_refs_keep_its_replaced_commits_and_none_outlives_its_branch() {
     let rig = project(
-        "steps = [{ id = 'a', run = 'touch a' }, { id = 'b', commit = 'Add a' }]",
+        "steps = [{ id = 'a', run = 'echo of step a > a' }, { id = 'b', commit = 'Add a' }]",
         no_model(),
     );
     let run = || {
@@ -366,10 +366,19 @@ fn no_ref_outlives_a_runs_branch() {
     };
     let (deleted, kept) = (run(), run());
     rig.sh(&format!("git branch -D {deleted}"));
-    let mut left = [kept, run()].map(|branch| format!("refs/agentd/base/{branch}\n"));
+    let mut left = [kept, run()];
     left.sort();
+    // The commit that the step `b` has replaced names its own ref.
+    let refs = |kind| {
+        left.each_ref()
+            .map(|it| format!("refs/agentd/{kind}/{it}\n"))
+            .concat()
+    };
     assert_eq!(
-        rig.sh("git for-each-ref --format='%(refname)' refs/agentd"),
-        left.concat()
+        rig.sh("git for-each-ref --format='%(refname)' refs/agentd | cut -d/ -f1-5"),
+        refs("base") + &refs("replaced")
     );
+
+    rig.sh("git reflog expire --expire=now --all; git gc -q --prune=now");
+    assert_has(rig.ctl(["workflow", "report"]).ok().stdout, "+of step a");
 }

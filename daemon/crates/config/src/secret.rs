@@ -1,6 +1,7 @@
 //! Tells which values in the settings and the environment are secrets, and hides them.
 
 mod names;
+mod shapes;
 mod texts;
 mod values;
 

@@ -3,7 +3,10 @@
 //! There is one set for the whole daemon, because a key of one project is no less secret in the
 //! session of another. It is only in memory, and a value stays in it after its source has changed.
 
+mod dumps;
+mod escapes;
 mod matcher;
+mod readings;
 mod variables;
 
 use std::borrow::Cow;
@@ -34,6 +37,7 @@ struct Known {
     oldest_first: VecDeque<Secret>,
     all: HashSet<Secret>,
     secrets: Secrets,
+    forgotten: u64,
 }
 
 /// A set of values to redact. It is cheap to clone.
@@ -65,11 +69,18 @@ impl Secrets {
             && let Some(oldest) = known.oldest_first.pop_front()
         {
             known.all.remove(&oldest);
+            known.forgotten += 1;
         }
         if has_grown {
             known.secrets = Self::of(&known.oldest_first);
         }
         known.secrets.clone()
+    }
+
+    /// How many secrets have made room for others. While this stays the same, all that the daemon
+    /// has learned is still known.
+    pub fn forgotten() -> u64 {
+        KNOWN.lock().forgotten
     }
 
     pub fn is_known(secret: &Secret) -> bool {
@@ -94,17 +105,17 @@ impl Secrets {
         values.extend(settings.stored_keys.of_all_servers().cloned());
         let passwords = values.iter().filter_map(|it| Secret::password("", it));
 
-        // These are secrets however they look.
-        let mut keys = keys::printed().into_iter().collect::<Vec<_>>();
+        let mut keys: Vec<String> = settings.stored_keys.values().cloned().collect();
         for name in &settings.key_variables() {
             keys.extend(env.get(name).cloned());
         }
-        keys.extend(settings.stored_keys.values().cloned());
-        keys.extend(http::token());
-        let keys = keys.iter().map(|key| key.trim());
-        let keys = keys.filter_map(|key| Secret::anywhere(key, Evidence::Strong));
+        Self::remember(passwords.chain(as_keys(keys)).chain(in_env(env)));
+        Self::remember_own_keys()
+    }
 
-        Self::remember(passwords.chain(keys).chain(in_env(env)))
+    /// Remembers the keys that the daemon holds only in memory, and returns all that it knows.
+    pub fn remember_own_keys() -> Self {
+        Self::remember(as_keys(keys::printed().into_iter().chain(http::token())))
     }
 
     /// A set of just these secrets.
@@ -177,4 +188,10 @@ impl Secrets {
 fn in_env(env: &Env) -> impl Iterator<Item = Secret> {
     env.iter()
         .flat_map(|(name, value)| secret::in_variable(name, &format!("{name}="), value))
+}
+
+/// These are secrets however they look.
+fn as_keys(keys: impl IntoIterator<Item = String>) -> impl Iterator<Item = Secret> {
+    keys.into_iter()
+        .filter_map(|key| Secret::anywhere(key.trim(), Evidence::Strong))
 }

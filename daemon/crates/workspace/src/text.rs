@@ -52,6 +52,15 @@ impl Text {
         })
     }
 
+    /// The encoding of a file that begins with these bytes, unless it is UTF-8 or marked.
+    pub fn legacy_encoding(start: &[u8]) -> Option<&'static Encoding> {
+        // The bytes may end inside a character.
+        let is_legacy = str::from_utf8(start).is_err_and(|error| error.error_len().is_some());
+        let end = start.iter().rposition(|byte| *byte == b'\n');
+        let lines = &start[..end.unwrap_or(start.len())];
+        (is_legacy && Encoding::for_bom(start).is_none()).then(|| guess_legacy_encoding(lines))
+    }
+
     /// Whether writing this text back would produce exactly `bytes`.
     pub fn round_trips(&self, bytes: &[u8]) -> bool {
         self.format

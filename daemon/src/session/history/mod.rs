@@ -66,6 +66,7 @@ impl History {
         journal.sync().await?;
         let origin = ForkOrigin {
             worktree: journal.read(|state| state.worktree.clone()),
+            keeps_skills: true,
             ..ForkOrigin::session(&original.id, through)
         };
         let id = SessionId::generate();

@@ -169,6 +169,7 @@ impl Transfer {
             stream: staging_stream(),
             through: file.event_count,
             worktree: None,
+            keeps_skills: false,
         };
         let setup = SessionSetup {
             fork_of: Some(origin),

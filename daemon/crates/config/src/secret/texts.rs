@@ -1,6 +1,8 @@
-//! Finds the secrets that any text gives away by their form: those in URLs, and private keys.
+//! Finds the secrets that any text gives away by their form: those in URLs, private keys, and
+//! the keys of well-known services.
 
 use super::names::{is_among, is_secret_name};
+use super::shapes;
 use super::values::{Evidence, Secret, has_key_prefix, looks_like_token, looks_random};
 
 /// Parameters of a query that hold a secret without being named like one.
@@ -17,7 +19,7 @@ const PARAMETER_MARKS: [char; 3] = ['?', '&', '#'];
 const KEY_START: &str = "-----BEGIN ";
 const KEY_END: &str = "-----END ";
 
-/// Returns the secrets in a text's URLs, and the lines of its private keys.
+/// Returns the secrets in a text's URLs, the lines of its private keys, and its well-known keys.
 pub fn in_text(text: &str) -> Vec<Secret> {
     let mut secrets = Vec::new();
     for (start, separator) in text.match_indices("://") {
@@ -25,6 +27,7 @@ pub fn in_text(text: &str) -> Vec<Secret> {
     }
     secrets.extend(in_parameters(text));
     secrets.extend(in_private_keys(text));
+    secrets.extend(shapes::in_words(text));
     secrets
 }
 
@@ -32,7 +35,7 @@ pub fn in_text(text: &str) -> Vec<Secret> {
 /// piece may go on with a secret. An ordinary address or prompt is never among them.
 pub fn undecided(text: &str) -> usize {
     let word = last_word(text);
-    if open_private_key(text).is_some() || may_end_in_secret(word) {
+    if open_private_key(text).is_some() || may_end_in_secret(word) || shapes::may_end_in_key(word) {
         word.len()
     } else {
         0

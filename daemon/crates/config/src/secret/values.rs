@@ -153,7 +153,7 @@ pub fn looks_random(value: &str) -> bool {
 }
 
 /// Whether a run of letters and digits changes between their kinds more often than a name does.
-fn is_jumbled(run: &[u8]) -> bool {
+pub(super) fn is_jumbled(run: &[u8]) -> bool {
     let is_change = |pair: &&[u8]| {
         pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
             || (pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
@@ -211,7 +211,7 @@ pub fn is_path(value: &str) -> bool {
 }
 
 /// Whether a value is a default, or stands for a value that is yet to be filled in.
-fn is_stand_in(value: &str) -> bool {
+pub(super) fn is_stand_in(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
     let word = lower.trim_end_matches(|c: char| c.is_ascii_digit());
     is_reference(value)

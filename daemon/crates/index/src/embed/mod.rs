@@ -113,6 +113,8 @@ impl Models {
             return Ok(FxHashMap::default());
         }
 
+        embedder.set_day_budget(asker.config.settings.budget.day);
+
         let sources = SecretSources::new(&asker.config.project);
         if let Some(env) = &search.env {
             agentd_policy::Secrets::remember_env(env);
@@ -199,6 +201,14 @@ impl Embedder {
             vectors.len()
         );
         Ok(vectors.iter().map(|vector| unit_vector(vector)).collect())
+    }
+
+    fn set_day_budget(&self, dollars: Option<f64>) {
+        match self {
+            #[cfg(feature = "embeddings")]
+            Self::BuiltIn(_) => {}
+            Self::Provider(model) => *model.day_budget.lock() = dollars,
+        }
     }
 
     /// Whether the texts would leave this machine.

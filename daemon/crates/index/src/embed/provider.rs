@@ -1,12 +1,14 @@
-//! Gets embeddings from a provider. Each call is counted in the user's spending.
+//! Gets embeddings from a provider. Each call is counted in the user's spending, and none is made
+//! once the day's budget is spent.
 
 use std::path::PathBuf;
 
 use agentd_llm::{Llm, Provider};
 use agentd_protocol::Env;
 use agentd_protocol::message::Usage;
-use agentd_store::{Spent, Statement, Store};
-use anyhow::Result;
+use agentd_store::{Payer, Spent, Statement, Store};
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 
 use super::Models;
 use crate::Asker;
@@ -22,6 +24,8 @@ pub(super) struct ProviderModel {
     project: PathBuf,
     /// `None` unless the settings state the price or the model is local.
     dollars_per_million_tokens: Option<f64>,
+    /// `budget.day`, as the latest search found it.
+    pub(super) day_budget: Mutex<Option<f64>>,
 }
 
 impl ProviderModel {
@@ -49,6 +53,7 @@ impl ProviderModel {
             id: id.to_owned(),
             project: asker.config.project.main_root.clone(),
             dollars_per_million_tokens,
+            day_budget: Mutex::default(),
         })
     }
 
@@ -58,11 +63,12 @@ impl ProviderModel {
 
     /// Asks the provider for a vector for each text, and records what that cost.
     pub(super) async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-        let (vectors, tokens) = self.llm.embed(&self.provider, &self.id, texts).await?;
-
         let listed = self.llm.catalogue().look_up(&self.provider, &self.id).await;
         let listed = listed.price.map(|price| price.input);
         let price = self.dollars_per_million_tokens.or(listed);
+        self.check_budget(price).await?;
+
+        let (vectors, tokens) = self.llm.embed(&self.provider, &self.id, texts).await?;
         let cost = price.map(|price| price * tokens as f64 / 1e6);
         let spent = Spent {
             folder: &self.project,
@@ -74,5 +80,25 @@ impl ProviderModel {
             .write(vec![Statement::spend_without_session(&spent)])
             .await?;
         Ok(vectors)
+    }
+
+    async fn check_budget(&self, price: Option<f64>) -> Result<()> {
+        let budget = *self.day_budget.lock();
+        let Some(budget) = budget.filter(|_| price != Some(0.0)) else {
+            return Ok(());
+        };
+        let model = format!("{}/{}", self.provider.name, self.id);
+        ensure!(
+            price.is_some(),
+            "the day has a budget, but the price of {model} is unknown; set models.\"{model}\".price"
+        );
+        let spending = self.store.spending();
+        let since = spending.start_of_day().await?;
+        let spent = spending.charge(Payer::Everyone, since).await?.dollars;
+        ensure!(
+            spent < budget,
+            "the day's budget of ${budget:.2} is spent; raise budget.day, or wait until tomorrow"
+        );
+        Ok(())
     }
 }

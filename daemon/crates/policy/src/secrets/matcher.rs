@@ -1,4 +1,4 @@
-//! Finds many secrets in a text in one pass: whole, escaped for JSON or a URL, or cut off.
+//! Finds many secrets in a text at once: whole, cut off, escaped or encoded.
 
 use std::ops::Range;
 
@@ -8,9 +8,16 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::Value;
 
 use super::PLACEHOLDER;
+use super::dumps::of_dumps;
+use super::escapes::of_escapes;
+use super::readings::{Reading, of_digits};
 
 /// The shortest start or end of a secret that is recognised without the rest.
 const PIECE_BYTES: usize = 12;
+/// The most encoded text that a stream holds back.
+const MAX_HELD_BYTES: usize = 32 << 10;
+/// The start of a line of encoded text is this near, unless the text is not wrapped.
+const WRAPPED_LINE_BYTES: usize = 128;
 /// What a URL has to escape.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -34,6 +41,8 @@ enum Needle {
     Start(String),
     /// The last bytes of this secret.
     End(String),
+    /// A colon and a short password, which Basic authentication encodes without the password's lead.
+    Login,
 }
 
 impl Matcher {
@@ -51,6 +60,10 @@ impl Matcher {
                 sorted.push(format!("{lead}{spelling}"));
                 patterns.push(format!("{lead}{spelling}"));
                 needles.push(Needle::Whole { lead: lead.len() });
+            }
+            if !lead.is_empty() {
+                patterns.push(format!(":{value}"));
+                needles.push(Needle::Login);
             }
             if value.len() > PIECE_BYTES && value.is_ascii() && looks_random(value) {
                 patterns.push(value[..PIECE_BYTES].to_owned());
@@ -75,8 +88,27 @@ impl Matcher {
         })
     }
 
-    fn span(&self, text: &str, found: Match) -> Option<Range<usize>> {
-        let bytes = text.as_bytes();
+    /// Where the secrets are in a text.
+    fn find(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        let matches = self.automaton.find_overlapping_iter(text);
+        matches.filter_map(move |found| self.span(text, found))
+    }
+
+    /// Where the secrets are in decoded bytes.
+    fn find_decoded(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        let matches = self.automaton.find_overlapping_iter(bytes);
+        matches.filter_map(
+            move |found| match self.needles[found.pattern().as_usize()] {
+                Needle::Login => {
+                    let is_last = bytes[found.end()..].trim_ascii_start().is_empty();
+                    is_last.then_some(found.start() + 1..found.end())
+                }
+                _ => self.span(bytes, found),
+            },
+        )
+    }
+
+    fn span(&self, bytes: &[u8], found: Match) -> Option<Range<usize>> {
         let is_word_at = |index: usize| bytes.get(index).is_some_and(u8::is_ascii_alphanumeric);
         // Many keys begin alike, so a piece counts only if it is cut off and is no mere prefix.
         let piece = match &self.needles[found.pattern().as_usize()] {
@@ -84,6 +116,7 @@ impl Matcher {
             Needle::Whole { lead } => {
                 return (!is_word_at(found.end())).then_some(found.start() + lead..found.end());
             }
+            Needle::Login => return None,
             Needle::Start(secret) => {
                 let pairs = bytes[found.start()..].iter().zip(secret.as_bytes());
                 let end = found.start() + pairs.take_while(|(a, b)| a == b).count();
@@ -96,20 +129,76 @@ impl Matcher {
                 (start == 0 || !is_word_at(start - 1)).then_some(start..found.end())?
             }
         };
-        looks_random(&text[piece.clone()]).then_some(piece)
+        looks_random(str::from_utf8(&bytes[piece.clone()]).ok()?).then_some(piece)
     }
 
     /// The length of the end of `text` that may be the start of a secret, together with the secrets
     /// that reach into that end.
     pub(super) fn unfinished(&self, text: &str) -> usize {
+        let end = agentd_text::tail(text, MAX_HELD_BYTES);
+        self.unfinished_plain(text)
+            .max(self.unfinished_encoded(end))
+    }
+
+    fn is_start_of_secret(&self, bytes: &[u8]) -> bool {
+        let next = self.sorted.partition_point(|it| it.as_bytes() <= bytes);
+        let secret = self.sorted.get(next);
+        secret.is_some_and(|it| it.as_bytes().starts_with(bytes))
+    }
+
+    fn unfinished_encoded(&self, text: &str) -> usize {
+        let mut held_from = text.len();
+        of_encodings(text, &mut |reading| {
+            let bytes = &reading.bytes;
+            let earliest = bytes.len().saturating_sub(self.longest);
+            let may_go_on = || {
+                let mut starts = earliest..bytes.len();
+                !text.ends_with('\n') || starts.any(|it| self.is_start_of_secret(&bytes[it..]))
+            };
+            if is_open_text(reading, text)
+                && may_go_on()
+                && let Some(source) = reading.sources(earliest..bytes.len()).next()
+            {
+                held_from = held_from.min(source.start);
+            }
+        });
+        if held_from == text.len() {
+            return 0;
+        }
+
+        // A row is read only from its start, and a secret must not be cut in two.
+        let line_start = |index: usize| {
+            let start = text.as_bytes()[..index].iter().rposition(|it| *it == b'\n');
+            let start = start.map_or(0, |it| it + 1);
+            if index - start <= WRAPPED_LINE_BYTES {
+                start
+            } else {
+                index
+            }
+        };
+        let mut secrets = Vec::new();
+        of_encodings(text, &mut |reading| {
+            for found in self.find_decoded(&reading.bytes) {
+                let sources = reading.sources(found);
+                secrets.extend(sources.reduce(|first, last| first.start..last.end));
+            }
+        });
+        secrets.sort_by_key(|secret| secret.end);
+        held_from = line_start(held_from);
+        for secret in secrets.iter().rev() {
+            if secret.end > held_from {
+                held_from = held_from.min(line_start(secret.start));
+            }
+        }
+        text.len() - held_from
+    }
+
+    fn unfinished_plain(&self, text: &str) -> usize {
         let last_line = text.rfind('\n').map_or(0, |index| index + 1);
         let earliest = last_line.max(text.len().saturating_sub(self.longest));
         let starts_secret = |start: &usize| {
-            let Some(end) = text.get(*start..) else {
-                return false;
-            };
-            let next = self.sorted.partition_point(|secret| secret.as_str() <= end);
-            self.sorted.get(next).is_some_and(|it| it.starts_with(end))
+            let end = text.get(*start..);
+            end.is_some_and(|end| self.is_start_of_secret(end.as_bytes()))
         };
         let Some(mut held_from) = (earliest..text.len()).find(starts_secret) else {
             return 0;
@@ -129,35 +218,66 @@ impl Matcher {
     }
 }
 
-/// The parts of a text to hide, in order. Secrets that overlap make one part.
+/// The parts of a text to hide, in order. Secrets that overlap or touch make one part.
 pub(super) fn spans<'a>(
     matchers: impl Iterator<Item = &'a Matcher>,
     text: &str,
 ) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for matcher in matchers {
-        let matches = matcher.automaton.find_overlapping_iter(text);
-        found.extend(matches.filter_map(|it| matcher.span(text, it)));
+        found.extend(matcher.find(text.as_bytes()));
+        of_escapes(text, &mut |reading| {
+            found.extend(
+                matcher
+                    .find(&reading.bytes)
+                    .flat_map(|it| reading.sources(it)),
+            );
+        });
+        of_encodings(text, &mut |reading| {
+            let secrets = matcher.find_decoded(&reading.bytes);
+            found.extend(secrets.flat_map(|it| reading.sources(it)));
+        });
     }
     found.sort_by_key(|span| span.start);
 
     let mut spans: Vec<Range<usize>> = Vec::new();
     for span in found {
         match spans.last_mut() {
-            Some(last) if span.start < last.end => last.end = last.end.max(span.end),
+            Some(last) if span.start <= last.end => last.end = last.end.max(span.end),
             _ => spans.push(span),
         }
     }
     spans
 }
 
-/// A value as it is, and as programs commonly print it.
+fn of_encodings(text: &str, visit: &mut dyn FnMut(&Reading)) {
+    of_digits(text.as_bytes(), visit);
+    of_dumps(text, visit);
+}
+
+/// Whether a reading is of text, as that of a hash or a name is not, and may go on after `text`.
+fn is_open_text(reading: &Reading, text: &str) -> bool {
+    // A new line's first characters are too few to be read.
+    let is_of_row = |byte: &u8| byte.is_ascii_alphanumeric() || b" \r\n:".contains(byte);
+    let rest = &text.as_bytes()[reading.end()..];
+    let is_open = rest.len() <= 16 && rest.iter().all(is_of_row);
+
+    let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    let last = reading.bytes.last_chunk::<8>();
+    let ends_in_text = last.is_some_and(|last| last.iter().all(is_text));
+    // Mere indentation reads as a dump of spaces.
+    is_open && ends_in_text && reading.bytes.iter().any(u8::is_ascii_graphic)
+}
+
+/// A value as it is, and as programs commonly print it. A stream holds back the start of these.
 fn spellings(value: &str) -> Vec<String> {
     let quoted = Value::from(value).to_string();
     let mut spellings = vec![
         value.to_owned(),
         quoted[1..quoted.len() - 1].to_owned(),
         utf8_percent_encode(value, RESERVED).to_string(),
+        // A form has a plus for each space.
+        value.replace(' ', "+"),
     ];
     if let Ok(decoded) = percent_decode_str(value).decode_utf8()
         && !decoded.contains('\n')

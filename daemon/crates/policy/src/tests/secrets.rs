@@ -133,6 +133,41 @@ fn a_stream_leaves_nothing_of_a_secret_wherever_it_is_split() {
 }
 
 #[test]
+fn a_stream_leaves_nothing_of_an_encoded_secret_wherever_it_is_split() {
+    let secrets = secrets(&[("A_TOKEN", KEY)]);
+    // Each has two lines of other text first, since a stream's first bytes cannot tell an encoding.
+    for (text, of_key) in [
+        (
+            "UE9SVD0zMDAwCkhPU1Q9\nbG9jYWxob3N0CktFWT0K\nICAgICAgICAgWnE4MXhU\nNHZMcDA5UmsyN21XNWNZ\nYjYzCg==\n",
+            ["WnE4", "NHZM", "NWNZ", "YjYz"],
+        ),
+        (
+            "00000000: 504f 5254 3d33 3030 300a 484f 5354 3d6c  PORT=3000.HOST=l\n\
+             00000010: 6f63 616c 686f 7374 0a41 3d31 0a42 3d32  ocalhost.A=1.B=2\n\
+             00000020: 0a4b 4559 3d5a 7138 3178 5434 764c 7030  .KEY=Zq81xT4vLp0\n\
+             00000030: 3952 6b32 376d 5735 6359 6236 330a       9Rk27mW5cYb63.\n",
+            ["7138", "Zq81", "6b32", "Yb63"],
+        ),
+    ] {
+        let third_line = text.match_indices('\n').nth(1).unwrap().0;
+        for split in third_line..text.len() {
+            let settled = split - secrets.unfinished(&text[..split]);
+            let shown = secrets.redact(&text[..settled]) + secrets.redact(&text[settled..]);
+            assert!(
+                !of_key.iter().any(|it| shown.contains(it)),
+                "{split}: {shown}"
+            );
+        }
+    }
+    for ordinary in [
+        "1e295fa3b4c5d6e7f8091a2b3c4d5e6f70819203\n",
+        "aGVsbG8gdGhlcmUh\n>>> ",
+    ] {
+        assert_eq!(secrets.unfinished(ordinary), 0, "{ordinary}");
+    }
+}
+
+#[test]
 fn a_sandboxed_command_gets_no_secret_variable() {
     let mut settings = Settings::default();
     settings.commands.keep_keys = vec!["AWS_*".into(), "OPEN*".into()];

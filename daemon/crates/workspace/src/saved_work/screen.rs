@@ -9,6 +9,7 @@ use std::{fs, io};
 use agentd_policy::{Policy, Secrets};
 
 use crate::secret_files::{has_private_key, is_named_like_secret};
+use crate::secret_values::evident;
 use crate::{MAX_FILE_BYTES, read};
 
 /// How much of a large file is searched at a time.
@@ -43,12 +44,16 @@ impl Screen {
         is_named_like_secret(path) || self.projects.iter().any(denies)
     }
 
+    /// This blocks.
     pub fn judge(&self, path: &Path, content: &[u8]) -> Screened {
         if self.hides(path) || has_private_key(content) {
             return Screened::Nothing;
         }
         let text = String::from_utf8_lossy(content);
-        let redacted = self.secrets.redact(&text);
+        let mut redacted = self.secrets.redact(&text);
+        if let Cow::Owned(further) = self.evident_in(path, &text).redact(&redacted) {
+            redacted = further.into();
+        }
         if redacted == text {
             Screened::Whole
         } else if let Cow::Borrowed(_) = text {
@@ -57,6 +62,16 @@ impl Screen {
             // What is not text would not work with a placeholder in it.
             Screened::Nothing
         }
+    }
+
+    /// The secrets that only this file tells of. A relative path may be any project's.
+    fn evident_in(&self, path: &Path, text: &str) -> Secrets {
+        let roots = self.projects.iter().map(|(root, _)| root.as_path());
+        let own = roots.clone().find(|root| path.starts_with(root));
+        let checkouts = roots.filter(|root| own.is_none_or(|own| own == *root));
+        let name = own.and_then(|root| path.strip_prefix(root).ok());
+        let found = evident::in_file(name.unwrap_or(path), text, &checkouts.collect());
+        Secrets::of(&found)
     }
 
     /// Judges a file that is too large for memory, and so is kept whole or not at all. This blocks.

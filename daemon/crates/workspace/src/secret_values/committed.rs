@@ -134,7 +134,7 @@ async fn search_head(checkout: &Path, candidates: &[Candidate]) -> Option<HashSe
     Some(lines.lines().filter_map(found).collect())
 }
 
-fn is_fixture(path: &Path) -> bool {
+pub(super) fn is_fixture(path: &Path) -> bool {
     let path = path.to_string_lossy().to_ascii_lowercase();
     let mut words = path.split(|c: char| !c.is_ascii_alphanumeric());
     words.any(|word| FIXTURE_WORDS.split(' ').any(|listed| listed == word))

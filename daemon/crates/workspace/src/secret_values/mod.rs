@@ -4,6 +4,7 @@
 //! that the repository itself shows to be ordinary.
 
 mod committed;
+pub(crate) mod evident;
 mod parse;
 mod scan;
 
