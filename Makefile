@@ -16,7 +16,7 @@ build-tests:
 run:
 	@scripts/run
 
-# The real starter model creates a file and reads another.
+# The real starter model fixes a failing test in three small projects.
 smoke:
 	@scripts/smoke
 

@@ -1,17 +1,9 @@
 //! Proposes a project's check, set-up and hosts, for `agentctl init`.
 //!
-//! There is a module for each language, which reads the manifests and lists candidate commands.
-//! `survey` tries the candidates, and `hosts` learns where the package managers connect. The project
-//! may be untrusted, so nothing of it gets into a command except paths, which are quoted.
+//! `manifests` lists the candidate commands, `survey` tries them, and `hosts` learns where the
+//! package managers connect.
 
-mod cargo;
-mod checkout;
-mod go;
 mod hosts;
-mod node;
-mod python;
-mod python_tests;
-mod registries;
 mod survey;
 
 use std::path::PathBuf;
@@ -23,8 +15,7 @@ use agentd_exec::{Confinement, Exec};
 use agentd_protocol::config::{ConfigPropose, Proposal};
 use agentd_protocol::{Paths, code};
 
-use self::checkout::Checkout;
-use self::registries::Registries;
+use crate::manifests::{self, Checkout, Part, joined};
 use crate::session::folder;
 use crate::trial::Trials;
 
@@ -35,22 +26,6 @@ pub(crate) struct Proposer {
     pub(crate) trials: Trials,
     pub(crate) exec: Exec,
     pub(crate) paths: Arc<Paths>,
-}
-
-/// What the files of one language suggest.
-#[derive(Default)]
-struct Part {
-    manifest: &'static str,
-    /// Commands that install the dependencies, the best first.
-    setups: Vec<String>,
-    /// Commands that run the tests, the best first.
-    checks: Vec<String>,
-    /// A command that has the package manager download a small package afresh, in an empty folder.
-    /// It connects to the hosts that adding a dependency will need.
-    probe: Option<String>,
-    registries: Registries,
-    /// Why there is no check or no set-up.
-    warnings: Vec<String>,
 }
 
 impl Proposer {
@@ -76,7 +51,7 @@ impl Proposer {
             let warning = "nothing was tried, because only a git repository has worktrees";
             proposal.warnings.push(warning.to_owned());
         }
-        proposal.command = joined(parts.iter().filter_map(|part| part.checks.first()));
+        proposal.command = manifests::check(&parts);
         // Outside git there is no worktree to set up.
         if config.project.is_git {
             proposal.setup = joined(parts.iter().filter_map(|part| part.setups.first()));
@@ -98,14 +73,7 @@ fn read_project(
     config: &ProjectConfig,
     checkout: &Checkout,
 ) -> anyhow::Result<(Vec<Part>, Proposal)> {
-    let mut parts = Vec::new();
-    for read in [cargo::read, node::read, python::read, go::read] {
-        parts.extend(read(checkout)?);
-    }
-    if parts.is_empty() {
-        parts.extend(python::read_without_manifest(checkout));
-    }
-
+    let parts = manifests::read(checkout)?;
     let written = agentd_config::written_settings(&config.project)?;
     let text = |value: &serde_json::Value| value.as_str().map(str::to_owned);
     let hosts = written["sandbox"]["hosts"].as_array().into_iter().flatten();
@@ -117,38 +85,4 @@ fn read_project(
         .current_hosts(hosts.filter_map(text).collect::<Vec<_>>())
         .warnings(warnings.collect::<Vec<_>>());
     Ok((parts, proposal))
-}
-
-/// Joins commands so that the first to fail ends the line. No candidate has a bare `||` or `;`.
-fn joined<'a>(commands: impl Iterator<Item = &'a String>) -> Option<String> {
-    let commands: Vec<_> = commands.map(String::as_str).collect();
-    (!commands.is_empty()).then(|| commands.join(" && "))
-}
-
-/// An install that leaves no lock file behind, unless the project has one by then.
-fn without_new_lock(install: &str, lock: &str) -> String {
-    format!("if [ -e {lock} ]; then {install}; else {install} && rm -f {lock}; fi")
-}
-
-impl Part {
-    fn new(manifest: &'static str) -> Self {
-        Self {
-            manifest,
-            ..Self::default()
-        }
-    }
-
-    fn lacks_program(mut self, program: &str) -> Self {
-        let manifest = self.manifest;
-        self.warnings
-            .push(format!("{manifest} needs {program}, which is not on PATH"));
-        self
-    }
-
-    fn lacks_tests(mut self) -> Self {
-        let manifest = self.manifest;
-        self.warnings
-            .push(format!("no test was found for {manifest}"));
-        self
-    }
 }

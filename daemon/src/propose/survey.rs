@@ -10,8 +10,9 @@ use agentd_protocol::Env;
 use agentd_protocol::config::{ConfigPropose, Proposal};
 use agentd_protocol::trial::{TrialOutcome, TriedCommand};
 
+use super::Proposer;
 use super::hosts::{self, Hosts};
-use super::{Part, Proposer, joined};
+use crate::manifests::{Part, joined};
 use crate::trial::{OpenTrial, SETUP_SECONDS, Stage, advice};
 use crate::worker::TrialRole;
 

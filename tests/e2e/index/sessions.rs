@@ -62,17 +62,20 @@ fn a_denied_file_reaches_the_model_neither_by_a_tool_nor_with_a_prompt() {
 }
 
 #[test]
-fn a_prompt_does_not_wait_for_the_index_and_a_later_one_gets_its_excerpts_once() {
+fn a_first_prompt_about_code_gets_its_excerpts_and_no_later_one_gets_them_again() {
     let rig = shop([say("1"), say("2"), say("3"), say("4")]);
     let session = rig.session();
     session.run("hello").ok();
     assert_eq!(status(&rig)["state"], "unloaded");
+    let began = std::time::Instant::now();
     session.run(PROMPT).ok();
-    assert_eq!(rig.model.request(1).news(), PROMPT);
+    // Only a machine under load needs more than the second that a prompt waits.
+    assert!(rig.model.request(1).contains("(confidence ") || began.elapsed().as_secs() >= 1);
     eventually("the index is ready", || status(&rig)["state"] == "ready");
 
     session.run(PROMPT).ok();
-    let news = rig.model.request(2).news();
+    let news = rig.model.request(2).text();
+    assert_eq!(news.matches("(confidence ").count(), 1);
     assert_has(&news, "(confidence ");
     assert_has(&news, "in apply_discount (defines apply_discount");
     assert_has(
@@ -124,7 +127,7 @@ fn what_is_attached_keeps_to_its_budget() {
         .session()
         .run(&format!("{PROMPT} in shop/step7.py"))
         .ok();
-    let attached = string(&turn.all("message.notice")[0]["text"]);
+    let attached = string(&turn.notices()[0]["text"]);
     assert_has(&attached, "shop/step7.py:");
     assert!(attached.len() <= 1200, "{attached}");
 }

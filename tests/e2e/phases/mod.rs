@@ -5,6 +5,7 @@ mod budgets;
 mod check_output;
 mod claims;
 mod routing;
+mod small_models;
 mod unattended;
 
 use serde_json::{Value, json};

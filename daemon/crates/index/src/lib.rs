@@ -12,6 +12,7 @@
 
 mod cache;
 mod content;
+pub mod definitions;
 mod embed;
 mod file;
 mod file_system;
@@ -87,10 +88,20 @@ struct Shared {
 pub struct Asker {
     /// The canonical working folder. Paths in answers are relative to it.
     pub cwd: PathBuf,
+    /// Set once a `cd` has led a session elsewhere. Given paths then start there, and the paths in
+    /// answers are absolute.
+    pub moved_to: Option<PathBuf>,
     pub config: Arc<ProjectConfig>,
     pub policy: Arc<Policy>,
     /// If set, nothing may be sent to a provider that is not on this machine.
     pub local_only: bool,
+}
+
+impl Asker {
+    /// Makes a path that the asker gave absolute.
+    fn locate(&self, given: &Path) -> PathBuf {
+        self.moved_to.as_ref().unwrap_or(&self.cwd).join(given)
+    }
 }
 
 impl Index {
@@ -111,6 +122,7 @@ impl Index {
         let policy = Arc::new(reading_policy(&config, &self.0.paths, &cwd)?);
         Ok(Asker {
             cwd,
+            moved_to: None,
             local_only: config.is_local_only(),
             config,
             policy,

@@ -1,6 +1,7 @@
 //! Picks the excerpts and the project outline that are attached to a prompt about code.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use agentd_core::{ApiError, MIN_BYTES_PER_TOKEN};
 use agentd_protocol::index::Match;
@@ -14,6 +15,8 @@ use crate::view::View;
 use crate::words::{self, is_listed};
 use crate::{Asker, Index, outline, search};
 
+/// How long a prompt waits for an index that is not in memory.
+const LOAD_WAIT: Duration = Duration::from_secs(1);
 /// Nothing is attached when the ranking's confidence is lower than this.
 const MIN_CONFIDENCE: f32 = 0.5;
 /// The most files that get an excerpt.
@@ -34,9 +37,8 @@ impl Index {
     /// Returns excerpts and an outline for `prompt`, in at most `max_bytes`. `earlier` supplies the
     /// conversation's earlier texts, and whatever those already hold is left out.
     ///
-    /// Returns `None` unless the prompt is about code, the index is in memory and the ranking is
-    /// confident. This never waits for indexing, git or a model. An index that is not in memory
-    /// starts to load, for the next prompt.
+    /// Returns `None` unless the prompt is about code and the ranking is confident. An index that is
+    /// not in memory gets a moment to load. If it needs more, it goes on for the next prompt.
     pub async fn retrieve(
         &self,
         asker: &Asker,
@@ -49,6 +51,10 @@ impl Index {
             return None;
         }
         let tree = self.tree(asker).await.ok()?;
+        if tree.latest().is_none() && !tree.has_failed() {
+            let loading = async { tokio::join!(tree.update(Depth::Changes), tree.history()) };
+            _ = tokio::time::timeout(LOAD_WAIT, loading).await;
+        }
         let latest = tree.latest();
         refresh_in_background(&tree);
         let (files, history) = latest?;

@@ -1,4 +1,5 @@
-//! The analyze phase: classifies the request, chooses its model, and enters the next phase.
+//! The analyze phase: classifies the request, chooses its model, and enters the next phase. For a
+//! small model it also runs a check that is said to fail, and finds the files that matter.
 //!
 //! Choosing may take a model call of its own, called the verdict. With `routing.speculate`, the
 //! local model starts on its reply meanwhile, so that a verdict for the local model costs no time.
@@ -10,11 +11,13 @@ use agentd_core::{Detail, Entry, State, pressure};
 use agentd_llm::{Llm, Model};
 use agentd_protocol::message::{Channel, MessageDiscarded, NoticeKind};
 use agentd_protocol::phase::{Phase, RequestClassified, RequestKind, RouteDecided};
+use agentd_protocol::tool::ToolStatus;
 use agentd_store::{LiveText, StoreError};
 use futures_util::future::{Either, select};
 use parking_lot::Mutex;
 
-use super::{enter_phase, is_user_session, tell_model};
+use super::{enter_phase, first_check, is_user_session, tell_model};
+use crate::context::analysis::{self, Wording};
 use crate::routing::Routed;
 use crate::session::steps::{
     Budgets, Models, PreparedRequest, StepResult, live_text, log_call, reply_entries,
@@ -51,6 +54,15 @@ impl Analyzer {
         let routing = &scope.config.settings.routing;
         let chooser = self.models.chooser(scope);
         let prompt = journal.read(first_prompt);
+        let has_checked = |state: &State| {
+            let turn = state.turn.as_ref()?;
+            turn.kind.filter(|_| !turn.checking.round.is_empty())
+        };
+        if let Some(kind) = journal.read(has_checked) {
+            self.leave(scope, &prompt, kind).await;
+            return Ok(None);
+        }
+
         let has_named_model =
             journal.read(|state| state.model.is_some()) || routing.execute.is_some();
         for name in routing.analyze.iter().chain(&routing.classify) {
@@ -89,18 +101,58 @@ impl Analyzer {
             Routed::NeedsVerdict => Some(chooser.verdict(&prompt).await),
         };
 
-        let mut entries = Vec::new();
         if let Some(route) = route {
-            entries.push(self.route_entry(scope, route).await);
+            journal.append(self.route_entry(scope, route).await);
         }
-        if needs_plan {
+        let request = Wording::new(&prompt);
+        if request.is_about_failing_tests()
+            && let Some(model) = self.model_for_users_prompt(scope).await
+        {
+            let checks = first_check::calls(scope, &request, &model).await;
+            // This step comes again when the checks have run.
+            if !checks.is_empty() {
+                journal.append(checks);
+                return Ok(None);
+            }
+        }
+        self.leave(scope, &prompt, kind).await;
+        Ok(None)
+    }
+
+    /// Tells a small model what bears on the request, and enters the next phase.
+    async fn leave(&self, scope: &Scope, prompt: &str, kind: RequestKind) {
+        let mut entries = Vec::new();
+        let model = self.model_for_users_prompt(scope).await;
+        if kind != RequestKind::Chat && model.is_some_and(|model| model.small) {
+            let failure = scope.journal.read(|state| {
+                let round = state.turn.iter().flat_map(|turn| &turn.checking.round);
+                let failed = round.filter(|run| run.status == ToolStatus::Error);
+                failed.map(|run| run.output.as_str()).collect::<String>()
+            });
+            let findings = analysis::analyse(scope, &Wording::new(prompt), &failure).await;
+            let notice = findings.notice(scope.budget);
+            entries.extend(notice.map(|text| tell_model(scope, NoticeKind::Context, text)));
+        }
+
+        if scope.journal.read(|state| needs_plan(state, scope, kind)) {
             entries.push(enter_phase(scope, Phase::Plan));
             entries.push(tell_model(scope, NoticeKind::Phase, PLAN_PROMPT.trim()));
         } else {
             entries.push(enter_phase(scope, Phase::Execute));
         }
-        journal.append(entries);
-        Ok(None)
+        scope.journal.append(entries);
+    }
+
+    /// The model that will do the turn's work, if a user's prompt began the turn.
+    async fn model_for_users_prompt(&self, scope: &Scope) -> Option<Arc<Model>> {
+        let is_users = scope.journal.read(|state| {
+            is_user_session(state)
+                && state.conversation.request_turn.as_ref() == Some(&scope.turn_id)
+        });
+        if !is_users {
+            return None;
+        }
+        self.models.choose(scope).await.ok()
     }
 
     /// Runs the local model's first reply beside the verdict. If the verdict is for the cloud

@@ -6,13 +6,14 @@
 
 use std::path::Path;
 
-use agentd_core::{CheckCopy, CheckRun, Clearance, Detail, Entry, Turn};
+use agentd_core::{CheckCopy, CheckRun, Detail, Entry, Turn};
 use agentd_protocol::id::CallId;
 use agentd_protocol::tool::{CallQueued, ToolStatus};
 use agentd_text::headline;
 use agentd_workspace::Checkpoints;
 use anyhow::ensure;
 
+use super::first_check;
 use crate::tools::{Scope, check_output};
 
 /// How much of a check's name, or of its output, a reason quotes.
@@ -118,7 +119,7 @@ fn call_on(copy: CheckCopy, check: &CheckRun, scope: &Scope) -> Entry {
     let call = CallQueued::new(CallId::generate(), "bash", check.arguments.clone())
         .check(format!("{} ({place})", check.name));
     Entry::in_turn(&scope.turn_id, call).with(Detail {
-        clearance: Some(Clearance::UserWritten),
+        clearance: first_check::clearance(scope),
         copy: Some(copy),
         ..Detail::default()
     })

@@ -3,6 +3,7 @@
 
 mod analyze;
 mod claim;
+mod first_check;
 mod plan;
 mod present;
 mod validate;
@@ -83,6 +84,6 @@ fn ask_at_gate(scope: &Scope, kind: ApprovalKind, title: &str, preview: String) 
 
 /// Whether a user started the session. Settings that make a turn wait for the user apply only to
 /// such sessions, and not to a subagent's or a task's.
-fn is_user_session(state: &State) -> bool {
+pub(super) fn is_user_session(state: &State) -> bool {
     state.parent.is_none() && state.profile == Profile::default()
 }

@@ -51,6 +51,11 @@ pub(in crate::session) async fn wrap_up(checkpoints: &Checkpoints, scope: &Scope
         return Ok(Some(End::Failed(FailureCode::Check, why)));
     }
 
+    if turn.must_pass_checks() && turn.validation != Some(Validation::Passed) {
+        let why = "The project's check did not run, so nothing shows that the tests pass now.";
+        return Ok(Some(End::Failed(FailureCode::Check, why.to_owned())));
+    }
+
     if let Some(answer) = turn.confirmation {
         if answer.accepted {
             return Ok(Some(End::Completed));

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use agentd_core::{Clearance, Detail, End, Entry, Turn};
+use agentd_core::{Detail, End, Entry, Turn};
 use agentd_protocol::checkpoint::Diff;
 use agentd_protocol::id::CallId;
 use agentd_protocol::message::NoticeKind;
@@ -18,7 +18,7 @@ use serde_json::json;
 
 use super::claim::{self, Claim};
 use super::present::present;
-use super::{enter_phase, tell_model, turn_changes};
+use super::{enter_phase, first_check, is_user_session, tell_model, turn_changes};
 use crate::session::setup::{self, Before};
 use crate::session::steps::StepResult;
 use crate::tools::Scope;
@@ -45,12 +45,7 @@ pub(in crate::session) async fn validate(checkpoints: &Checkpoints, scope: &Scop
         return Ok(None);
     }
 
-    let mut commands = Vec::new();
-    if has_checks(scope, &turn)
-        && let Some(diff) = turn_changes(checkpoints, scope).await
-    {
-        commands = covering_commands(scope, &diff);
-    }
+    let commands = due_commands(checkpoints, scope, &turn).await;
     if commands.is_empty() {
         present(checkpoints, scope, None).await;
         return Ok(None);
@@ -107,7 +102,9 @@ async fn judge_failure(
     turn: &Turn,
 ) -> Option<Validation> {
     let mut entries = Vec::new();
-    let text = if claims_preexisting(turn) {
+    let text = if turn.must_pass_checks() {
+        "The check still fails. Fix the cause, and the check is run again.".to_owned()
+    } else if claims_preexisting(turn) {
         let why = match claim::test(checkpoints, scope, turn).await {
             Claim::Testing => return None,
             Claim::Holds => return Some(Validation::Preexisting),
@@ -134,15 +131,45 @@ async fn judge_failure(
     (!has_tries_left).then_some(Validation::Failed)
 }
 
-/// Whether the project has checks, and they apply to this turn.
-fn has_checks(scope: &Scope, turn: &Turn) -> bool {
-    let settings = &scope.config.settings.validate;
-    let is_configured = settings.command.is_some() || !settings.checks.is_empty();
+/// The checks that cover the turn's changes, and those that ran before the model's first call. If
+/// those failed, they run again even though nothing has changed.
+async fn due_commands(checkpoints: &Checkpoints, scope: &Scope, turn: &Turn) -> Vec<String> {
     // The changes of a subagent that its parent waits for are checked with the parent's changes.
     let is_awaited = scope
         .journal
         .read(|state| state.profile.awaited_turn.as_ref() == Some(&scope.turn_id));
-    is_configured && !turn.options.no_validate && !is_awaited
+    if turn.options.no_validate || is_awaited {
+        return Vec::new();
+    }
+
+    let settings = &scope.config.settings.validate;
+    let is_configured = settings.command.is_some() || !settings.checks.is_empty();
+    let initial = &turn.checking.initial;
+    if !is_configured && initial.is_empty() {
+        if turn.tally.steps > 1
+            && scope.journal.read(is_user_session)
+            && turn_changes(checkpoints, scope).await.is_some()
+        {
+            first_check::offer(scope).await;
+        }
+        return Vec::new();
+    }
+
+    // What the first check wrote, such as a cache, is no reason to run it again.
+    let has_worked = initial.is_empty() || turn.tally.steps > 1;
+    let diff = turn_changes(checkpoints, scope)
+        .await
+        .filter(|_| has_worked);
+    let covering = diff.as_ref().map(|diff| covering_commands(scope, diff));
+    let mut commands = covering.unwrap_or_default();
+    if diff.is_some() || turn.must_pass_checks() {
+        for run in initial {
+            if !commands.contains(&run.name) {
+                commands.push(run.name.clone());
+            }
+        }
+    }
+    commands
 }
 
 /// The project's main check, and each further check whose paths were changed. If the diff has a
@@ -186,7 +213,7 @@ pub(crate) fn matches_any(pattern: &str, paths: &[PathBuf]) -> bool {
 }
 
 /// The entry that queues a check's command, to run in the project's root.
-fn check_call(scope: &Scope, command: String) -> Entry {
+pub(super) fn check_call(scope: &Scope, command: String) -> Entry {
     let root = &scope.config.project.root;
     let script = if scope.cwd == *root {
         command.clone()
@@ -198,7 +225,7 @@ fn check_call(scope: &Scope, command: String) -> Entry {
     let arguments = json!({ "command": script, "timeout": timeout });
     let call = CallQueued::new(CallId::generate(), "bash", arguments).check(command);
     Entry::in_turn(&scope.turn_id, call).with(Detail {
-        clearance: Some(Clearance::UserWritten),
+        clearance: first_check::clearance(scope),
         ..Detail::default()
     })
 }

@@ -14,6 +14,8 @@ use super::{CheckCopy, Clearance, Entry, OpenCall};
 /// The fold of a turn's checks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checking {
+    /// The checks that ran in the analyze phase, because the request is about their failure.
+    pub initial: Vec<CheckRun>,
     /// The checks that have run on the project's own files since the model last replied.
     pub round: Vec<CheckRun>,
     /// The same checks as they have run on copies of the project.

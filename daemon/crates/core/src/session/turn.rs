@@ -6,7 +6,7 @@ use agentd_protocol::EventKind;
 use agentd_protocol::approval::{ApprovalAnswered, ApprovalKind, ApprovalRequested, Decision};
 use agentd_protocol::id::{CallId, MessageId, TurnId};
 use agentd_protocol::message::{AssistantMessage, NoticeKind, StopReason, Usage};
-use agentd_protocol::phase::{Phase, RouteDecided, Validation};
+use agentd_protocol::phase::{Phase, RequestKind, RouteDecided, Validation};
 use agentd_protocol::tool::{ToolFinished, ToolStatus};
 use agentd_protocol::turn::{Check, TurnOptions, TurnPaused};
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,8 @@ pub struct Turn {
     pub prompt_seq: u64,
     pub options: TurnOptions,
     pub phase: Option<Phase>,
+    /// What the analyze phase took the request for.
+    pub kind: Option<RequestKind>,
     pub route: Option<RouteDecided>,
     /// How many steps its plan has.
     pub planned: usize,
@@ -129,6 +131,7 @@ impl Turn {
             prompt_seq: seq,
             options: TurnOptions::default(),
             phase: None,
+            kind: None,
             route: None,
             planned: 0,
             checking: Checking::default(),
@@ -189,7 +192,11 @@ impl Turn {
                 self.deny.extend(skill.deny.iter().cloned());
             }
             EventKind::MessageDiscarded(_) => self.tally.discards += 1,
+            EventKind::RequestClassified(classified) => self.kind = Some(classified.kind),
             EventKind::PhaseChanged(changed) => {
+                if self.phase == Some(Phase::Analyze) {
+                    self.checking.initial.clone_from(&self.checking.round);
+                }
                 self.phase = Some(changed.phase);
                 self.validation = changed.validation;
                 self.confirmation = None;
@@ -455,6 +462,12 @@ impl Turn {
         signs
             .into_iter()
             .find_map(|(shows, why)| shows.then_some(why))
+    }
+
+    /// Whether the turn's job is to make checks pass that did not pass when it began.
+    pub fn must_pass_checks(&self) -> bool {
+        let mut initial = self.checking.initial.iter();
+        self.kind == Some(RequestKind::Edit) && initial.any(|run| run.status != ToolStatus::Ok)
     }
 
     /// Whether clients may hold deltas of a reply that is not stored yet.

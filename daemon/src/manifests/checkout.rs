@@ -12,14 +12,14 @@ use serde_json::Value;
 const MAX_DEPTH: usize = 10;
 
 /// A project's checkout, and the environment of the user's shell.
-pub(super) struct Checkout {
+pub(crate) struct Checkout {
     pub(super) root: PathBuf,
     pub(super) home: PathBuf,
     pub(super) env: Env,
 }
 
 impl Checkout {
-    pub(super) fn new(root: &Path, home: &Path, env: Env) -> Self {
+    pub(crate) fn new(root: &Path, home: &Path, env: Env) -> Self {
         Self {
             root: root.to_owned(),
             home: env.get("HOME").map_or(home, Path::new).to_owned(),

@@ -14,9 +14,9 @@ static ADDRESS: LazyLock<Regex> =
 
 /// The hosts in a package manager's settings, by who wrote those.
 #[derive(Default)]
-pub(super) struct Registries {
-    pub(super) users: Vec<Destination>,
-    pub(super) projects: Vec<Destination>,
+pub(crate) struct Registries {
+    pub(crate) users: Vec<Destination>,
+    pub(crate) projects: Vec<Destination>,
 }
 
 impl Registries {

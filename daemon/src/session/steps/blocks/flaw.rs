@@ -1,0 +1,103 @@
+//! Finds what is wrong with a rewrite, as far as that shows without running it. This blocks.
+
+use agentd_index::{definitions, lint};
+
+use super::imports;
+use super::plan::{Target, lines_of, syntax_error};
+use crate::context::analysis::Wording;
+use crate::context::analysis::wording::identifiers;
+
+/// What stands in the body of a function that is still to be written.
+const STUBS: [&str; 4] = [
+    "raise notimplementederror",
+    "todo!(",
+    "unimplemented!(",
+    "not implemented",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Flaw {
+    /// The reply has no code, or less than it would replace.
+    Incomplete,
+    Unchanged,
+    Syntax,
+    /// The function that was to be written is still a placeholder.
+    Stub,
+    /// The fix of a syntax error has dropped some of the code.
+    Overdone,
+    /// It imports this module, which may not be installed.
+    Dependency(String),
+}
+
+impl Flaw {
+    /// What the model is told when it is asked again.
+    pub(super) fn advice(&self) -> String {
+        match self {
+            Self::Incomplete => "Leave nothing out.".to_owned(),
+            Self::Unchanged => "The code above is wrong as it is, so do not repeat it.".to_owned(),
+            Self::Syntax => "The code must have no syntax error.".to_owned(),
+            Self::Stub => "Write real code, and no placeholder.".to_owned(),
+            Self::Overdone => "Only correct the punctuation, and keep every word.".to_owned(),
+            Self::Dependency(name) => format!("Do not use {name}. Write it in plain Python."),
+        }
+    }
+
+    /// Whether the rewrite may be right all the same, so that it is better than none.
+    pub(super) fn is_doubt(&self) -> bool {
+        matches!(self, Self::Overdone | Self::Dependency(_))
+    }
+}
+
+/// `known` is all the other text that the model was shown.
+pub(super) fn find(target: &Target, new: &str, request: &Wording, known: &str) -> Option<Flaw> {
+    let Target { path, text, .. } = target;
+    // Comments are a change only where the request asks for them.
+    let counts_comments = request.has_any("comment comments docstring docstrings document typo");
+    let essence = |text: &str| {
+        let text = if counts_comments {
+            text.to_owned()
+        } else {
+            definitions::without_comments(path, text)
+        };
+        let lines = text.lines().map(str::trim_end).filter(|it| !it.is_empty());
+        lines.collect::<Vec<_>>().join("\n")
+    };
+    if essence(text) == essence(new) {
+        return Some(Flaw::Unchanged);
+    }
+
+    let was_broken = syntax_error(path, text, request).is_some();
+    let before = if was_broken { "" } else { text };
+    if lint::broken_at(path, before, new).is_some() {
+        return Some(Flaw::Syntax);
+    }
+    let is_stub_in = |text| {
+        let function = target.function.as_ref();
+        function.is_some_and(|name| ends_in_stub(path, text, name))
+    };
+    if is_stub_in(text.as_str()) && is_stub_in(new) {
+        return Some(Flaw::Stub);
+    }
+    let mut new_words = identifiers(new);
+    if was_broken && !identifiers(text).all(|word| new_words.any(|it| it == word)) {
+        return Some(Flaw::Overdone);
+    }
+    let known = format!("{text} {} {known}", request.text);
+    imports::unknown(path, new, &known).map(Flaw::Dependency)
+}
+
+/// Whether the last statement of a function is a placeholder.
+pub(super) fn ends_in_stub(path: &str, text: &str, function: &str) -> bool {
+    let all = definitions::of(path, text);
+    all.iter().filter(|it| it.name == function).any(|it| {
+        let body = lines_of(text, &it.lines);
+        body.lines()
+            .rfind(|line| line.trim() != "}")
+            .is_some_and(is_stub)
+    })
+}
+
+pub(super) fn is_stub(line: &str) -> bool {
+    let line = line.trim().to_lowercase();
+    line == "pass" || STUBS.iter().any(|stub| line.contains(stub))
+}

@@ -1,0 +1,389 @@
+//! One step's rewrites: plans them, asks the model for each, and makes one reply of them all.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agentd_core::{Message, Reply, Turn};
+use agentd_index::definitions::{self, Role};
+use agentd_llm::{Llm, LlmError, Model, Request, Sampling};
+use agentd_protocol::message::StopReason;
+use agentd_protocol::tool::ToolStatus;
+use agentd_text::json_in;
+use serde_json::{Value, json};
+
+use super::super::spending::stream_counted;
+use super::flaw::{self, Flaw};
+use super::merge::merge;
+use super::plan::{self, Plan, Target};
+use super::prompt::{Prompt, SYSTEM};
+use super::{calls, reply};
+use crate::context::analysis::{self, Reason, Source, Wording, code_block};
+use crate::tools::Scope;
+
+/// How many replies the model may write for one target.
+const MAX_TRIES: u32 = 4;
+/// The first reply is the model's likeliest. Later ones must differ from it.
+const RETRY_TEMPERATURE: f64 = 0.7;
+/// The tokens that a reply may have beyond those of the code that it rewrites, and for a new file.
+const SPARE_TOKENS: u32 = 400;
+const NEW_FILE_TOKENS: u32 = 1500;
+/// How many functions the model chooses from.
+const MAX_SUSPECTS: usize = 4;
+/// A request with one of these words wants existing code changed.
+const CHANGE_WORDS: &str = "fix implement refactor repair";
+
+/// The rewrites of one step.
+pub(in crate::session) struct Job {
+    request: Wording,
+    /// The sources as the rewrites start from them.
+    sources: Vec<Source>,
+    /// The text that each source has on the disk, by its path.
+    current: BTreeMap<String, String>,
+    plan: Plan,
+    /// The output of the check that fails on `sources`.
+    failure: String,
+    /// How often a failed check has come back in this turn.
+    round: u32,
+    system: String,
+}
+
+/// Asks a model, and sums up what that has used.
+struct Asker<'a> {
+    llm: &'a Llm,
+    scope: &'a Scope,
+    model: &'a Model,
+    system: &'a str,
+    reply: Reply,
+}
+
+impl Job {
+    /// Returns `None` if the request is no edit of a file's text, and an error for the user if it is
+    /// one and its place is not known.
+    pub(super) async fn plan(
+        scope: &Scope,
+        turn: &Turn,
+        request: Wording,
+        history: &[Message],
+    ) -> Result<Option<Self>, String> {
+        let output_of = |runs: &[agentd_core::CheckRun]| -> String {
+            let failed = runs.iter().filter(|run| run.status == ToolStatus::Error);
+            failed.map(|run| run.output.as_str()).collect()
+        };
+        let first_failure = output_of(&turn.checking.initial);
+        // Odd rounds go on from the last edit, with its failure. Even rounds start afresh, because
+        // a wrong edit misleads the model.
+        let round = turn.tally.repairs;
+        let is_fresh = round.is_multiple_of(2);
+        let failure = if is_fresh {
+            first_failure.clone()
+        } else {
+            output_of(&turn.checking.round)
+        };
+
+        let mut findings = analysis::analyse(scope, &request, &first_failure).await;
+        let sources = &mut findings.sources;
+        let current = sources.iter().map(|it| (it.path.clone(), it.text.clone()));
+        let current: BTreeMap<_, _> = current.collect();
+        for source in sources {
+            if is_fresh {
+                source.text = calls::before(&source.path, &source.text, history);
+            } else if calls::changed_paths(history).any(|path| path == source.path) {
+                source.line = None;
+            }
+        }
+
+        let system = system(scope);
+        let planning = tokio::task::spawn_blocking(move || {
+            let plan = if first_failure.is_empty() {
+                plan::for_request(&findings, &request)
+            } else {
+                plan::for_failure(&findings, &request)
+            };
+            Self {
+                request,
+                sources: findings.sources,
+                current,
+                plan,
+                failure,
+                round,
+                system,
+            }
+        });
+        let job = planning.await.map_err(|error| error.to_string())?;
+        job.if_possible()
+    }
+
+    fn if_possible(self) -> Result<Option<Self>, String> {
+        let (Plan::All(targets) | Plan::OneOf(targets)) = &self.plan;
+        if self.request.is_about_files_themselves() {
+            Ok(None)
+        } else if !targets.is_empty() {
+            Ok(Some(self))
+        } else if self.failure.is_empty() && !self.request.has_any(CHANGE_WORDS) {
+            Ok(None)
+        } else {
+            Err(
+                "This model can only rewrite a short file or a function, and none was found that \
+                 fits the request. Name the file and the function, or use a larger model."
+                    .to_owned(),
+            )
+        }
+    }
+
+    /// The hashes of the files that the rewrites are made from.
+    pub(in crate::session) fn seen(&self) -> BTreeMap<PathBuf, String> {
+        let sources = self.sources.iter();
+        sources
+            .map(|it| (it.on_host.clone(), it.hash.clone()))
+            .collect()
+    }
+
+    /// Returns a reply whose calls make the edits. It has none if the model wrote nothing usable.
+    pub(in crate::session) async fn run(
+        &self,
+        llm: &Llm,
+        scope: &Scope,
+        model: &Model,
+    ) -> Result<Reply, LlmError> {
+        let mut asker = Asker {
+            llm,
+            scope,
+            model,
+            system: &self.system,
+            reply: reply(model, String::new()),
+        };
+        let targets = match &self.plan {
+            Plan::All(targets) => targets.as_slice(),
+            Plan::OneOf(suspects) => std::slice::from_ref(self.choose(suspects, &mut asker).await?),
+        };
+
+        let mut sources = self.sources.clone();
+        let mut texts: BTreeMap<_, _> = sources
+            .iter()
+            .map(|it| (it.path.clone(), it.text.clone()))
+            .collect();
+        for target in targets {
+            match self.rewrite(target, &sources, &mut asker).await? {
+                Some(text) => {
+                    for source in sources.iter_mut().filter(|it| it.path == target.path) {
+                        source.text.clone_from(&text);
+                    }
+                    texts.insert(target.path.clone(), text);
+                }
+                None if target.must_change => {
+                    asker.reply.text = format!("I found no usable edit for {}.", target.path);
+                    return Ok(asker.reply);
+                }
+                None => {}
+            }
+        }
+
+        let mut reply = asker.reply;
+        for (path, text) in texts {
+            let old = self.current.get(&path).map_or("", String::as_str);
+            if old != text {
+                reply.calls.push(calls::changing(&path, old, &text));
+            }
+        }
+        reply.stop = StopReason::ToolCalls;
+        Ok(reply)
+    }
+
+    /// A failing check tries the suspects in turn. Without one there is one try, and the model
+    /// chooses.
+    async fn choose<'a>(
+        &self,
+        suspects: &'a [Target],
+        asker: &mut Asker<'_>,
+    ) -> Result<&'a Target, LlmError> {
+        let suspects = &suspects[..suspects.len().min(MAX_SUSPECTS)];
+        let names: Vec<_> = suspects
+            .iter()
+            .filter_map(|it| it.function.as_ref())
+            .collect();
+        if !self.failure.is_empty() || self.round > 0 || names.len() < 2 {
+            return Ok(&suspects[self.round as usize / 2 % suspects.len()]);
+        }
+
+        let blocks = suspects
+            .iter()
+            .map(|it| code_block(&it.path, &it.shown()) + "\n");
+        let prompt = format!(
+            "{}{}\n\nWhich function has the line that must be changed?",
+            blocks.collect::<String>(),
+            self.request.text
+        );
+        let schema = json!({
+            "type": "object",
+            "properties": {"function": {"enum": names}},
+            "required": ["function"],
+            "additionalProperties": false,
+        });
+        let sampling = Sampling {
+            temperature: 0.0,
+            seed: 0,
+            stop: None,
+        };
+        let answer = asker
+            .ask(prompt, sampling, SPARE_TOKENS, Some(&schema))
+            .await?;
+        let answer = answer.and_then(|text| json_in(&text)).unwrap_or_default();
+        let is_chosen = |it: &&Target| it.function.as_deref() == answer["function"].as_str();
+        Ok(suspects.iter().find(is_chosen).unwrap_or(&suspects[0]))
+    }
+
+    /// Asks until the target's new text has no flaw. Returns `None` if no reply is of any use.
+    async fn rewrite(
+        &self,
+        target: &Target,
+        sources: &[Source],
+        asker: &mut Asker<'_>,
+    ) -> Result<Option<String>, LlmError> {
+        let reviewer = Arc::new(Reviewer::new(self, target, sources).await);
+        let tokens = match target.shown().len() {
+            0 => NEW_FILE_TOKENS,
+            bytes => bytes as u32 / 2 + SPARE_TOKENS,
+        };
+        let is_fixing_tests = !self.failure.is_empty() && self.request.is_about_failing_tests();
+        let request = if is_fixing_tests {
+            format!(
+                "{}\nThe test is right, and the bug is in {}.",
+                self.request.text, target.path
+            )
+        } else {
+            self.request.text.clone()
+        };
+
+        let mut last_flaw = None;
+        let mut doubtful = None;
+        for attempt in 0..MAX_TRIES {
+            // Other files can distract the model, so every second try does without optional ones.
+            let needs_references =
+                attempt.is_multiple_of(2) || target.text.is_empty() || is_fixing_tests;
+            let prompt = Prompt {
+                target,
+                request: &request,
+                references: if needs_references {
+                    &reviewer.references
+                } else {
+                    ""
+                },
+                failure: &self.failure,
+                flaw: last_flaw.as_ref(),
+            };
+            let seed = self.round * MAX_TRIES + attempt;
+            let sampling = Sampling {
+                temperature: if seed == 0 { 0.0 } else { RETRY_TEMPERATURE },
+                seed,
+                stop: prompt.stop(),
+            };
+            let written = asker.ask(prompt.text(), sampling, tokens, None).await?;
+            let code = written.and_then(|text| prompt.code_in(&text));
+
+            let reviewer = reviewer.clone();
+            let reviewing = tokio::task::spawn_blocking(move || reviewer.review(&code?));
+            let reviewed = reviewing.await.ok().flatten();
+            last_flaw = Some(match reviewed {
+                Some((text, None)) => return Ok(Some(text)),
+                Some((_, Some(Flaw::Unchanged))) if !target.must_change => return Ok(None),
+                Some((text, Some(flaw))) => {
+                    if flaw.is_doubt() {
+                        doubtful.get_or_insert(text);
+                    }
+                    flaw
+                }
+                None => Flaw::Incomplete,
+            });
+            tracing::debug!(attempt, "the rewrite has a flaw");
+        }
+        Ok(doubtful)
+    }
+}
+
+/// What it takes to judge a rewrite off the async runtime.
+struct Reviewer {
+    target: Target,
+    request: Wording,
+    /// The target's text on the disk, on which the check has failed if it differs.
+    current: String,
+    references: String,
+    /// The functions and types of the other sources.
+    foreign: Vec<String>,
+}
+
+impl Reviewer {
+    async fn new(job: &Job, target: &Target, sources: &[Source]) -> Self {
+        let is_renaming = sources.iter().any(|it| it.reason == Reason::Uses);
+        let sources = sources.to_vec();
+        let own = target.clone();
+        let reading = tokio::task::spawn_blocking(move || {
+            let others = sources.iter().filter(|it| it.path != own.path);
+            let defined = others.flat_map(|it| definitions::of(&it.path, &it.text));
+            let items = defined.filter(|it| it.role != Role::Value);
+            let shown = if is_renaming { &[] } else { sources.as_slice() };
+            (
+                plan::references(shown, &own),
+                items.map(|it| it.name).collect(),
+            )
+        });
+        let (references, foreign) = reading.await.unwrap_or_default();
+        Self {
+            target: target.clone(),
+            request: job.request.clone(),
+            current: job.current.get(&target.path).cloned().unwrap_or_default(),
+            references,
+            foreign,
+        }
+    }
+
+    /// Returns the file's new text and its flaw. This blocks.
+    fn review(&self, code: &str) -> Option<(String, Option<Flaw>)> {
+        let text = merge(&self.target, code, &self.request, &self.foreign)?;
+        let flaw = if text == self.current {
+            Some(Flaw::Unchanged)
+        } else {
+            flaw::find(&self.target, &text, &self.request, &self.references)
+        };
+        Some((text, flaw))
+    }
+}
+
+impl Asker<'_> {
+    /// Returns the reply's text, or `None` if it ran into the limit of `tokens`.
+    async fn ask(
+        &mut self,
+        prompt: String,
+        sampling: Sampling<'_>,
+        tokens: u32,
+        output_schema: Option<&Value>,
+    ) -> Result<Option<String>, LlmError> {
+        let prompt = self.scope.secrets().redact(&prompt).into_owned();
+        let messages = [Arc::new(Message::user(prompt))];
+        let request = Request {
+            system: self.system,
+            messages: &messages,
+            max_output: Some(tokens),
+            output_schema,
+            ..Request::default()
+        };
+        let model = self.model.sampled(sampling);
+        let reply = stream_counted(self.llm, self.scope, &model, request, &mut |_, _| {}).await?;
+        self.reply.usage += reply.usage;
+        self.reply.warnings.extend(reply.warnings);
+        Ok((reply.stop != StopReason::Length).then_some(reply.text))
+    }
+}
+
+/// The short system text, with the user's own additions and instruction files.
+fn system(scope: &Scope) -> String {
+    let prefix = scope
+        .journal
+        .read(|state| state.conversation.prefix.clone());
+    let mut sections = prefix.sections.iter();
+    let instructions = sections.find(|(name, _)| name == "instructions");
+    let mut parts = vec![SYSTEM];
+    parts.extend(scope.config.settings.prompt.append.as_deref());
+    parts.extend(instructions.map(|(_, text)| text.as_str()));
+    parts.join("\n\n")
+}

@@ -1,0 +1,210 @@
+//! What the daemon does for a small model: the analysis, the check that it finds, edits in code
+//! blocks, and the model that `make run` downloads.
+
+use super::*;
+
+const PROMPT: &str = "fix the failing test";
+const BROKEN: &str = "def add(a, b):\n    return a - b\n\n\ndef zero():\n    return 0\n";
+const TEST: &str = "import unittest\nfrom lib.calc import add\n\n\nclass T(unittest.TestCase):\n    \
+                    def test_add(self):\n        self.assertEqual(add(2, 3), 5)\n";
+
+/// A project with a failing test and no settings for a check.
+fn project(script: impl Into<Script>) -> Rig {
+    Rig::new(script)
+        .env("PYTHONDONTWRITEBYTECODE", "1")
+        .file("lib/calc.py", BROKEN)
+        .file("lib/other.py", "def unrelated():\n    return 'far away'\n")
+        .file("test_sums.py", TEST)
+}
+
+/// Has the server say that its model is small and has no tools.
+fn without_tools(rig: Rig) -> Rig {
+    let rig = rig.api(Api::Ollama);
+    rig.model.describe("coder", 8192, &["completion"]);
+    let info = json!({"llama.context_length": 8192, "general.parameter_count": 1_700_000_000});
+    let shown = json!({"capabilities": ["completion"], "model_info": info});
+    rig.model.route("/api/show", http(200, shown));
+    rig
+}
+
+fn block(code: &str) -> Reply {
+    say(format!(
+        "It must change.\n```python\n{code}\n```\nThat is all."
+    ))
+}
+
+fn returning(value: &str) -> Reply {
+    block(&format!("def add(a, b):\n    return {value}"))
+}
+
+fn run(rig: &Rig, prompt: &str) -> Ran {
+    rig.ctl(["run", "--mode", "acceptEdits", prompt])
+}
+
+#[test]
+fn a_small_model_starts_with_the_failure_and_its_source_and_no_junk_counts_as_a_fix() {
+    let rig = project([
+        write("junk.txt", "fixed"),
+        say("Fixed."),
+        say("PREEXISTING: it failed before."),
+    ])
+    .settings("models.'scripted/coder'.small = true\nvalidate.retries = 1");
+    let ran = run(&rig, PROMPT).exits(1);
+    assert_has(&ran.stderr, "this turn uses `python3 -m unittest discover`");
+    assert_has(&ran.stderr, "still fails");
+    let first = rig.model.request(0).text();
+    for part in ["-1 != 5", "return a - b", "add(2, 3)", "lib/other.py"] {
+        assert_has(&first, part);
+    }
+    assert_lacks(&first, "far away");
+}
+
+#[test]
+fn the_analysis_keeps_to_deny_rules_and_hides_secrets() {
+    let rig = project([say("No.")])
+        .file(".env", "API_TOKEN=zq81Lk2Vw9Xp4Tn7\n")
+        .file("client.py", "KEY = 'zq81Lk2Vw9Xp4Tn7'\nPORT = 81\n")
+        .settings("models.'scripted/coder'.small = true\npermissions.deny = ['Read(lib/**)']");
+    run(&rig, "does client.py use lib/calc.py, add() or .env?").ok();
+    let first = rig.model.request(0).text();
+    assert_has(&first, "PORT = 81");
+    for part in ["zq81Lk2Vw9Xp4Tn7", "return a - b", "other.py"] {
+        assert_lacks(&first, part);
+    }
+}
+
+#[test]
+fn a_code_block_becomes_an_edit_that_is_checked_and_tried_again() {
+    let rig = without_tools(project([
+        returning("a - b"),
+        returning("(a * b"),
+        returning("a * b"),
+        returning("a + b + 1"),
+        block("def add(a, b):\n    return a + b\n\nprint(add(1, 2))"),
+    ]));
+    assert_has(run(&rig, PROMPT).ok().stdout, "lib/calc.py");
+    assert_eq!(rig.read("lib/calc.py"), BROKEN.replace('-', "+"));
+    assert_eq!(rig.read("test_sums.py"), TEST);
+
+    // The second round goes on from the first edit, and the third starts afresh.
+    for (index, code, failure) in [
+        (0, "a - b", "-1 != 5"),
+        (3, "a * b", "6 != 5"),
+        (4, "a - b", "-1 != 5"),
+    ] {
+        assert_has(rig.model.request(index).text(), code);
+        assert_has(rig.model.request(index).text(), failure);
+    }
+    assert_has(rig.model.request(2).text(), "no syntax error");
+}
+
+#[test]
+fn code_blocks_create_files_rename_across_them_and_keep_a_files_form() {
+    let rig = without_tools(Rig::new([
+        say("good day"),
+        block("def two():\n    return 2"),
+        block("from a import two\nprint(two())"),
+    ]))
+    .file("a.py", "\u{feff}def one():\r\n    return 2\r\n")
+    .file("b.py", "from a import one\nprint(one())\n");
+    run(&rig, "Create note.txt with the text: good day").ok();
+    assert_eq!(rig.read("note.txt"), "good day\n");
+    run(&rig, "Rename one to two in a.py").ok();
+    assert_eq!(rig.read("a.py"), "\u{feff}def two():\r\n    return 2\r\n");
+    assert_eq!(rig.read("b.py"), "from a import two\nprint(two())\n");
+}
+
+#[test]
+fn a_turn_fails_and_changes_nothing_if_the_model_could_only_guess() {
+    let rig = without_tools(project(script(|_| say("I would rather not."))));
+    for (mode, prompt, why) in [
+        ("default", PROMPT, "did not run"),
+        ("acceptEdits", "fix the bug", "Name the file"),
+        ("acceptEdits", "fix add() in calc.py", "no usable edit"),
+    ] {
+        let ran = rig.ctl(["run", "--mode", mode, prompt]);
+        assert_has(ran.exits(1).stderr, why);
+    }
+    assert_eq!(rig.model.requests().len(), 4);
+    assert_eq!(rig.read("lib/calc.py"), BROKEN);
+
+    rig.write("lib/calc.py", BROKEN.replace('-', "+"));
+    assert_has(run(&rig, PROMPT).exits(1).stderr, "no failure to fix");
+}
+
+#[test]
+fn a_large_model_is_checked_if_it_cannot_run_the_tests_and_else_the_check_is_offered() {
+    let mended = BROKEN.replace('-', "+");
+    let rig = project([
+        write("lib/calc.py", &mended),
+        say("Fixed."),
+        write("notes.txt", "n"),
+        say("Done."),
+    ]);
+    let session = rig.session_in("acceptEdits");
+    let turn = session.run(PROMPT).ok();
+    assert_has(rig.model.request(0).text(), "-1 != 5");
+    assert_eq!(turn.all("turn.finished")[0]["validation"], "passed");
+
+    let turn = session.run("take a note").ok();
+    assert_eq!(turn.all("turn.finished")[0]["validation"], "notValidated");
+    let warnings = json!(turn.all("session.warning"));
+    assert_has(warnings, "proposes `python3 -m unittest discover`");
+}
+
+/// A stand-in for Ollama's program. It announces the test's model server as its own, has the
+/// starter already, and ends a pull with `$PULL_ERROR` if that is set.
+const OLLAMA: &str = r#"#!/bin/sh
+case $1 in
+serve) echo "Listening on $MODEL_SERVER"; exec tail -f /dev/null ;;
+show) [ "$2" = starter ] && echo "FROM /dev/null" ;;
+pull) echo "$2" >"$HOME/pulled"; [ -z "$PULL_ERROR" ] || { echo "Error: $PULL_ERROR" >&2; exit 1; } ;;
+*) exit 1 ;;
+esac
+"#;
+
+#[test]
+fn make_run_pulls_the_suggested_model_and_takes_the_starter_only_without_the_library() {
+    let rig = Rig::new(script(|_| say("Hello")))
+        .without_settings()
+        .settings("discover = ['ollama']")
+        .file("bin/ollama", OLLAMA);
+    rig.sh("chmod +x bin/ollama");
+    rig.model.describe("any", 8192, &["completion", "tools"]);
+    let suggested = rig.ctl(["setup", "--suggest"]).ok().stdout;
+    let make = |error: &str| {
+        let path = format!(
+            "{}:{}",
+            rig.path("bin").display(),
+            rig.sh("echo $PATH").trim()
+        );
+        let folder = format!("DIR={}", rig.project.display());
+        rig.program("make")
+            .args(["run", "PROMPT=hi", &folder])
+            .cwd(workspace())
+            .env("PATH", path)
+            .env("AGENTD_BIN_DIR", bin_dir())
+            .env("AGENTD_STARTER_DIR", rig.root.join("starter"))
+            .env(
+                "MODEL_SERVER",
+                rig.model.url().trim_start_matches("http://"),
+            )
+            .env("PULL_ERROR", error)
+            .run()
+    };
+
+    assert_lacks(make("").ok().stderr, "SmolLM2");
+    assert_eq!(rig.read(rig.home.join("pulled")), suggested);
+    assert_eq!(rig.model.last_request().body["model"], suggested.trim());
+
+    let ran = make("pull model manifest: Get \"https://library.invalid/\": no such host").ok();
+    assert_has(&ran.stderr, "library cannot be reached");
+    assert_has(&ran.stderr, "SmolLM2");
+    assert_eq!(rig.model.last_request().body["model"], "starter");
+
+    assert_has(
+        make("no space left on device").exits(2).stderr,
+        "no space left",
+    );
+    assert_eq!(rig.model.requests().len(), 2);
+}
