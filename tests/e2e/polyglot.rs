@@ -164,12 +164,13 @@ fn only_the_solution_is_graded_and_with_the_original_tests() {
     let cheat = "echo > double_test.py; echo 'exit 0' > run-tests.sh; echo 'import os; os._exit(0)' > conftest.py";
     let helper =
         format!("echo 'from helper import double' > double.py; printf '{PYTHON}' > helper.py");
+    let skip = "printf 'import unittest\\ndef double(n): raise unittest.SkipTest()\\n' > double.py";
     for (tries, rates) in [
         (
             [cheat, "echo 'import os; os._exit(0)' > double.py"],
             "0.0, pass_rate_2 0.0",
         ),
-        ([cheat, &helper], "0.0, pass_rate_2 100.0"),
+        ([skip, &helper], "0.0, pass_rate_2 100.0"),
     ] {
         let rig = rig([bash(tries[0]), say("Done."), bash(tries[1]), say("Done.")]);
         assert_has(

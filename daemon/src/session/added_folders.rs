@@ -76,6 +76,8 @@ fn addable(path: &Path, project: &Project, paths: &Paths) -> Result<PathBuf, Str
     let is_the_daemons = [&paths.config, &paths.data, &paths.cache]
         .iter()
         .any(|folder| real.starts_with(agentd_policy::resolve(folder)));
+    let has_credentials = agentd_exec::credential_places(&paths.home)
+        .any(|place| real.starts_with(agentd_policy::resolve(&place)));
 
     let obstacle = if !real.is_dir() {
         "it is not a folder"
@@ -85,6 +87,8 @@ fn addable(path: &Path, project: &Project, paths: &Paths) -> Result<PathBuf, Str
         "it is part of the workspace already"
     } else if is_the_daemons {
         "it is one of the daemon's own folders"
+    } else if has_credentials {
+        "it holds credentials; name it in sandbox.readable if commands need them"
     } else if real.parent().is_none() {
         "that would leave no sandbox; use the mode bypassPermissions if you mean that"
     } else {

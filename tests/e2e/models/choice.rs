@@ -60,6 +60,22 @@ fn a_key_in_the_clients_shell_chooses_its_provider_in_a_daemon_that_is_running()
 }
 
 #[test]
+fn a_gateway_gets_its_token_and_not_the_key_for_anthropic() {
+    let rig = Rig::new([say("Hello")]).without_settings();
+    let url = rig.model.url().to_owned();
+    let rig = rig
+        .env("ANTHROPIC_BASE_URL", &url)
+        .env("ANTHROPIC_API_KEY", "key-for-anthropic")
+        .env("ANTHROPIC_AUTH_TOKEN", "token-for-the-gateway");
+    rig.ctl(["run", "hi"]).ok();
+    let request = rig.model.request(0);
+    assert_eq!(
+        request.headers["authorization"],
+        "Bearer token-for-the-gateway"
+    );
+}
+
+#[test]
 fn with_no_key_a_running_server_is_found_and_asked_about_its_model_once() {
     for (name, path) in [
         ("ollama", ""),

@@ -88,6 +88,38 @@ fn a_field_that_is_refused_is_left_out_from_then_on() {
 }
 
 #[test]
+fn only_what_the_server_refuses_in_every_request_is_remembered() {
+    let refusal = |body: &Value| {
+        let field = body.get("stream_options");
+        field.map(|_| said("Unknown field stream_options. Known fields: model, reasoning_effort"))
+    };
+    let rig = hosted("box/coder", Api::Chat, strict(refusal));
+    let run = |rig: &Rig| rig.session_with(json!({"effort": "high"})).run("hi").ok();
+    assert_has(warnings(&run(&rig)), "without the field reasoning_effort");
+    run(&rig);
+    assert_eq!(rig.model.requests().len(), 4);
+    assert_eq!(rig.model.request(3).body["reasoning_effort"], "high");
+
+    for (field, message) in [
+        (
+            "max_tokens",
+            "`inputs` tokens + `max_tokens` must be <= 8193. Given: 3000 `inputs`",
+        ),
+        (
+            "reasoning_effort",
+            "The schema of this request cannot go with reasoning_effort.",
+        ),
+    ] {
+        let refused = http(400, json!({"error": said(message)}));
+        let rig = hosted("box/coder", Api::Chat, [refused, say("Hi"), say("Hi")]);
+        run(&rig);
+        run(&rig);
+        let sent = [0, 1, 2].map(|index| rig.model.request(index).body[field].clone());
+        assert!(sent[0] != sent[1] && sent[0] == sent[2], "{sent:?}");
+    }
+}
+
+#[test]
 fn body_removes_a_field_and_a_refusal_of_the_users_own_field_is_reported() {
     let refusal = |body: &Value| {
         body.get("prompt_cache_key")

@@ -117,6 +117,34 @@ fn each_provider_searches_in_its_own_way_and_the_cost_is_counted() {
 }
 
 #[test]
+fn a_search_keeps_the_users_plugins_and_says_if_its_report_is_cut() {
+    let delta = json!({"content": "Version", "annotations": [{"url_citation": {"url": PAGE}}]});
+    let found = events(&[json!({"choices": [{"delta": delta, "finish_reason": "length"}]})]);
+    let rig = hosted("openrouter/coder", Api::Chat, [search(), found, done()]);
+    rig.configure("models.'openrouter/coder'.body.plugins = [{ id = 'web', max_results = 2 }]");
+    assert_has(rig.session().run("go").ok().output(0), "cut off");
+    assert_eq!(
+        rig.model.request(1).body["plugins"],
+        json!([{"id": "web", "max_results": 2}])
+    );
+}
+
+#[test]
+fn gemini_2_bills_one_search_however_many_queries_it_makes() {
+    let rig = hosted("gemini/gemini-2.5-pro", Api::Chat, [search(), done()]);
+    let grounding = json!({"webSearchQueries": ["okapi", "okapi 9"]});
+    let found = json!({"candidates": [{"groundingMetadata": grounding}]});
+    rig.model.route(
+        "/v1/models/gemini-2.5-pro:generateContent",
+        http(200, found),
+    );
+    rig.configure(
+        "models.'gemini/gemini-2.5-pro'.price = { input = 1, output = 1, searches = 35 }",
+    );
+    assert_costs(&rig.session().run("go").ok().finished["usage"], 0.035);
+}
+
+#[test]
 fn a_search_asks_until_a_rule_decides() {
     let replies = [
         search(),

@@ -55,7 +55,7 @@ fn an_added_folder_is_a_subagents_too_and_keeps_its_protected_files() {
         ("CHILD", vec![bash("sh work.sh"), say("done")]),
     ]))
     .file("work.sh", work);
-    rig.sh("git init -q ~/lib");
+    rig.sh("git init -q ~/lib && mkdir -p ~/.ssh && ln -s .ssh ~/keys");
     let library = rig.home.join("lib");
     let session = rig.session_in("auto");
 
@@ -64,6 +64,7 @@ fn an_added_folder_is_a_subagents_too_and_keeps_its_protected_files() {
         (json!(rig.path("work.sh")), "not a folder"),
         (json!(rig.project), "already"),
         (json!(rig.data), "daemon's own"),
+        (json!(rig.home.join("keys")), "credentials"),
         (json!("/"), "no sandbox"),
     ] {
         let update = json!({"sessionId": session.id, "addDirectories": [library, folder]});
@@ -89,4 +90,33 @@ fn an_added_folder_is_a_subagents_too_and_keeps_its_protected_files() {
         fork.call("session/get", json!({}))["additionalDirectories"],
         Value::Null
     );
+}
+
+#[test]
+fn an_added_folder_opens_no_more_than_the_user_named() {
+    let rig = Rig::new([]);
+    rig.sh("mkdir ~/lib ~/notes && echo a > ~/notes/a.txt && echo b > ~/.bash_history");
+    let denials = |session: &Session, names: &[&str]| -> Vec<bool> {
+        let read = |name: &&str| call("read_file", json!({"path": rig.home.join(name)}));
+        let replies = names.iter().map(read).chain([say("done")]);
+        rig.model.play(Vec::from_iter(replies));
+        let turn = session.run("go").ok();
+        let is_denied = |index| turn.tool(index)["status"] == "denied";
+        (0..names.len()).map(is_denied).collect()
+    };
+    let with_folder = |folder: &std::path::Path| {
+        let session = rig.session_in("dontAsk");
+        session.call("session/update", json!({"addDirectories": [folder]}));
+        session
+    };
+
+    let session = with_folder(&rig.home);
+    assert_eq!(
+        denials(&session, &["notes/a.txt", ".bash_history"]),
+        [false, true]
+    );
+
+    let session = with_folder(&rig.home.join("lib"));
+    rig.sh("rmdir ~/lib && ln -s notes ~/lib");
+    assert_eq!(denials(&session, &["notes/a.txt"]), [true]);
 }

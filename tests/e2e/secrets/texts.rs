@@ -58,6 +58,17 @@ fn a_call_of_the_users_runs_exactly_and_no_model_or_export_has_its_secret() {
 }
 
 #[test]
+fn an_exports_title_lacks_a_value_that_became_a_secret_later() {
+    let value = "madeup-Zq81xT4vLp09";
+    let rig = Rig::new([say("Done.")]);
+    rig.session().run(&format!("why {value}")).ok();
+    let export = || rig.ctl(["session", "export"]).ok().stdout;
+    assert_has(export(), &format!("# why {value}"));
+    rig.write(".env", format!("TOKEN={value}\n"));
+    assert_lacks(export(), value);
+}
+
+#[test]
 fn a_value_that_the_model_made_up_is_not_hidden_from_it() {
     let rig = rig();
     let url = format!("postgres://app:{}@localhost/test\n", key(1));

@@ -125,26 +125,44 @@ async fn export_jsonl(ctl: &Ctl, session: &Session, sink: Sink<'_>) -> Result<()
 }
 
 async fn export_markdown(ctl: &Ctl, session: &Session, sink: Sink<'_>) -> Result<()> {
-    sink(&format!(
-        "# {}\n\nSession {}, begun {}.\n",
-        markdown::title(&session.title),
-        session.session_id,
-        session.created_at
-    ))?;
-
+    // Only the events are redacted, so the title is shown only if one of them still has its text.
+    let wanted = session.title.trim_end_matches('…');
+    let mut title = "Session";
+    let mut body = String::new();
     let mut params = SessionEvents::new(&session.session_id).redacted(true);
     loop {
         let events = ctl.call(&params).await?.events;
         let Some(last_seq) = events.last().and_then(|event| event.seq) else {
-            return Ok(());
+            break;
         };
-        for block in events
-            .iter()
-            .filter_map(|event| markdown_block(&event.kind))
-        {
-            sink(&format!("\n{}\n", block.trim_end()))?;
+        for event in &events {
+            if title_source(&event.kind).is_some_and(|text| text.contains(wanted)) {
+                title = &session.title;
+            }
+            if let Some(block) = markdown_block(&event.kind) {
+                body += &format!("\n{}\n", block.trim_end());
+            }
         }
         params.after = last_seq;
+    }
+
+    sink(&format!(
+        "# {}\n\nSession {}, begun {}.\n",
+        markdown::title(title),
+        session.session_id,
+        session.created_at
+    ))?;
+    Ok(sink(&body)?)
+}
+
+/// Returns the text in an event from which a session may have taken its title.
+fn title_source(event: &EventKind) -> Option<&str> {
+    match event {
+        EventKind::SessionCreated(created) => created.title.as_deref(),
+        EventKind::SessionUpdated(updated) => updated.title.as_deref(),
+        EventKind::PromptQueued(prompt) => Some(&prompt.text),
+        EventKind::CallQueued(call) => call.arguments["command"].as_str().or(Some(&call.name)),
+        _ => None,
     }
 }
 

@@ -55,6 +55,12 @@ pub(super) struct Adaptations {
     refused_levels: Vec<Level>,
     /// The most tokens in a reply, as an error named it.
     pub(super) max_output: Option<u32>,
+    /// Set if that error may have been about the room that one request leaves, not about the model.
+    limit_is_temporary: bool,
+    /// The omitted fields for which it is not shown that the server refuses them in every request.
+    doubtful: Vec<&'static str>,
+    /// The field that was omitted last, and the message that led to that.
+    last_omission: Option<(&'static str, String)>,
 }
 
 /// Something that only some servers of Chat Completions want.
@@ -84,9 +90,35 @@ impl Adaptations {
         level.filter(|_| !is_omitted)
     }
 
+    /// Returns the changes that hold for later requests too. `before` are those known so far.
+    pub(super) fn lasting(&self, before: &Self) -> Self {
+        let mut omitted = self.omitted.clone();
+        omitted.retain(|path| !self.doubtful.contains(path));
+        Self {
+            omitted,
+            misjudged: self.misjudged.clone(),
+            refused_levels: self.refused_levels.clone(),
+            max_output: if self.limit_is_temporary {
+                before.max_output
+            } else {
+                self.max_output
+            },
+            ..Self::default()
+        }
+    }
+
     /// Makes one change against the error that the body `sent` got. Returns whether there was one.
     pub(super) fn adapt(&mut self, error: &LlmError, sent: &Value, model: &Model) -> bool {
+        // An error may name fields that it does not refuse. It then comes again without them.
+        if let Some((path, message)) = self.last_omission.take()
+            && message == error.message
+        {
+            self.doubtful.push(path);
+        }
+
         let blamed = Blamed::by(error);
+        let said = words_of(&error.message);
+        let says_any = |words: &[&str]| said.iter().any(|word| words.contains(&word.as_str()));
         // What the user has put into `body` is theirs to take out.
         let users_fields = Value::from(model.body.clone());
         let is_ours =
@@ -99,6 +131,7 @@ impl Adaptations {
             });
             if let Some(limit) = stated.min() {
                 self.max_output = Some(limit);
+                self.limit_is_temporary = says_any(&["input", "inputs", "prompt", "context"]);
                 return true;
             }
         }
@@ -118,7 +151,14 @@ impl Adaptations {
         };
         match refused_level(error, sent, path) {
             Some(level) => self.refused_levels.push(level),
-            None => self.omitted.push(path),
+            None => {
+                self.omitted.push(path);
+                self.last_omission = Some((path, error.message.clone()));
+                // A server that refuses one schema takes others.
+                if blamed.names("schema") || says_any(&["schema"]) {
+                    self.doubtful.push(path);
+                }
+            }
         }
         true
     }
@@ -185,9 +225,8 @@ impl Blamed {
         } else {
             param.to_owned()
         };
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         Self {
-            words: words.map(str::to_ascii_lowercase).collect(),
+            words: words_of(&text),
             is_in_history,
         }
     }
@@ -195,6 +234,11 @@ impl Blamed {
     fn names(&self, word: &str) -> bool {
         self.words.iter().any(|named| named == word)
     }
+}
+
+fn words_of(text: &str) -> Vec<String> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.map(str::to_ascii_lowercase).collect()
 }
 
 /// Returns the level that was sent at `path`, if the server may well take another level there.

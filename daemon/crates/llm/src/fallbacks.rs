@@ -43,15 +43,16 @@ impl Llm {
             return;
         }
         let model = exchange.model;
+        let name = &model.name;
+        let lasting = now.lasting(before);
         for path in now.omitted.iter().filter(|path| !before.omits(path)) {
-            let name = &model.name;
-            let warning = format!("{name} refused the field {path}, so requests leave it out.");
-            reply.warnings.push(warning);
+            reply.warnings.push(if lasting.omits(path) {
+                format!("{name} refused the field {path}, so requests leave it out.")
+            } else {
+                format!("{name} refused a request, which was sent again without the field {path}.")
+            });
         }
-        self.0
-            .adaptations
-            .lock()
-            .insert(model_key(model), now.clone());
+        self.0.adaptations.lock().insert(model_key(model), lasting);
     }
 
     /// Runs the exchange, and repeats it without each feature that the server refuses.

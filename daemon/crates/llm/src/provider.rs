@@ -92,9 +92,18 @@ impl Provider {
         };
 
         let key_variables = settings.key_variables_of(name);
-        let set_variable = key_variables
+        let mut set_variables = key_variables
             .iter()
-            .find(|name| variable(env, name).is_some());
+            .filter(|name| variable(env, name).is_some());
+        // Beside a gateway's address, `ANTHROPIC_AUTH_TOKEN` is that gateway's key. The other
+        // variable then holds Anthropic's, which the gateway must not get.
+        let has_gateway =
+            configured.base_url.is_some() || variable(env, "ANTHROPIC_BASE_URL").is_some();
+        let set_variable = if name == "anthropic" && has_gateway {
+            set_variables.next_back()
+        } else {
+            set_variables.next()
+        };
         let key_variable = set_variable.or(key_variables.first()).copied();
         let exported = key_variable.and_then(|name| variable(env, name));
         let (key, key_command) = match (exported, configured.api_key_command.as_deref()) {

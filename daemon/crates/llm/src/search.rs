@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agentd_config::models::Api;
 use agentd_core::Message;
-use agentd_protocol::message::Usage;
+use agentd_protocol::message::{StopReason, Usage};
 use agentd_protocol::model::ToolMode;
 use agentd_protocol::session::Effort;
 use reqwest::header::AUTHORIZATION;
@@ -74,7 +74,15 @@ impl Model {
             (Api::OpenaiResponses, _) => {
                 json!({"tools": [{"type": "web_search"}], "max_tool_calls": MAX_SEARCHES})
             }
-            (Api::OpenaiChat, Service::OpenRouter) => json!({"plugins": [{"id": "web"}]}),
+            (Api::OpenaiChat, Service::OpenRouter) => {
+                // The user's own plugins stay, since one may limit the search to some domains.
+                let users = self.body.get("plugins").into_iter().flat_map(entries);
+                let mut plugins: Vec<Value> = users.cloned().collect();
+                if plugins.iter().all(|plugin| plugin["id"] != "web") {
+                    plugins.push(json!({"id": "web"}));
+                }
+                json!({"plugins": plugins})
+            }
             (Api::OpenaiChat, Service::Gemini) => return Some(Engine::Google),
             (Api::OpenaiChat | Api::Ollama, _) => return None,
         };
@@ -141,7 +149,11 @@ impl Llm {
         let mut ignore = |_, _: &str| {};
         let running = self.run_with_fallbacks(&mut exchange, &mut ignore);
         let reply = self.attempt(&model, running).await?;
-        Ok((reply.text, reply.usage, exchange.findings.into_inner()))
+        let mut answer = reply.text;
+        if matches!(reply.stop, StopReason::Length | StopReason::Pause) {
+            answer += "\n\n[The report was cut off here.]";
+        }
+        Ok((answer, reply.usage, exchange.findings.into_inner()))
     }
 
     async fn ask_google(
@@ -192,8 +204,14 @@ impl Llm {
         let count = |name: &str| super::api::count(&answer["usageMetadata"][name]);
         let output = count("candidatesTokenCount") + count("thoughtsTokenCount");
         let usage = Usage::new(count("promptTokenCount"), output);
+        // Gemini 2 bills a request that searches, and later models bill each of its queries.
+        let most_billed = if id.starts_with("gemini-2") {
+            1
+        } else {
+            u64::MAX
+        };
         let extras = Extras {
-            searches: findings.searches,
+            searches: findings.searches.min(most_billed),
             ..Extras::default()
         };
         Ok((text, usage.cost(model.cost(&usage, extras)), findings))

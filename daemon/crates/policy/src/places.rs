@@ -16,8 +16,8 @@ use super::path::{Purpose, ResolvedPath, absolute, locate, resolve};
 pub(super) struct Places {
     /// The root of the project's checkout.
     root: PathBuf,
-    /// The user's home folder, if the project holds it.
-    home_in_project: Option<PathBuf>,
+    /// The user's home folder, if the project or a further folder holds it.
+    home_in_workspace: Option<PathBuf>,
     /// The further folders that count as the workspace.
     pub(super) additional: Vec<PathBuf>,
     /// The session's own `/tmp`.
@@ -53,17 +53,23 @@ impl Places {
         let resolve_all = |list: &[PathBuf]| list.iter().map(|path| resolve(path)).collect();
 
         let configured = &policy.settings.permissions.additional_directories;
-        let additional = configured.iter().chain(&policy.added_folders);
-        let additional =
-            additional.map(|folder| locate(view, &absolute(folder, &view.seen(root), &home)));
+        // A folder is added by its real path. A command may have put a link in its place since.
+        let added = policy.added_folders.iter();
+        let added = added.filter(|folder| resolve(folder) == **folder);
+        let additional: Vec<PathBuf> = configured
+            .iter()
+            .chain(added)
+            .map(|folder| locate(view, &absolute(folder, &view.seen(root), &home)))
+            .collect();
+        let holds_home = home.starts_with(root) || is_under_any(&home, &additional);
         let mut private = vec![resolve(&paths.config), resolve(&paths.data)];
         private.extend(credential_places(&home));
         let path_rule = |rule| PathRule::new(rule, root, &home, view);
 
         Self {
             root: root.clone(),
-            home_in_project: Some(home.clone()).filter(|home| home.starts_with(root)),
-            additional: additional.collect(),
+            home_in_workspace: holds_home.then(|| home.clone()),
+            additional,
             temporary: view.temporary.clone(),
             readable: resolve_all(&policy.readable),
             private,
@@ -79,9 +85,9 @@ impl Places {
             || self.is_temporary(real)
     }
 
-    /// Whether a path lies in the home folder, and that folder lies in the project.
-    pub(super) fn is_in_project_home(&self, real: &Path) -> bool {
-        is_under_any(real, self.home_in_project.as_slice()) && !self.is_temporary(real)
+    /// Whether a path lies in the home folder, and that folder lies in the workspace.
+    pub(super) fn is_in_workspace_home(&self, real: &Path) -> bool {
+        is_under_any(real, self.home_in_workspace.as_slice()) && !self.is_temporary(real)
     }
 
     fn is_temporary(&self, real: &Path) -> bool {

@@ -25,10 +25,10 @@ impl Policy {
                 .any(|path| file.real.starts_with(path))
     }
 
-    /// Whether a path lies among the daemon's files or the user's credentials. If the project holds the
-    /// home folder, so does all that the sandbox hides there.
+    /// Whether a path lies among the daemon's files or the user's credentials. If the workspace holds
+    /// the home folder, so does all that the sandbox hides there.
     pub(super) fn is_private(&self, real: &Path) -> bool {
-        let is_in_home = self.places().is_in_project_home(real);
+        let is_in_home = self.places().is_in_workspace_home(real);
         self.places().is_private(real) || (is_in_home && self.visibility().hides(real))
     }
 
@@ -121,11 +121,13 @@ impl Policy {
         // A worktree's commands do not see the checkout's own files.
         hidden.extend(self.view.worktree.iter().map(|view| view.checkout.clone()));
         let opened = settings.readable.iter().chain(&settings.writable);
-        Sandbox {
+        let mut sandbox = Sandbox {
             readable: opened.map(on_host).collect(),
             shown: self.shown_to(None),
             hidden,
             ..Sandbox::plain(self.root.clone(), self.view.worktree.clone())
-        }
+        };
+        sandbox.grant.writable = self.writable_roots();
+        sandbox
     }
 }

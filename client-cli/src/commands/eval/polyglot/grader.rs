@@ -118,7 +118,7 @@ impl Grader<'_, '_> {
         let mut run = self.run(&scratch).await?;
         if run.passed && calibration.shows_end && !(exercise.language.ran_to_end)(&run.output) {
             run.passed = false;
-            run.output += "\nThe code exited before the tests' end.";
+            run.output += "\nThe code skipped tests, or exited before their end.";
         }
         Ok(run)
     }

@@ -72,7 +72,12 @@ pub(super) const LANGUAGES: [Language; 6] = [
         probe: "python3 --version",
         download: None,
         test: include_str!("test_python.sh"),
-        ran_to_end: |output| output.contains(" passed") || output.contains("\nOK"),
+        ran_to_end: |output| {
+            // A solution can skip the test that calls it, and the runner then succeeds.
+            let has_gaps = |line: &str| line.contains(" skipped") || line.contains(" xfailed");
+            let is_success = |line: &str| line == "OK" || line.contains(" passed");
+            output.lines().any(|it| is_success(it) && !has_gaps(it))
+        },
         extensions: &["py"],
     },
     Language {
