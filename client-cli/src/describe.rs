@@ -50,7 +50,7 @@ pub(crate) fn call(name: &str, arguments: &Value) -> Line {
 }
 
 /// Returns the paths that the arguments of an `apply_patch` call name.
-pub(crate) fn patched_files(arguments: &Value) -> impl Iterator<Item = &str> {
+fn patched_files(arguments: &Value) -> impl Iterator<Item = &str> {
     let lines = arguments["input"].as_str().unwrap_or_default().lines();
     lines.filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(':')?.1.trim()))
 }

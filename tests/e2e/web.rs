@@ -63,6 +63,7 @@ async fn page(uri: axum::http::Uri) -> Response {
         }
         "/stuck" => std::future::pending().await,
         "/image" => ([(header::CONTENT_TYPE, "image/png")], "PNG").into_response(),
+        "/paper" => pdf(&["", "BT /F 12 Tf 50 700 Td (Last words) Tj ET"]).into_response(),
         "/gone" => (StatusCode::NOT_FOUND, "try /docs").into_response(),
         _ => Html(
             "<nav>Menu</nav><h1>Guide</h1><script>track()</script><p>Use <code>make</code>.</p>",
@@ -94,6 +95,18 @@ fn a_domain_asks_once_and_its_pages_come_as_markdown() {
     assert_eq!(*site.visits.lock(), ["docs.test/a", "docs.test/b"]);
     assert!(!rig.model.request(0).tools().contains(&"web_fetch"));
     assert_has(rig.model.request(0).system(), "web_fetch");
+}
+
+#[test]
+fn a_pdf_comes_as_text_unless_it_was_cut() {
+    let site = Site::start();
+    let rig = site.rig(&["http://docs.test/paper"], "");
+    let turn = rig.session().run("go").ok();
+    assert_has(turn.output(0), "[page 2]\nLast words");
+
+    rig.configure("web.max_bytes = 1024");
+    let turn = rig.session().run("go").ok();
+    assert_has(turn.output(0), "Save it with a command");
 }
 
 #[test]

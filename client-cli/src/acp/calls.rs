@@ -4,7 +4,7 @@ use std::path::Path;
 
 use agent_client_protocol::v1::schema::{self as acp, ToolCallContent, ToolCallStatus, ToolKind};
 use agentd_protocol::id::CallId;
-use agentd_protocol::tool::{ToolFinished, ToolStatus};
+use agentd_protocol::tool::{ToolFinished, ToolStarted, ToolStatus};
 use serde_json::Value;
 
 use super::markdown::fenced;
@@ -14,21 +14,32 @@ use crate::output::Line;
 /// The width at which a call's title is cut.
 const MAX_TITLE_COLUMNS: usize = 160;
 
-/// Describes a call that has not run yet, with the file that it reads or edits.
-pub(super) fn announce(id: &CallId, name: &str, arguments: &Value, cwd: &Path) -> acp::ToolCall {
-    let description = describe::call(name, arguments).text().replace('\n', " ");
-    let title = Line::from(description).fit(MAX_TITLE_COLUMNS).text();
-
-    let mut locations = Vec::new();
-    if matches!(kind(name), ToolKind::Read | ToolKind::Edit)
-        && let Some(path) = arguments["path"].as_str()
-    {
-        locations.push(acp::ToolCallLocation::new(cwd.join(path)));
-    }
-    acp::ToolCall::new(id.to_string(), title)
+/// Describes a call that has not run yet. Its file is not known before it starts, because a `cd`
+/// or a hook may come first.
+pub(super) fn announce(id: &CallId, name: &str, arguments: &Value) -> acp::ToolCall {
+    acp::ToolCall::new(id.to_string(), title(name, arguments))
         .kind(kind(name))
-        .locations(locations)
         .raw_input(arguments.clone())
+}
+
+/// Describes a call as it really runs, with the file that it reads or edits.
+pub(super) fn start(started: &ToolStarted, cwd: &Path) -> acp::ToolCallUpdateFields {
+    let kind = kind(&started.name);
+    let path = started.arguments["path"].as_str();
+    let locations = path
+        .filter(|_| matches!(kind, ToolKind::Read | ToolKind::Edit))
+        .map(|path| vec![acp::ToolCallLocation::new(cwd.join(path))]);
+    acp::ToolCallUpdateFields::new()
+        .status(ToolCallStatus::InProgress)
+        .title(title(&started.name, &started.arguments))
+        .kind(kind)
+        .locations(locations)
+        .raw_input(started.arguments.clone())
+}
+
+fn title(name: &str, arguments: &Value) -> String {
+    let description = describe::call(name, arguments).text().replace('\n', " ");
+    Line::from(description).fit(MAX_TITLE_COLUMNS).text()
 }
 
 /// Returns the editor's category for one of the daemon's tools.
@@ -66,7 +77,7 @@ pub(super) fn result(finished: &ToolFinished, cwd: &Path) -> acp::ToolCallUpdate
         content.push(fenced(&finished.output).into());
     }
 
-    // An empty list would erase the location that the call was announced with.
+    // An empty list would erase the location that the call started with.
     let locations = Some(locations).filter(|locations| !locations.is_empty());
     acp::ToolCallUpdateFields::new()
         .status(status)

@@ -129,7 +129,8 @@ impl Conversation {
         let workspace = self.workspace().await?;
         self.show_untrusted(workspace);
 
-        let prompt = prompt.env(env()).idempotency_key(key());
+        let mut prompt = prompt.env(env()).idempotency_key(key());
+        prompt.options.attended = true;
         let turn = self.ctl.call_with_retry(&prompt).await?.turn_id;
         self.transcript.editor_turns.insert(turn.clone());
         Ok(Some(turn))

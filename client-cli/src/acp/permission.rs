@@ -129,13 +129,25 @@ async fn details(
     }
     let mut edited_files = Vec::from_iter(edited.map(PathBuf::from));
     if request.name == "apply_patch" {
-        edited_files.extend(crate::describe::patched_files(&request.arguments).map(PathBuf::from));
+        edited_files.extend(files_in(&request.preview, cwd));
     }
     let edited_files = edited_files.into_iter();
     if let Some(warning) = buffers::conflicts(panel, cwd, edited_files).await {
         content.push(warning.into());
     }
     content
+}
+
+/// The existing files that some diffs change. A patch's own paths will not do, because after a `cd`
+/// they start elsewhere. A diff then has the absolute path, without its first slash.
+fn files_in(diffs: &str, cwd: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for name in diffs.lines().filter_map(|line| line.strip_prefix("--- a/")) {
+        let absolute = Path::new("/").join(name);
+        let relative = absolute.strip_prefix(cwd).unwrap_or(Path::new(name));
+        files.push(relative.to_owned());
+    }
+    files
 }
 
 /// Lists the options for a request. The plain yes and the plain no each come first of their kind,

@@ -92,12 +92,7 @@ impl Transcript {
                 self.announce(&call.call_id, &call.name, &call.arguments)
             }
             EventKind::ToolStarted(started) if self.shows(&started.call_id) => {
-                let fields =
-                    acp::ToolCallUpdateFields::new().status(acp::ToolCallStatus::InProgress);
-                Some(progress(
-                    &started.call_id,
-                    fields.raw_input(started.arguments.clone()),
-                ))
+                Some(progress(&started.call_id, calls::start(started, &self.cwd)))
             }
             EventKind::ToolOutput(output) => self.output(output),
             EventKind::ToolFinished(finished) => {
@@ -201,7 +196,7 @@ impl Transcript {
         }
         self.calls.insert(id.clone(), LiveOutput::default());
         Some(SessionUpdate::ToolCall(calls::announce(
-            id, name, arguments, &self.cwd,
+            id, name, arguments,
         )))
     }
 

@@ -14,6 +14,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use crate::extensions::instructions::mentions;
 use crate::tools::excerpt::{Excerpts, Keep, cut_warning, fits};
+use crate::tools::files::pdf;
 
 /// How many attachments one prompt may have, mentioned files included.
 const MAX_ATTACHMENTS: usize = 32;
@@ -138,6 +139,11 @@ impl Attached {
         let bytes = std::fs::read(file).map_err(|error| cannot_attach(path, error))?;
         if Image::media_type_of(&bytes).is_some() {
             return self.add_image(&name, &bytes);
+        }
+
+        if bytes.starts_with(pdf::SIGNATURE) {
+            self.add_text(name, "[This is a PDF. Read it with read_file.]", fitting);
+            return Ok(());
         }
 
         let text = read_text_within(file, MAX_FILE_BYTES);

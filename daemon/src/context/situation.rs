@@ -50,10 +50,13 @@ impl Situation {
                     facts.extend(git_changes(scope).await.map(|it| ("changes", it)));
                 }
             }
-            if scope.current_folder() != scope.cwd || told.contains_key("folder") {
+            if scope.moved_to().is_some() || told.contains_key("folder") {
                 facts.push(("folder", folder(scope)));
             }
-            facts.push(("mode", mode(scope)));
+            // A phase that only reads ends within the turn, and its ban must not outlast it.
+            if scope.journal.read(|state| state.mode_now() == state.mode) {
+                facts.push(("mode", mode(scope)));
+            }
             facts.push(("sandbox", sandbox(scope)));
             facts.push(("check", check(scope)));
             facts.push(("watcher", scope.journal.read(watcher).to_owned()));

@@ -55,7 +55,7 @@ impl Inbox {
     pub(crate) async fn submit(&self, params: SessionPrompt) -> Result<Accepted, ApiError> {
         check_prompt_size(&params.text)?;
         let session = self.sessions.open(&params.session_id).await?;
-        let cwd = session.journal.read(|state| state.cwd.clone());
+        let cwd = session.journal.read(|state| state.current_folder().clone());
         // The other options bound a model or skip the checks, and a call has neither.
         let needs_model = !params.attachments.is_empty()
             || params.options.plan
@@ -371,7 +371,15 @@ async fn read_attachments(
             secrets: &scope.secrets(),
             max_bytes: 2 * scope.budget,
         };
-        attach(&prompt, attachments, &scope.cwd, &scope.policy, fitting)
+        let mut attached = attach(&prompt, attachments, &scope.cwd, &scope.policy, fitting)?;
+        if !attached.text.is_empty() && scope.moved_to().is_some() {
+            let start = scope.policy.view().seen(&scope.cwd);
+            attached.text += &format!(
+                "\n\n[The attachments' relative names start at {}, not at the current folder.]",
+                start.display()
+            );
+        }
+        Ok(attached)
     };
     agentd_exec::blocking(read).await?
 }

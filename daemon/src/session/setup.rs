@@ -34,7 +34,7 @@ pub(super) async fn call_if_due(
         return Ok(None);
     }
 
-    let is_at_top = scope.current_folder() == scope.cwd;
+    let is_at_top = scope.moved_to().is_none();
     let script = if is_at_top && scope.cwd == worktree.path {
         command.to_owned()
     } else {

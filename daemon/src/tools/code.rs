@@ -194,8 +194,9 @@ impl Tool for Outline {
 
     async fn prepare(&self, arguments: &Value, scope: &Scope) -> Result<Intent, ToolError> {
         let OutlineArguments { path } = parse(arguments)?;
-        let title = format!("Outline {}", path.as_ref().unwrap_or(&scope.cwd).display());
-        Ok(read_intent(title, path.as_deref(), scope))
+        let path = path.unwrap_or_else(|| scope.current_folder());
+        let title = format!("Outline {}", path.display());
+        Ok(read_intent(title, Some(&path), scope))
     }
 
     async fn run(&self, arguments: &Value, call: &Call) -> Result<Output, ToolError> {
@@ -218,7 +219,7 @@ impl From<&Scope> for Asker {
     fn from(scope: &Scope) -> Self {
         Self {
             cwd: scope.cwd.clone(),
-            moved_to: Some(scope.current_folder()).filter(|folder| *folder != scope.cwd),
+            moved_to: scope.moved_to(),
             config: Arc::clone(&scope.config),
             policy: Arc::clone(&scope.policy),
             local_only: scope.local_only,

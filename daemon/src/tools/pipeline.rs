@@ -23,7 +23,7 @@ use tracing::{Instrument, Span};
 
 use super::approval_order::{Line, Place};
 use super::clear::{Cleared, Held, ask_anyway, clear};
-use super::files::unwrap_patch;
+use super::files::{anchor_path, unwrap_patch};
 use super::record::{self, Ending};
 use super::registry::{Registered, may_call};
 use super::tool::Role;
@@ -107,6 +107,7 @@ impl Pipeline {
         if open.direct.is_none() {
             unwrap_patch(&mut open.call)?;
         }
+        anchor_path(&mut open.call, scope);
 
         let name = &open.call.name;
         let is_from_model = open.direct.is_none();

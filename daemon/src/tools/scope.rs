@@ -72,6 +72,11 @@ impl Scope {
         self.journal.read(|state| state.current_folder().clone())
     }
 
+    /// The current folder, if a `cd` has led out of the session's own.
+    pub(crate) fn moved_to(&self) -> Option<PathBuf> {
+        Some(self.current_folder()).filter(|folder| *folder != self.cwd)
+    }
+
     /// Warns the user, unless the session has given this warning already. A scope that only serves
     /// to show a request has no turn under way, and gives no warning.
     pub(crate) fn warn_once(&self, message: String) {
@@ -118,7 +123,8 @@ impl Scope {
             session: SessionFacts {
                 hooks: self.own_hooks.clone(),
                 agent: self.journal.read(agent),
-                current_folder: self.journal.read(|state| state.shell_cwd.clone()),
+                current_folder: self.moved_to(),
+                view: self.policy.view().clone(),
                 transcript: None,
                 env_file,
                 wake: None,

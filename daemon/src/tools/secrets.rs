@@ -88,9 +88,25 @@ impl Scope {
     fn paths_in(&self, text: &str, cwd: &Path) -> Vec<PathBuf> {
         let home = Path::new(self.env.get("HOME").map_or("/", String::as_str));
         let words = text.split(|c: char| c.is_whitespace() || "\"'`;|&<>()=@,".contains(c));
-        // The search of the project finds what lies in the folder itself.
-        let paths = words.filter(|word| word.contains('/')).take(MAX_WORDS);
-        paths.map(|word| absolute(word, cwd, home)).collect()
+        let words = words.filter(|word| !word.is_empty());
+        let with_folder = words.clone().filter(|word| word.contains('/'));
+        let with_folder = with_folder.map(|word| absolute(word, cwd, home));
+        let mut paths: Vec<PathBuf> = with_folder.take(MAX_WORDS).collect();
+
+        // The search of the project finds what lies in the session's folder. A `cd`, in this text
+        // or before it, may lead to a folder that it does not reach.
+        let mut folder = cwd.to_owned();
+        let own_folder = self.policy.view().seen(&self.cwd);
+        let mut previous = "";
+        for word in words.take(MAX_WORDS) {
+            if matches!(previous, "cd" | "pushd") {
+                folder = absolute(word, &folder, home);
+            } else if folder != *own_folder {
+                paths.push(absolute(word, &folder, home));
+            }
+            previous = word;
+        }
+        paths
     }
 }
 

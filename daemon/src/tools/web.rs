@@ -4,6 +4,7 @@ mod download;
 mod guard;
 mod page;
 
+use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -14,8 +15,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::download::{fetch, parse_url};
+use self::download::{Download, fetch, parse_url};
 use self::guard::Guard;
+use super::files::parts::Parts;
+use super::files::pdf;
 use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
 
 const NAME: &str = "web_fetch";
@@ -33,7 +36,7 @@ struct Arguments {
 }
 
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
-    let description = "Fetch a web page or text file from an http(s) URL, as Markdown.";
+    let description = "Fetch a web page, text file or PDF from an http(s) URL, as Markdown.";
     Spec::new::<Arguments>(NAME, description, Exposure::OnDemand, Effect::Reads)
 });
 
@@ -69,6 +72,12 @@ impl Tool for WebFetch {
 
         let final_url = headline(download.url.as_str(), 300);
         let heading = format!("{final_url} ({})", download.status);
+        let max_bytes = scope.budget.saturating_sub(FRAME_BYTES).max(FRAME_BYTES);
+        if download.status.is_success() && download.body.starts_with(pdf::SIGNATURE) {
+            let parts = Parts::new(Some(offset as u64), None, max_bytes);
+            return read_pdf(download, &heading, parts).await;
+        }
+
         let downloaded_bytes = download.body.len();
         let convert = move || page::text(&download.body, &download.content_type);
         let text = tokio::task::spawn_blocking(convert)
@@ -79,7 +88,6 @@ impl Tool for WebFetch {
         if offset > 0 && offset >= total {
             return Err(format!("The page has only {total} bytes: use a smaller offset.").into());
         }
-        let max_bytes = scope.budget.saturating_sub(FRAME_BYTES).max(FRAME_BYTES);
         let start = text.floor_char_boundary(offset);
         let part = head(&text[start..], max_bytes);
         let end = start + part.len();
@@ -106,4 +114,23 @@ impl Tool for WebFetch {
             ..Output::text(paragraphs.join("\n\n"))
         })
     }
+}
+
+async fn read_pdf(download: Download, heading: &str, parts: Parts) -> Result<Output, ToolError> {
+    // The table of a PDF's objects is at its end.
+    if download.is_truncated {
+        return Err(ToolError(format!(
+            "{heading}: this PDF is larger than web.max_bytes. Save it with a command, and call \
+             read_file."
+        )));
+    }
+    let store = move || {
+        let file = tempfile::tempfile()?;
+        file.write_all_at(&download.body, 0)?;
+        std::io::Result::Ok(file)
+    };
+    let file = tokio::task::spawn_blocking(store).await??;
+    let mut output = pdf::read(file, "The page", parts).await?;
+    output.text = format!("{heading}\n\n{}", output.text);
+    Ok(output)
 }

@@ -141,3 +141,55 @@ fn file_tools_hooks_and_the_index_follow_a_cd_and_a_check_does_not_undo_it() {
     assert!(rig.exists("app/fixed.py"));
     assert!(!rig.exists("new.py") && !rig.exists("fixed.py"));
 }
+
+#[test]
+fn after_a_cd_searches_subagents_and_attachments_say_where_their_paths_start() {
+    let search = call("grep", json!({"pattern": "OUTER"}));
+    let delegate = call("run_subagent", json!({"task": "look at name"}));
+    let rig = Rig::new(by_prompt([
+        ("look at name", vec![say("seen")]),
+        ("work", vec![bash("cd app"), search, delegate, say("done")]),
+    ]))
+    .file("name", "OUTER")
+    .file("paper.pdf", pdf(&[""]))
+    .file("app/name", "INNER");
+    let session = rig.session();
+    let turn = session.run("work").ok();
+    let app = rig.path("app").display().to_string();
+    assert_has(turn.output(1), &format!("Only {app} was searched"));
+    assert_has(rig.model.request(3).text(), "changed to the folder `app`");
+
+    rig.model.play([say("ok")]);
+    session.run("compare @name with @paper.pdf").ok();
+    let news = rig.model.last_request().news();
+    assert_has(&news, "This is a PDF");
+    assert_has(&news, &format!("start at {},", rig.project.display()));
+}
+
+#[test]
+fn a_secret_file_is_known_by_its_bare_name_after_a_cd() {
+    let rig = Rig::new([
+        bash("cd ../one && cat .env"),
+        bash("cd ../two"),
+        bash("cat .env"),
+        say("done"),
+    ]);
+    rig.write(rig.root.join("one/.env"), "API_KEY=Zq81xT4vLp09madeup\n");
+    rig.write(rig.root.join("two/.env"), "API_KEY=Hk52bW7nRd36madeup\n");
+    let turn = rig.session().run("work").ok();
+    for index in [0, 2] {
+        assert_has(turn.output(index), "API_KEY=[REDACTED");
+    }
+}
+
+#[test]
+fn a_hook_after_a_write_finds_the_file_in_the_sessions_own_tmp() {
+    let write = json!({"path": "/tmp/okapi-notes", "content": "NOTES"});
+    let rig = Rig::new([call("write_file", write), say("done")]);
+    let copy = r#"cp "$(jq -r .tool_input.file_path)" ~/copy"#;
+    rig.configure(&format!(
+        "hooks.PostToolUse = [{{ hooks = [{{ command = {copy:?} }}] }}]"
+    ));
+    rig.session_in("auto").run("work").ok();
+    assert_eq!(rig.read(rig.home.join("copy")), "NOTES");
+}

@@ -28,6 +28,7 @@ fn it_takes_the_place_of_edit_file_only_for_the_models_that_know_it() {
         let request = rig.model.requests().pop().unwrap();
         assert!(request.tools().contains(&declared), "{model}");
         assert!(!request.contains(other), "{model}");
+        assert!(request.size <= 8000, "{model}: {} bytes", request.size);
     }
 }
 
@@ -140,6 +141,26 @@ fn hooks_for_edit_and_write_see_each_file() {
     assert_eq!(turn.tool(0)["status"], "denied");
     assert_eq!(turn.tool(1)["status"], "ok");
     assert_eq!(rig.read(rig.home.join("seen")), "Edit /a\nWrite /b\n");
+}
+
+#[test]
+fn a_hook_may_rewrite_the_files_of_a_patch() {
+    let rewrite = r#"jq '{hookSpecificOutput: {updatedInput: (.tool_input | walk(if type == "string" then gsub("draft"; "final") else . end))}}'"#;
+    let rig = rig()
+        .file("a", "one\nx\ntwo\nx\nend\n")
+        .file("b", "b\n")
+        .file("gone", "");
+    rig.configure(&format!(
+        "hooks.PreToolUse = [{{ matcher = 'Edit|Write', hooks = [{{ command = {rewrite:?} }}] }}]"
+    ));
+    let body = "*** Update File: a\n@@ two\n-x\n+draft\n end\n*** Add File: draft.md\n+draft\n\
+                *** Update File: b\n*** Move to: draft.txt\n*** Delete File: gone";
+    let turn = turn(&rig, &rig.session(), [patch(body)]);
+    assert_eq!(turn.tool(0)["status"], "ok", "{}", turn.output(0));
+    assert_eq!(rig.read("a"), "one\nx\ntwo\nfinal\nend\n");
+    assert_eq!(rig.read("final.md"), "final\n");
+    assert_eq!(rig.read("final.txt"), "b\n");
+    assert!(!rig.exists("gone") && !rig.exists("draft.md"));
 }
 
 #[test]

@@ -255,6 +255,15 @@ impl<'a> HookInput<'a> {
                 json["is_interrupt"] = false.into();
             }
             Self::PostToolUse { tool, output, .. } => {
+                // A guard judges `/tmp` by that name, but a formatter must find the session's file.
+                if let Some(Value::String(path)) = json["tool_input"].get_mut("file_path") {
+                    let on_host = scope
+                        .session
+                        .view
+                        .on_host(std::path::Path::new(path.as_str()))
+                        .into_owned();
+                    *path = on_host.to_string_lossy().into();
+                }
                 json["tool_response"] = tool_response(tool, output, &json["tool_input"]);
             }
             Self::PermissionDenied { reason, .. } | Self::SessionEnd { reason } => {

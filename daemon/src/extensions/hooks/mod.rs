@@ -75,6 +75,8 @@ pub(crate) struct SessionFacts {
     pub(crate) agent: Option<String>,
     /// The folder to which a command's `cd` has led. Hooks still run in the session's own.
     pub(crate) current_folder: Option<PathBuf>,
+    /// Where the files that the session sees are on the host.
+    pub(crate) view: agentd_exec::FileView,
     /// The file that holds the conversation so far.
     pub(crate) transcript: Option<PathBuf>,
     /// The file in which SessionStart hooks may export variables.

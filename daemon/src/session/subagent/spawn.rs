@@ -9,7 +9,7 @@ use agentd_protocol::id::{CallId, MessageId, SessionId, TurnId};
 use agentd_protocol::session::{PermissionMode, Session as Summary, SessionCreated, SessionStatus};
 use agentd_protocol::turn::{Delivery, PromptQueued};
 use agentd_text::headline;
-use agentd_workspace::Checkpoints;
+use agentd_workspace::{Checkpoints, shown};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -55,6 +55,9 @@ pub(in crate::session) struct SubagentRequest {
     pub(in crate::session) fork: bool,
     // Whether the subagent gets a worktree. By default it does if it may write beside another.
     pub(in crate::session) worktree: Option<bool>,
+    // The model that a skill names for its subagent. A call cannot set it.
+    #[serde(skip)]
+    pub(in crate::session) model: Option<String>,
 }
 
 impl Spawner {
@@ -261,14 +264,17 @@ fn choose_model(
 ) -> Option<String> {
     let configured = &scope.config.settings.agents.models;
     // A definition names an alias that the settings resolve, or a whole `provider/model`.
-    let defined = agent.model.as_ref().and_then(|model| {
+    let resolve = |model: &String| {
         let whole_name = model.contains('/').then_some(model);
-        configured.get(model).or(whole_name)
-    });
+        configured.get(model).or(whole_name).cloned()
+    };
+    let of_skill = request.model.as_ref().and_then(resolve);
+    let of_kind = configured.get(&agent.name).cloned();
+    let of_agent = agent.model.as_ref().and_then(resolve);
     if !request.fork
-        && let Some(model) = configured.get(&agent.name).or(defined)
+        && let Some(model) = of_skill.or(of_kind).or(of_agent)
     {
-        return Some(model.clone());
+        return Some(model);
     }
     let selected = parent.conversation.selected.as_ref()?;
     Some(selected.model.clone())
@@ -280,13 +286,23 @@ fn first_prompt(request: &SubagentRequest, agent: &Agent, parent: &State, turn: 
     let allow = parent.turn.as_ref().map(|turn| turn.allow.clone());
     let prompt = PromptQueued::new(MessageId::generate(), &request.task, Delivery::Queue)
         .allow(allow.unwrap_or_default());
-    // A fork keeps its parent's system text, so it learns its role from the prompt.
-    let sent = request.fork.then(|| {
-        format!(
-            "You are now a subagent that was forked from this conversation.\n{}\n\n{}",
-            agent.prompt, request.task
-        )
-    });
+    let task = &request.task;
+    let sent = if request.fork {
+        // A fork keeps its parent's system text, so it learns its role from the prompt.
+        let role = &agent.prompt;
+        Some(format!(
+            "You are now a subagent that was forked from this conversation.\n{role}\n\n{task}"
+        ))
+    } else if *parent.current_folder() != parent.cwd {
+        let folder = shown(parent.current_folder(), &parent.cwd);
+        Some(format!(
+            "{task}\n\n[The task's author has changed to the folder `{}`, so relative paths in the \
+             task may start there. You start in the working folder. Report absolute paths.]",
+            folder.display()
+        ))
+    } else {
+        None
+    };
     Entry::in_turn(turn, prompt).with(Detail {
         sent,
         ..Detail::default()

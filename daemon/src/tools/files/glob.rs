@@ -44,15 +44,16 @@ impl Tool for Glob {
 
     async fn run(&self, arguments: &Value, call: &Call) -> Result<Output, ToolError> {
         let arguments: Arguments = parse(arguments)?;
-        let cancel = call.cancel.clone();
-        let needs_whole = call.needs_whole_result();
+        let own_call = call.clone();
         blocking(&call.scope, move |scope| {
             let (folder, pattern) = arguments.folder_and_pattern(scope)?;
             folder.check_exists()?;
 
             let names = search::glob(&pattern)?;
-            let results = folder.search(scope, Some(names), &cancel, |search| search.files());
-            Ok(describe_results(results, needs_whole))
+            let results = folder.search(scope, Some(names), &own_call.cancel, |search| {
+                search.files()
+            });
+            Ok(describe_results(results, &folder, &own_call))
         })
         .await
     }

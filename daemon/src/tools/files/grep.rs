@@ -88,7 +88,7 @@ fn grep(arguments: &Arguments, call: &Call) -> Result<Output, ToolError> {
     let results = target.search(scope, names, &call.cancel, |search| {
         search.lines(&matcher, arguments.report())
     });
-    let mut output = describe_results(results, call.needs_whole_result());
+    let mut output = describe_results(results, &target, call);
     output.text.insert_str(0, &text);
     Ok(output)
 }

@@ -6,7 +6,7 @@ mod glob;
 mod grep;
 mod image;
 mod notebook;
-mod parts;
+pub(super) mod parts;
 mod patch;
 pub(crate) mod pdf;
 mod read;
@@ -21,8 +21,10 @@ pub(crate) use self::grep::Grep;
 pub(crate) use self::notebook::EditNotebook;
 pub(crate) use self::patch::{APPLY_PATCH, ApplyPatch, hook_each_file, unwrap_patch};
 pub(crate) use self::read::ReadFile;
+use self::target::Target;
+pub(crate) use self::target::anchor_path;
 pub(crate) use self::write::WriteFile;
-use super::{Output, Scope, ToolError};
+use super::{Call, Output, Scope, ToolError};
 
 /// How many bytes of its budget a result keeps free for the note that ends it.
 const NOTE_BYTES: usize = 300;
@@ -33,9 +35,9 @@ fn max_content_bytes(scope: &Scope) -> usize {
     scope.budget.saturating_sub(NOTE_BYTES).max(NOTE_BYTES)
 }
 
-/// Returns a search's results, followed by notes on what they leave out. If `needs_whole`, results
-/// that leave anything out are a failure.
-fn describe_results(results: Results, needs_whole: bool) -> Output {
+/// Returns a search's results, followed by notes on what they leave out. For a call that needs
+/// them whole, results that leave anything out are a failure.
+fn describe_results(results: Results, searched: &Target, call: &Call) -> Output {
     let mut text = results.text;
     if results.has_cut_lines {
         text += "[read_file with `column` gives more of a line.]\n";
@@ -45,6 +47,10 @@ fn describe_results(results: Results, needs_whole: bool) -> Output {
     } else if text.is_empty() {
         text += "No matches. Try a looser pattern. Ignored files are searched only if `path` names \
                  them.\n";
+        // A model that has forgotten its `cd` would conclude that the project has no match.
+        if call.scope.moved_to().is_some() {
+            text += &format!("[Only {} was searched.]\n", searched.name);
+        }
     }
 
     let unreadable = results.unreadable;
@@ -52,7 +58,7 @@ fn describe_results(results: Results, needs_whole: bool) -> Output {
         text += &format!("[{unreadable} files or folders could not be read.]\n");
     }
     Output {
-        failed: needs_whole && (results.incomplete || results.has_cut_lines),
+        failed: call.needs_whole_result() && (results.incomplete || results.has_cut_lines),
         ..Output::text(text)
     }
 }

@@ -1,9 +1,9 @@
-//! Gathers the pages of a PDF or the cells of a notebook into one result of `read_file`.
+//! Gathers the pages of a PDF or the cells of a notebook into one result.
 
 use crate::tools::Output;
 
 /// The parts that a call asks for, and those that fit its result so far.
-pub(super) struct Parts {
+pub(crate) struct Parts {
     /// The number of the next part, counted from 1.
     pub(super) next: usize,
     /// The number of the first part that is not wanted.
@@ -13,7 +13,7 @@ pub(super) struct Parts {
 }
 
 impl Parts {
-    pub(super) fn new(offset: Option<u64>, limit: Option<u64>, max_bytes: usize) -> Self {
+    pub(crate) fn new(offset: Option<u64>, limit: Option<u64>, max_bytes: usize) -> Self {
         let size = |number: u64| usize::try_from(number).unwrap_or(usize::MAX);
         let next = offset.map_or(1, size).max(1);
         Self {

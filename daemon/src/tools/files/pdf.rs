@@ -19,7 +19,7 @@ use super::parts::Parts;
 use crate::tools::{Output, ToolError};
 
 /// How every PDF starts.
-pub(super) const SIGNATURE: &[u8] = b"%PDF-";
+pub(crate) const SIGNATURE: &[u8] = b"%PDF-";
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_MEMORY_BYTES: u64 = 1 << 30;
@@ -42,7 +42,7 @@ enum Message {
 }
 
 /// Returns the pages that `parts` asks for. Dropping the future ends the process.
-pub(super) async fn read(file: File, name: &str, mut parts: Parts) -> Result<Output, ToolError> {
+pub(crate) async fn read(file: File, name: &str, mut parts: Parts) -> Result<Output, ToolError> {
     let _place = READERS.acquire().await?;
     // This path holds even after an upgrade has replaced the program's file.
     let mut child = Command::new("/proc/self/exe")

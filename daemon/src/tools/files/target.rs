@@ -5,12 +5,14 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agentd_core::ToolCall;
 use agentd_exec::MountedLayers;
 use agentd_policy::Access;
 use agentd_text::closest;
 use agentd_workspace::search::Search;
 use agentd_workspace::shown;
 use globset::GlobMatcher;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::max_content_bytes;
@@ -20,6 +22,14 @@ use crate::tools::{Intent, Scope, ToolError};
 const MAX_NAMES_COMPARED: usize = 2000;
 /// How alike two names must be, from 0 to 1, for one to be suggested in place of the other.
 const MIN_SIMILARITY: f64 = 0.85;
+const TOOLS_WITH_PATH: [&str; 6] = [
+    "read_file",
+    "write_file",
+    "edit_file",
+    "edit_notebook",
+    "grep",
+    "glob",
+];
 
 /// The file or folder that a call names. Its methods look at the file system, so they block.
 pub(crate) struct Target {
@@ -156,15 +166,27 @@ impl Target {
     }
 }
 
+/// Makes a file tool's relative `path` absolute after a `cd`. Clients and hooks would take it to
+/// start in the session's folder, and so show or guard another file.
+pub(crate) fn anchor_path(call: &mut ToolCall, scope: &Scope) {
+    if let Some(folder) = scope.moved_to()
+        && TOOLS_WITH_PATH.contains(&call.name.as_str())
+        && let Some(Value::String(path)) = call.arguments.get_mut("path")
+        && !Path::new(path.as_str()).starts_with("~")
+    {
+        let anchored = scope.policy.view().seen(&folder).join(path.as_str());
+        if let Some(anchored) = anchored.to_str() {
+            *path = anchored.to_owned();
+        }
+    }
+}
+
 /// A file of the host's as the model knows it. After a `cd`, a relative name would mean one file to
 /// the model and another to the user who approves the call, so the name is then absolute.
 fn name_of(scope: &Scope, on_host: &Path) -> PathBuf {
     let view = scope.policy.view();
     let seen = view.seen(on_host);
-    let has_moved = scope
-        .journal
-        .read(|state| *state.current_folder() != scope.cwd);
-    if has_moved {
+    if scope.moved_to().is_some() {
         return shown(&seen, Path::new(""));
     }
     shown(&seen, &view.seen(&scope.cwd))

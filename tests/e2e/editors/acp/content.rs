@@ -122,6 +122,32 @@ fn a_stale_buffer_is_reported_and_never_mixed_with_the_disk() {
 }
 
 #[test]
+fn after_a_cd_the_editor_is_shown_the_file_that_is_meant() {
+    let look = bash("cd app").call("read_file", json!({"path": "a.txt"}));
+    let input = "*** Begin Patch\n*** Update File: a.txt\n-new\n+newer\n*** End Patch";
+    let patch = call("apply_patch", json!({"input": input}));
+    let rig = Rig::new([look, edit("a.txt", "inner", "new"), patch, say("Done.")])
+        .settings("permissions.allow = ['Bash']")
+        .file("a.txt", "outer\n")
+        .file("app/a.txt", "inner\n");
+    let editor = Editor::open(&rig, "default");
+    let meant = json!(rig.path("app/a.txt"));
+    let buffer = json!({"path": meant, "text": "unsaved\n"});
+    editor.remote.call("editor/buffer", buffer);
+    let prompt = editor.prompt("go");
+    let request = editor.choose("allow");
+    assert_has(editor.choose("deny"), "from the disk in: app/a.txt.");
+    assert_eq!(editor.answer(&prompt), "end_turn");
+
+    assert_eq!(request["toolCall"]["content"][0]["path"], meant);
+    let updates = editor.seen();
+    let shown = updates.iter().map(|update| &update["locations"][0]["path"]);
+    let shown: Vec<_> = shown.filter(|path| !path.is_null()).collect();
+    assert_eq!(shown, [&meant; 3]);
+    assert_has(&rig.model.request(0).situations[0], "The user is watching");
+}
+
+#[test]
 fn commands_are_offered_and_run() {
     let rig = Rig::new([edit("a.txt", "one", "two"), say("Greeted."), say("SUMMARY")])
         .file("a.txt", "one\n")

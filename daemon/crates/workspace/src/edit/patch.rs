@@ -105,7 +105,58 @@ pub fn parse(text: &str) -> Result<Vec<FilePatch>, Malformed> {
     Ok(files)
 }
 
+/// Returns a text that [`parse`] turns into these files.
+pub fn render(files: &[FilePatch]) -> String {
+    let mut lines = vec![BEGIN.to_owned()];
+    for FilePatch { path, action } in files {
+        match action {
+            Action::Add(text) => {
+                lines.push(format!("{ADD} {path}"));
+                lines.extend(text.lines().map(|line| format!("+{line}")));
+            }
+            Action::Delete => lines.push(format!("{DELETE} {path}")),
+            Action::Update { sections, move_to } => {
+                for (number, hunks) in (1..).zip(sections) {
+                    lines.push(format!("{UPDATE} {path}"));
+                    if number == sections.len() {
+                        lines.extend(move_to.iter().map(|to| format!("{MOVE} {to}")));
+                    }
+                    lines.extend(hunks.iter().flat_map(Hunk::render));
+                }
+            }
+        }
+    }
+    lines.push(END.to_owned());
+    lines.join("\n")
+}
+
 impl Hunk {
+    /// Makes the hunk put the lines of `new` in the place of those of `old`.
+    pub fn replace(&mut self, old: &str, new: &str) {
+        self.lines.clear();
+        for (mark, text) in [(Mark::Removed, old), (Mark::Added, new)] {
+            if !text.is_empty() {
+                let lines = text.split('\n').map(|line| (mark, line.to_owned()));
+                self.lines.extend(lines);
+            }
+        }
+    }
+
+    fn render(&self) -> Vec<String> {
+        let mut lines = vec!["@@".to_owned()];
+        lines.extend(self.anchors.iter().map(|anchor| format!("@@ {anchor}")));
+        for (mark, text) in &self.lines {
+            let sign = match mark {
+                Mark::Kept => ' ',
+                Mark::Removed => '-',
+                Mark::Added => '+',
+            };
+            lines.push(format!("{sign}{text}"));
+        }
+        lines.extend(self.is_at_end.then(|| END_OF_FILE.to_owned()));
+        lines
+    }
+
     /// The lines that the hunk expects in the file.
     pub fn before(&self) -> Vec<&str> {
         self.lines_without(Mark::Added)

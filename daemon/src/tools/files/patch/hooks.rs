@@ -1,12 +1,15 @@
 //! Shows a patch to the hooks as one edit or write for each file. A script that guards or formats a
 //! `file_path` then works whichever tool the model has.
 
-use agentd_workspace::edit::patch::{Action, FilePatch};
+use agentd_workspace::edit::patch::{self, Action, FilePatch};
 use serde_json::{Value, json};
 
 use super::Arguments;
 use crate::extensions::hooks::{HookEvent, HookInput, HookOutcome, HookPermission, Hooks};
 use crate::tools::{Scope, parse};
+
+const DOES_NOT_FIT: &str = "A hook changed the call in a way that does not fit this patch. Send \
+                            its hunks one at a time, and move files with a command.";
 
 /// Runs the hooks for an event about a call of `apply_patch` with these arguments.
 pub(crate) async fn hook_each_file(
@@ -16,26 +19,32 @@ pub(crate) async fn hook_each_file(
     hooks: &Hooks,
 ) -> HookOutcome {
     // A patch that does not parse is refused, and touches nothing.
-    let Ok(files) = parse(arguments).and_then(|it: Arguments| it.files()) else {
+    let Ok(mut files) = parse(arguments).and_then(|it: Arguments| it.files()) else {
         return HookOutcome::default();
     };
     let is_done = input.event() == HookEvent::PostToolUse;
-    let calls = files.iter().flat_map(as_calls);
+    let mut calls = Vec::new();
+    for (index, file) in files.iter().enumerate() {
+        calls.extend(as_calls(file).into_iter().map(|call| (index, call)));
+    }
+    // A formatter would fail on a file that is gone.
+    calls.retain(|(_, call)| !(is_done && call.removes_file));
 
     let mut whole = HookOutcome::default();
     let mut permissions = Vec::new();
-    // A formatter would fail on a file that is gone.
-    for mut call in calls.filter(|call| !(is_done && call.removes_file)) {
+    for (index, mut call) in calls {
         call.arguments["patch"] = arguments["input"].clone();
         let earlier_output = whole.updated_output.as_deref();
         let input = input.for_part(call.tool, &call.arguments, earlier_output);
         let outcome = scope.hook_with_env_file(hooks, input, None).await;
 
-        let changes_call = outcome.updated_input.is_some_and(|it| it != call.arguments);
-        let refusal = changes_call.then(|| {
-            "A hook changed the call, which it cannot do to a patch. Call edit_file or write_file."
-                .to_owned()
-        });
+        let mut refusal = None;
+        if let Some(changed) = outcome.updated_input.filter(|it| *it != call.arguments) {
+            match take_over(&mut files[index], &call, &changed) {
+                Some(()) => whole.updated_input = Some(json!({ "input": patch::render(&files) })),
+                None => refusal = Some(DOES_NOT_FIT.to_owned()),
+            }
+        }
         let reasons = whole.blocked.take().into_iter();
         let reasons = reasons.chain(outcome.blocked).chain(refusal);
         whole.blocked = reasons.reduce(|earlier, next| format!("{earlier}\n{next}"));
@@ -91,4 +100,34 @@ fn as_calls(file: &FilePatch) -> Vec<Equivalent> {
     }];
     calls.extend(move_to.iter().map(|to| write(to, &new_lines.join("\n"))));
     calls
+}
+
+/// Changes a file's patch as a hook has changed a call that stands for it. Returns `None` if no
+/// patch can say that.
+fn take_over(file: &mut FilePatch, call: &Equivalent, changed: &Value) -> Option<()> {
+    let path = changed["path"].as_str()?.to_owned();
+    match &mut file.action {
+        Action::Add(text) => changed["content"].as_str()?.clone_into(text),
+        Action::Delete => {}
+        // This call stands for the file's new place, and shows only a part of its content.
+        Action::Update { move_to, .. } if call.tool == "write_file" => {
+            *move_to = Some(path);
+            return (changed["content"] == call.arguments["content"]).then_some(());
+        }
+        Action::Update { sections, .. } => {
+            let given = call.arguments["edits"].as_array()?;
+            let edits = changed["edits"].as_array()?;
+            if edits.len() != given.len() || edits.iter().any(|edit| edit["all"] == true) {
+                return None;
+            }
+            let hunks = sections.iter_mut().flatten();
+            for (hunk, (given, edit)) in hunks.zip(given.iter().zip(edits)) {
+                if edit != given {
+                    hunk.replace(edit["old"].as_str()?, edit["new"].as_str()?);
+                }
+            }
+        }
+    }
+    file.path = path;
+    Some(())
 }
