@@ -6,13 +6,32 @@ use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
+use regex::bytes::Regex;
 use serde_json::Value;
 
 /// How many prompts are kept when the file is trimmed, which happens at twice as many.
 const KEPT_PROMPTS: usize = 1000;
 /// A longer prompt is remembered only until the client exits.
 const MAX_SAVED_BYTES: usize = 16 << 10;
+
+/// Matches a prompt that seems to hold a key or a password. A wrong guess only keeps it from the file.
+static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?x-u)
+        # The keys of well-known services
+          \b(gh[opsru]|github_pat|glpat|gsk|hf|npm|pypi|[rs]k|whsec|xai|xapp|xox[abp]|GOCSPX)
+          [-_][\w-]*[A-Za-z0-9]{16}
+        | \b(AIza[\w-]{35}|A[KS]IA[0-9A-Z]{16}|eyJ[\w-]{10,}\.[\w-]{10})
+        | PRIVATE\ KEY-----
+        # A password in a URL
+        | ://[^\s/:@]*:[^\s/@]+@
+        # A labelled value with a digit
+        | (?i:(key|passw(or)?d|secret|sig|signature|token)['\x22]?\s*[:=]|bearer\ )\s*['\x22]?
+          [\w+/!@.-]*(\d[\w+/!@.-]{7}|[\w+/!@.-]{7}\d)
+    ";
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 /// The earlier prompts, and how far back among them the user has gone.
 pub(super) struct History {
@@ -48,7 +67,8 @@ impl History {
         self.prompts.iter().rev()
     }
 
-    /// Remembers a prompt. As in a shell, one that starts with a space is not saved in the file.
+    /// Remembers a prompt. One with a secret is not saved in the file, and neither, as in a shell, is
+    /// one that starts with a space.
     pub(super) fn add(&mut self, text: &str) {
         self.depth = 0;
         let is_repeat = self.prompts.last().is_some_and(|last| last == text);
@@ -56,7 +76,8 @@ impl History {
             return;
         }
         self.prompts.push(text.to_owned());
-        if text.len() <= MAX_SAVED_BYTES && !text.starts_with(' ') {
+        let is_private = || text.starts_with(' ') || SECRET.is_match(text.as_bytes());
+        if text.len() <= MAX_SAVED_BYTES && !is_private() {
             let _ = self.append_to_file(&[text.to_owned()]);
         }
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod blobs;
+mod cut_diffs;
 mod hidden;
 mod hint;
 mod on_copy;
@@ -102,6 +103,9 @@ impl Tool for Bash {
         }
 
         let in_git = Box::pin(blobs::denied_read(&arguments.command, scope)).await?;
+        if in_git.is_none() {
+            Box::pin(cut_diffs::check(&arguments.command, scope)).await?;
+        }
         let mut accesses = vec![Access::Command(Command {
             text: arguments.command.clone(),
             git: GitSettings::read(&arguments.command, &cwd, &self.paths.home).await,

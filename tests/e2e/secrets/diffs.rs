@@ -117,3 +117,24 @@ fn a_denied_file_cannot_be_read_by_its_hash() {
     assert_has(play(&rig, &session, [bash(&allowed)]).output(0), "first");
     assert_lacks(sent(&rig), "HIDDEN");
 }
+
+#[test]
+fn a_pipe_cannot_cut_the_header_off_a_denied_files_diff() {
+    let rig = with_denied_files();
+    let session = rig.session_in("auto");
+    let refused = "a rule denies reading, and the pipe";
+    for (command, expected) in [
+        ("git diff | tail -n 12", refused),
+        ("git --no-pager show HEAD 2>&1 | grep '^+'", refused),
+        ("cd src && git diff -- . | tail -n 2", refused),
+        ("git log -p | head -n 99 | sed 1,20d", refused),
+        ("git diff | head -n 1000", "+changed"),
+        ("git diff -U0 HEAD -- z.txt | tail -n 1", "+changed"),
+        ("git diff --stat | tail -n 1", "3 files changed"),
+        ("git show HEAD:a.txt | sed -n 1p", "first"),
+        ("git log --format=%H | grep -c .", "1"),
+    ] {
+        assert_has(play(&rig, &session, [bash(command)]).output(0), expected);
+    }
+    assert_lacks(sent(&rig), "HIDDEN");
+}

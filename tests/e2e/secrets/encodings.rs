@@ -84,6 +84,22 @@ fn a_pasted_key_of_a_well_known_service_is_hidden_and_a_name_like_it_is_not() {
 }
 
 #[test]
+fn a_key_of_a_new_test_or_one_that_is_evidently_made_up_is_read_as_it_is() {
+    let shaped = |number| format!("ghp_{}\n", key(number));
+    let made_up = "ghp_abc123def456ghi789jkl012mno345pqr678\n";
+    let rig = rig().file("src/lib.rs", shaped(1) + made_up).git();
+    rig.write("tests/new.py", shaped(2) + &shaped(3));
+    rig.write("src/new.py", shaped(4));
+    rig.write(".env", format!("TOKEN={}", shaped(3)));
+    let calls = [read("tests/new.py"), bash("cat src/* tests/*")];
+    let turn = play(&rig, &rig.session_in("auto"), calls);
+    assert_has(turn.output(0), &key(2));
+    assert_has(turn.output(1), &key(2));
+    assert_has(turn.output(1), made_up);
+    assert_kept(&rig, [1, 3, 4]);
+}
+
+#[test]
 fn a_backup_lacks_a_token_that_the_daemon_has_never_met_and_keeps_a_committed_link() {
     let link = |number| format!("https://h.example/a?token={}\n", key(number));
     let rig = rig().file("README.md", link(1)).git();

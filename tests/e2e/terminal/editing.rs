@@ -26,12 +26,14 @@ fn lines_are_typed_or_pasted_and_sent_as_one_prompt() {
 
 #[test]
 fn the_history_outlives_the_client_and_is_searched() {
-    let rig = Rig::new([say("First."), say("Second."), say("Third.")]);
+    let rig = Rig::new(["First.", "Second.", "Third.", "Fourth.", "Fifth."].map(say));
     let earlier = Terminal::open(&rig, "");
     for (prompt, answer) in [
         ("about apples", "First."),
-        ("about pears", "Second."),
+        ("about pears, with max_token=100", "Second."),
         (" a secret", "Third."),
+        ("use sk-ant-api03-Zq81xT4vLp09Rk27mW5cYb63", "Fourth."),
+        ("set DB_PASSWORD=Zq81xT4vLp09", "Fifth."),
     ] {
         earlier.enter(prompt);
         earlier.rests_after(answer);

@@ -1,4 +1,4 @@
-//! Finds the denied file whose content a hash stands for in git's store.
+//! Finds the denied files that a hash or a diff would bring out of git's store.
 
 use std::path::PathBuf;
 
@@ -27,6 +27,22 @@ impl Repository {
             paths = self.fields(log.split(' ').chain([blob.as_str()])).await?;
         }
         Ok(paths.into_iter().find(|path| policy.denies_reading(path)))
+    }
+
+    /// One of the denied files in what `git diff` or `git show` prints for these revisions and
+    /// paths. `operands` must hold no option.
+    pub async fn denied_file_in_diff(
+        &self,
+        subcommand: &str,
+        operands: &[&str],
+        policy: &Policy,
+    ) -> Result<Option<PathBuf>> {
+        let options =
+            "-z --name-only --format= --no-renames --no-show-signature --ignore-submodules";
+        let arguments = [subcommand].into_iter().chain(options.split(' '));
+        let arguments: Vec<&str> = arguments.chain(operands.iter().copied()).collect();
+        let changed = self.fields(arguments).await?;
+        Ok(changed.into_iter().find(|path| policy.denies_reading(path)))
     }
 
     /// One of the tracked files that may not be read.

@@ -16,6 +16,8 @@ use super::readings::{Reading, of_digits};
 const PIECE_BYTES: usize = 12;
 /// The most encoded text that a stream holds back.
 const MAX_HELD_BYTES: usize = 32 << 10;
+/// The widest dump takes fewer characters than this for a byte.
+const MAX_CHARS_PER_BYTE: usize = 16;
 /// The start of a line of encoded text is this near, unless the text is not wrapped.
 const WRAPPED_LINE_BYTES: usize = 128;
 /// What a URL has to escape.
@@ -147,19 +149,22 @@ impl Matcher {
     }
 
     fn unfinished_encoded(&self, text: &str) -> usize {
+        // Only the last rows can hold the start of a secret.
+        let reach = self.longest * MAX_CHARS_PER_BYTE + 4 * WRAPPED_LINE_BYTES;
+        let end = agentd_text::tail(text, reach);
         let mut held_from = text.len();
-        of_encodings(text, &mut |reading| {
+        of_encodings(end, &mut |reading| {
             let bytes = &reading.bytes;
             let earliest = bytes.len().saturating_sub(self.longest);
             let may_go_on = || {
                 let mut starts = earliest..bytes.len();
                 !text.ends_with('\n') || starts.any(|it| self.is_start_of_secret(&bytes[it..]))
             };
-            if is_open_text(reading, text)
+            if is_open_text(reading, end)
                 && may_go_on()
                 && let Some(source) = reading.sources(earliest..bytes.len()).next()
             {
-                held_from = held_from.min(source.start);
+                held_from = held_from.min(text.len() - end.len() + source.start);
             }
         });
         if held_from == text.len() {

@@ -130,16 +130,14 @@ pub(super) fn of_digits(text: &[u8], visit: &mut dyn FnMut(&Reading)) {
     let mut reading = Reading::default();
     let mut lines = Vec::new();
     for alphabet in [&BASE64, &HEX] {
-        let mut start = 0;
-        while start < text.len() {
-            let mut end = alphabet.end_of_row(text, start);
-            if end - start >= alphabet.min_digits && alphabet.may_be_text(&text[start..end]) {
+        let mut from = 0;
+        while let Some(mut line) = alphabet.next_row(text, from) {
+            if alphabet.may_be_text(&text[line.clone()]) {
                 lines.clear();
-                lines.push(start..end);
-                while let Some(next) = alphabet.next_line(text, start..end) {
-                    start = next.start;
-                    end = next.end;
-                    lines.push(next);
+                lines.push(line.clone());
+                while let Some(next) = alphabet.next_line(text, line.clone()) {
+                    lines.push(next.clone());
+                    line = next;
                 }
                 // The row may have been cut, or may begin with a name or a path.
                 for skipped in 0..alphabet.period {
@@ -147,12 +145,27 @@ pub(super) fn of_digits(text: &[u8], visit: &mut dyn FnMut(&Reading)) {
                     visit(&reading);
                 }
             }
-            start = end + 1;
+            from = line.end + 1;
         }
     }
 }
 
 impl Alphabet {
+    /// The next row that is long enough. Each try begins at the far end, and so passes over most
+    /// bytes of ordinary text.
+    fn next_row(&self, text: &[u8], mut start: usize) -> Option<Range<usize>> {
+        let mut index = start + self.min_digits;
+        while index > start {
+            if (self.digit)(*text.get(index - 1)?).is_some() {
+                index -= 1;
+            } else {
+                start = index;
+                index = start + self.min_digits;
+            }
+        }
+        Some(start..self.end_of_row(text, start + self.min_digits))
+    }
+
     fn end_of_row(&self, text: &[u8], start: usize) -> usize {
         let mut end = start;
         while end < text.len() && (self.digit)(text[end]).is_some() {

@@ -94,7 +94,7 @@ impl SecretSources {
             .await
     }
 
-    /// Learns the secrets in the URLs and private keys of a text, apart from those that `is_exempt`.
+    /// Learns the secrets that a text gives away by their form, apart from those that `is_exempt`.
     /// Returns all that the daemon knows.
     pub async fn overhear(&self, text: &str, is_exempt: impl Fn(&Secret) -> bool) -> Secrets {
         let mut candidates = Vec::new();
@@ -102,6 +102,9 @@ impl SecretSources {
             if !Secrets::is_known(&secret) && !is_exempt(&secret) {
                 candidates.push(Candidate { secret, file: None });
             }
+        }
+        if self.is_git && !candidates.is_empty() {
+            candidates = Box::pin(committed::without_fixtures(&self.root, candidates)).await;
         }
         self.admit(candidates).await
     }
