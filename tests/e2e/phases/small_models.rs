@@ -102,6 +102,7 @@ fn a_code_block_becomes_an_edit_that_is_checked_and_tried_again() {
 fn code_blocks_create_files_rename_across_them_and_keep_a_files_form() {
     let rig = without_tools(Rig::new([
         say("good day"),
+        say("{\"on\": true}"),
         block("def two():\n    return 2"),
         block("from a import two\nprint(two())"),
     ]))
@@ -109,9 +110,26 @@ fn code_blocks_create_files_rename_across_them_and_keep_a_files_form() {
     .file("b.py", "from a import one\nprint(one())\n");
     run(&rig, "Create note.txt with the text: good day").ok();
     assert_eq!(rig.read("note.txt"), "good day\n");
+    run(&rig, "Create flags.json in which on is true").ok();
+    assert_eq!(rig.read("flags.json"), "{\"on\": true}\n");
     run(&rig, "Rename one to two in a.py").ok();
     assert_eq!(rig.read("a.py"), "\u{feff}def two():\r\n    return 2\r\n");
     assert_eq!(rig.read("b.py"), "from a import two\nprint(two())\n");
+}
+
+#[test]
+fn the_source_is_found_from_a_failure_that_names_only_the_first_line_of_its_test() {
+    let test = "const { two } = require('./lib');\nrequire('node:test')('two', () => {\n  \
+                require('node:assert').equal(two(), 2);\n});\n";
+    let rig = without_tools(Rig::new([block("function two() {\n  return 2;\n}")]))
+        .settings("validate.command = 'node --test'")
+        .file(
+            "lib.js",
+            "function two() {\n  return 1;\n}\nexports.two = two;\n",
+        )
+        .file("a.test.js", test);
+    run(&rig, PROMPT).ok();
+    assert_has(rig.read("lib.js"), "return 2;\n}\nexports.two");
 }
 
 #[test]

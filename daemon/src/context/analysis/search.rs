@@ -266,8 +266,12 @@ fn relevant_text(source: &Source, names: &[String]) -> String {
         return text;
     }
     match source.line {
-        // The failing line comes first, and then those before it, from the nearest.
-        Some(line) => lines.iter().take(line + 1).rev().copied().collect(),
+        // The line is a test's first or its failing one, so the nearest on both sides come first.
+        Some(line) => {
+            let mut numbered: Vec<_> = lines.into_iter().enumerate().collect();
+            numbered.sort_by_key(|(number, _)| (number.abs_diff(line), *number < line));
+            numbered.into_iter().map(|(_, text)| text).collect()
+        }
         None => source.text.clone(),
     }
 }

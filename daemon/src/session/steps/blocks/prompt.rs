@@ -101,11 +101,17 @@ impl Prompt<'_> {
                 };
                 rest[..end.unwrap_or(rest.len())].join("\n")
             }
-            _ if is_new_prose => reply.trim().to_owned(),
+            _ if is_new_prose || self.is_bare_file(reply) => reply.trim().to_owned(),
             _ => return None,
         };
         let code = code.trim_start_matches('\n').trim_end();
         (!code.is_empty()).then(|| format!("{code}\n"))
+    }
+
+    /// Whether a reply without a code block is plainly the file's text itself.
+    fn is_bare_file(&self, reply: &str) -> bool {
+        extension(&self.target.path) == "json"
+            && serde_json::from_str::<serde_json::Value>(reply).is_ok()
     }
 
     fn is_prose(&self) -> bool {
