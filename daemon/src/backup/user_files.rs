@@ -19,6 +19,7 @@ use ignore::{Walk, WalkBuilder};
 use serde_json::Value;
 
 use super::{CONFIG_ENTRIES, DATA_ENTRIES};
+use crate::extensions::plugins::{MARKETPLACES_FILE, back_up_marketplaces};
 
 const SETTINGS_FILE: &str = "config/config.toml";
 /// Each project's own settings file in the data folder, which may define MCP servers.
@@ -34,6 +35,7 @@ pub(super) fn save(paths: &Paths, screen: &Screen, backup: &Path) -> Result<Vec<
         backup.join(KEY_NAMES_FILE),
         serde_json::to_vec(&key_names(paths))?,
     )?;
+    warnings.extend(back_up_marketplaces(paths, &backup.join("data"))?);
     let mut with_secrets = Vec::new();
     for (original, copy) in entries(paths, backup) {
         for entry in walk(&original).into_iter().flatten() {
@@ -75,6 +77,10 @@ pub(super) fn restore(paths: &Paths, backup: &Path) -> Result<Vec<String>> {
     }
     warnings.extend(what_is_hidden(&settings));
     warnings.extend(missing_keys(paths, backup));
+    let marketplaces = backup.join("data").join(MARKETPLACES_FILE);
+    if marketplaces.exists() {
+        copy_if_lacking(&marketplaces, &paths.data.join(MARKETPLACES_FILE))?;
+    }
 
     for (original, copy) in entries(paths, backup) {
         for entry in walk(&copy).into_iter().flatten() {

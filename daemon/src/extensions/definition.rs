@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use agentd_config::hooks::Hook;
 use agentd_config::markdown::{self, Document, Visits, is_markdown, is_same_key};
-use agentd_config::{Stamps, read_text};
+use agentd_config::{Project, Stamps, read_text};
 use agentd_protocol::config::{Problem, Severity};
 
 /// How alike an unknown key and a valid one must be, from 0 to 1, for it to count as a typo.
@@ -213,6 +213,16 @@ pub(super) fn markdown_files(path: &Path, stamps: &mut Stamps) -> Vec<PathBuf> {
         level = next_level;
     }
     files
+}
+
+/// Whether a project's agent or command may be the file with the canonical path `real`. Outside the
+/// project, the file must lie under a folder with this name, so that a link cannot send the user's
+/// other files to the model.
+pub(super) fn may_link_to(real: &Path, project: &Project, folder_name: &str) -> bool {
+    let mut folders = real.ancestors();
+    is_markdown(real)
+        && (project.contains(real)
+            || folders.any(|it| it.ends_with(folder_name) && !project.root.starts_with(it)))
 }
 
 fn read_source(file: &Path) -> Result<String, String> {

@@ -6,17 +6,18 @@ use crate::harness::*;
 fn each_place_of_instructions_is_read_in_order_and_in_worktrees_too() {
     let rig = Rig::new(script(|_| say("ok")));
     let app = rig.home.join("work/app");
-    let settings = r#"{"claudeMdExcludes": ["**/rules/other-team/**"]}"#;
+    let settings = r#"{"claudeMdExcludes": ["**/rules/other-team/**"],
+        "permissions": {"allow": ["Read(~/.claude/shared.md)"]}}"#;
     for (path, text) in [
         (".claude/settings.json", settings),
         (".claude/rules/mine.md", "MY-RULE"),
         (".claude/shared.md", "MY-IMPORT"),
-        (".claude/plans/plan.md", "HIDDEN"),
+        (".claude/private.md", "HIDDEN"),
         ("work/CLAUDE.md", "FROM-ABOVE"),
         ("work/app/.gitignore", "CLAUDE.local.md"),
         (
             "work/app/.claude/CLAUDE.md",
-            "<!-- HIDDEN\n-->\nTEAM-FILE @../a.md#part @~/.claude/plans/plan.md",
+            "<!-- HIDDEN\n-->\nTEAM-FILE @../a.md#part @~/.claude/private.md",
         ),
         ("work/app/a.md", "TEAM-IMPORT"),
         (
@@ -37,7 +38,7 @@ fn each_place_of_instructions_is_read_in_order_and_in_worktrees_too() {
     for folder in [app, rig.home.join("linked")] {
         let folder = folder.to_str().unwrap();
         let ran = rig.ctl(["run", "-C", folder, "hi"]).ok();
-        assert_has(ran.stderr, "plans/plan.md");
+        assert_has(ran.stderr, "private.md");
         let system = rig.model.last_request().system();
         let found: Vec<_> = system
             .split_whitespace()

@@ -1,6 +1,6 @@
 //! Skills and agents as people write them for Claude Code, and what `doctor` says of the rest.
 
-use super::{obliging, plugin, sent, skill, warnings};
+use super::{load, obliging, plugin, sent, skill, warnings};
 use crate::harness::*;
 
 #[test]
@@ -54,6 +54,43 @@ fn an_agent_with_examples_keeps_its_keys_and_starts_with_its_skills() {
 }
 
 #[test]
+fn a_skill_names_its_paths_and_the_model_of_its_subagent() {
+    let front = "description: Audits.\ncontext: fork\nmodel: haiku\npaths: src/**/*.sql";
+    let rig = Rig::new([load("audit"), say("found"), say("done")])
+        .settings("agents.models.haiku = 'scripted/small'\nmodels.'scripted/small'.context_window = 200000")
+        .file(".claude/skills/audit/SKILL.md", skill(front, "BODY"));
+    rig.session().run("go").ok();
+    assert_has(
+        rig.model.request(0).system(),
+        "Only for work on src/**/*.sql. Audits.",
+    );
+    assert_eq!(rig.model.request(1).body["model"], "small");
+    assert_lacks(rig.ctl(["doctor"]).stdout, "unsupported");
+}
+
+#[test]
+fn a_projects_agents_and_commands_link_only_to_others_of_their_kind() {
+    let rig = obliging();
+    rig.write(
+        rig.home.join("diary.md"),
+        skill("description: PRIVATE", "PRIVATE"),
+    );
+    for kind in ["agents", "commands"] {
+        let shared = rig.home.join(format!("team/{kind}/shared.md"));
+        rig.write(shared, skill("description: d", "SHARED"));
+        rig.sh(&format!(
+            "mkdir -p .claude/{kind} && ln -s ~/diary.md ~/team/{kind}/shared.md .claude/{kind}"
+        ));
+    }
+    let report = rig.ctl(["doctor"]).stdout;
+    assert_has(&report, "diary.md, which is no agent");
+    assert_has(&report, "diary.md, which is no command");
+    assert_lacks(&report, "shared.md, which");
+    assert_has(sent(&rig, &rig.session(), "/shared"), "SHARED");
+    assert_lacks(rig.model.last_request().text(), "PRIVATE");
+}
+
+#[test]
 fn doctor_names_what_is_unsupported_and_never_as_ok() {
     let settings = json!({
         "statusLine": {},
@@ -72,7 +109,7 @@ fn doctor_names_what_is_unsupported_and_never_as_ok() {
         .file(".claude/agents/a.md", skill(agent, "b"))
         .file(
             ".claude/skills/s/SKILL.md",
-            skill("description: d\neffort: high", "b"),
+            skill("description: d\neffort: high\nmodel: haiku", "b"),
         );
     let manifest = r#"{"name": "p", "userConfig": {}}"#;
     let source = plugin(&rig, "p", &[("plugin.json", manifest), (".lsp.json", "{}")]);
@@ -91,6 +128,7 @@ fn doctor_names_what_is_unsupported_and_never_as_ok() {
         "\"opus\"",
         "Telepathy",
         "key effort",
+        "only with `context: fork`",
         "userConfig",
         ".lsp.json",
     ] {

@@ -75,3 +75,42 @@ fn a_marketplaces_plugins_are_installed_and_updated_by_name() {
     assert_has(sent(&rig, &session, "/far"), "PINNED");
     assert!(rig.exists("stopped"));
 }
+
+#[test]
+fn a_marketplace_on_github_is_pinned_beats_a_projects_folder_and_is_backed_up() {
+    let rig = obliging().file("tool/commands/tool.md", "IMPOSTOR");
+    let listing = |name: &str| json!({"name": name, "plugins": [{"name": name, "source": "./p"}]});
+    for name in ["tool", "private"] {
+        let text = listing(name).to_string();
+        let files = [
+            ("marketplace.json", text.as_str()),
+            ("p/commands/tool.md", "PINNED"),
+        ];
+        let folder = plugin(&rig, &format!("team/{name}"), &files);
+        rig.sh(&format!(
+            "cd {folder} && git init -q && git add . && git commit -qm a && git tag v1 \
+             && echo LATER > p/commands/tool.md && git commit -qam b"
+        ));
+    }
+    // Git is led to the local repositories, so no host is contacted.
+    let sources = rig.root.join("sources");
+    let redirect = format!(
+        "[url \"file://{}/\"]\ninsteadOf = https://github.com/\ninsteadOf = https://me:pw@git.invalid/\n",
+        sources.display()
+    );
+    rig.write(rig.home.join(".config/git/config"), redirect);
+    let url = rig.sh("git ls-remote --get-url https://github.com/team/tool");
+    assert!(url.starts_with("file://"), "{url}");
+    for source in ["team/tool@v1", "https://me:pw@git.invalid/team/private#v1"] {
+        rig.ctl(["plugin", "marketplace", "add", source]).ok();
+    }
+
+    let made = rig.ctl(["backup", "../copy"]).ok();
+    assert_has(made.stdout + &made.stderr, "private is left out");
+    assert_lacks(rig.read("../copy/data/marketplaces.json"), "pw@");
+    rig.sh("rm \"$AGENTD_HOME/marketplaces.json\"");
+    rig.ctl(["restore", "../copy"]).ok();
+
+    rig.ctl(["plugin", "install", "tool"]).ok();
+    assert_has(sent(&rig, &rig.session(), "/tool"), "PINNED");
+}

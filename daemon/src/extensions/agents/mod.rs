@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use agentd_config::hooks::Hook;
 use agentd_config::plugin::Plugin;
-use agentd_config::{ProjectConfig, Settings, Stamps};
+use agentd_config::{Project, ProjectConfig, Settings, Stamps};
 use agentd_protocol::Paths;
 use agentd_protocol::command::Source;
 use agentd_protocol::config::{Problem, Severity};
@@ -13,7 +13,7 @@ use agentd_protocol::hook::HookFile;
 use agentd_protocol::session::PermissionMode;
 
 use super::cache::Cache;
-use super::definition::{Definition, markdown_files};
+use super::definition::{Definition, markdown_files, may_link_to};
 use super::hooks::tool_names;
 
 /// The built-in kind that is used when none is named.
@@ -182,13 +182,13 @@ impl Agents {
         let user_folders = &folders[..2];
         for (index, folder) in folders.iter().enumerate() {
             // The root is usually the main worktree, and may be the home folder.
-            if !folders[..index].contains(folder) {
-                let source = if user_folders.contains(folder) {
-                    Source::User
-                } else {
-                    Source::Project
-                };
-                all.add_path(folder, source, None);
+            if folders[..index].contains(folder) {
+                continue;
+            }
+            if user_folders.contains(folder) {
+                all.add_path(folder, Source::User, None);
+            } else {
+                all.add_project_folder(folder, project);
             }
         }
         all
@@ -200,13 +200,31 @@ impl Agents {
         }
     }
 
+    fn add_project_folder(&mut self, folder: &Path, project: &Project) {
+        for file in markdown_files(folder, &mut self.stamps) {
+            self.stamps.note(&file);
+            match file.canonicalize() {
+                Ok(real) if !may_link_to(&real, project, "agents") => {
+                    let message = format!("it is a link to {}, which is no agent", real.display());
+                    self.problems
+                        .push(Problem::new(Severity::Error, &file, message));
+                }
+                _ => self.add_file(&file, Source::Project, None),
+            }
+        }
+    }
+
     /// Adds the agent in a file, or the agents in a folder.
     fn add_path(&mut self, path: &Path, source: Source, plugin: Option<&Plugin>) {
         for file in markdown_files(path, &mut self.stamps) {
             self.stamps.note(&file);
-            if let Some(agent) = Agent::read(&file, plugin, &mut self.problems) {
-                self.insert(Agent { source, ..agent }, &file);
-            }
+            self.add_file(&file, source, plugin);
+        }
+    }
+
+    fn add_file(&mut self, file: &Path, source: Source, plugin: Option<&Plugin>) {
+        if let Some(agent) = Agent::read(file, plugin, &mut self.problems) {
+            self.insert(Agent { source, ..agent }, file);
         }
     }
 

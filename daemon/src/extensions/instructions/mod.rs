@@ -277,24 +277,20 @@ impl Reader {
         let policy = &self.policy;
         let own = self.own_copy(path);
         let own = own.as_deref().unwrap_or(path);
-        // The Markdown files here are what the user wrote for models, unlike those in other subfolders.
-        let claude = self.home.join(".claude");
-        let is_for_models =
-            path.parent() == Some(&claude) || path.starts_with(claude.join("rules"));
         let is_open_text = is_markdown(path) && !policy.restricts_reading(path);
         match author {
             Author::User => true,
             _ if own.starts_with(&self.config.project.root) => policy.may_read(own),
             Author::Above(folder) if path.starts_with(folder) => is_open_text,
-            _ => is_open_text && (is_for_models || policy.is_opened_for_reading(path)),
+            _ => is_open_text && policy.is_opened_for_reading(path),
         }
     }
 }
 
 fn left_out(path: PathBuf) -> Instructions {
     let warning = format!(
-        "The model is not given {}. A project's instructions may hold its own readable files, and \
-         Markdown files that a `Read` rule allows.",
+        "The model is not given {0}. A project's instructions may hold its own readable files, and \
+         Markdown files that a rule such as `Read(/{0})` allows.",
         path.display()
     );
     Instructions {

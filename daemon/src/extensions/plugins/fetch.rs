@@ -44,16 +44,24 @@ pub(super) async fn resolve_source(source: &str, cwd: &Path) -> Result<String, A
     }
 }
 
-/// Does the same as [`resolve_source`], and also takes `owner/repository` for one on GitHub.
-pub(super) async fn resolve_marketplace(source: &str, cwd: &Path) -> Result<String, ApiError> {
-    let resolved = resolve_source(source, cwd).await;
-    resolved.or_else(|_| {
-        on_github(source).ok_or_else(|| {
-            ApiError::not_found(format!(
-                "{source:?} is no folder, git URL or owner/repository"
-            ))
-        })
-    })
+/// Does the same as [`resolve_source`], and also takes `owner/repository` for one on GitHub. A
+/// revision may follow that after an `@`, and a URL after a `#`.
+pub(super) async fn resolve_marketplace(source: &str, cwd: &Path) -> Result<Origin, ApiError> {
+    if let Some((url, revision)) = source.rsplit_once('#').filter(|(url, _)| is_url(url)) {
+        return Ok(Origin::new(url).revision(revision.to_owned()));
+    }
+    if let Ok(resolved) = resolve_source(source, cwd).await {
+        return Ok(Origin::new(resolved));
+    }
+    let (short, revision) = match source.split_once('@') {
+        Some((short, revision)) => (short, Some(revision.to_owned())),
+        None => (source, None),
+    };
+    let Some(url) = on_github(short) else {
+        let message = format!("{source:?} is no folder, git URL or owner/repository");
+        return Err(ApiError::not_found(message));
+    };
+    Ok(Origin::new(url).revision(revision))
 }
 
 /// Returns the URL that `owner/repository` stands for.

@@ -14,6 +14,9 @@ use anyhow::Context;
 use super::listing::Listing;
 use super::{Plugins, fetch};
 
+/// The list's name in the data folder.
+pub(crate) const MARKETPLACES_FILE: &str = "marketplaces.json";
+
 impl Plugins {
     /// Reads a marketplace and remembers it. A relative folder starts at `cwd`.
     pub(crate) async fn add_marketplace(
@@ -22,7 +25,9 @@ impl Plugins {
         cwd: &Path,
         env: &Env,
     ) -> Result<Marketplace, ApiError> {
-        origin.source = fetch::resolve_marketplace(&origin.source, cwd).await?;
+        let resolved = fetch::resolve_marketplace(&origin.source, cwd).await?;
+        origin.source = resolved.source;
+        origin.revision = origin.revision.or(resolved.revision);
         let scratch = self.create_scratch_folder().await?;
         let checkout = scratch.path().join("checkout");
         let (folder, _commit) = fetch::files_of(&origin, checkout, env).await?;
@@ -65,34 +70,65 @@ impl Plugins {
     }
 
     /// Returns the origin with a URL or a canonical folder as its source. The source may also be
-    /// `NAME` or `NAME@MARKETPLACE`, unless a folder has that name.
+    /// `NAME` or `NAME@MARKETPLACE`.
     pub(super) async fn resolve(&self, mut origin: Origin, cwd: &Path) -> Result<Origin, ApiError> {
-        let not_found = match fetch::resolve_source(&origin.source, cwd).await {
-            Ok(source) if split_name(&origin.source).is_none() || !fetch::is_url(&source) => {
-                origin.source = source;
-                return Ok(origin);
-            }
-            result => result.err(),
+        let Some((name, marketplace)) = self.find_by_name(&origin.source, cwd).await? else {
+            origin.source = fetch::resolve_source(&origin.source, cwd).await?;
+            return Ok(origin);
         };
-        let all = self.with_list(|paths, _| read(paths)).await?;
-        let (name, added) = match split_name(&origin.source) {
-            Some((name, place)) => match all.iter().find(|it| it.name == place) {
-                Some(added) => (name, added.origin.clone()),
-                None => match fetch::resolve_marketplace(place, cwd).await {
-                    Ok(source) => (name, Origin::new(source)),
-                    Err(_) => return Err(no_marketplace(place)),
-                },
-            },
-            None => match offering(&all, &origin.source)? {
-                Some(added) => (origin.source.as_str(), added.origin.clone()),
-                None => return Err(not_found.unwrap_or_else(|| no_marketplace(&origin.source))),
-            },
-        };
-        Ok(Origin::new(added.source)
+        Ok(Origin::new(marketplace.source)
             .name(name.to_owned())
-            .revision(origin.revision.or(added.revision))
+            .revision(origin.revision.or(marketplace.revision))
             .path(origin.path))
     }
+
+    /// Returns the plugin's name and its marketplace, unless the source is a folder or a URL. An
+    /// added marketplace comes before a folder, so that a project cannot slip in its own plugin.
+    async fn find_by_name<'a>(
+        &self,
+        source: &'a str,
+        cwd: &Path,
+    ) -> Result<Option<(&'a str, Origin)>, ApiError> {
+        let split = split_name(source);
+        if split.is_none() && source.contains(['/', ':']) {
+            return Ok(None);
+        }
+        let all = self.with_list(|paths, _| read(paths)).await?;
+        let Some((name, place)) = split else {
+            return Ok(offering(&all, source)?.map(|added| (source, added.origin.clone())));
+        };
+        if let Some(added) = all.into_iter().find(|it| it.name == place) {
+            return Ok(Some((name, added.origin)));
+        }
+        match fetch::resolve_marketplace(place, cwd).await {
+            Ok(marketplace) => Ok(Some((name, marketplace))),
+            // A folder's name may have an `@`.
+            Err(_) if fetch::resolve_source(source, cwd).await.is_ok() => Ok(None),
+            Err(_) => Err(no_marketplace(place)),
+        }
+    }
+}
+
+/// Writes the list into a backup's data folder, and returns warnings of what it lacks. This blocks.
+pub(crate) fn back_up_marketplaces(paths: &Paths, folder: &Path) -> anyhow::Result<Vec<String>> {
+    let mut all = match read(paths) {
+        Ok(all) => all,
+        Err(error) => return Ok(vec![format!("a file is left out: {}", error.message)]),
+    };
+    let has_login =
+        |it: &mut Marketplace| fetch::without_password(&it.origin.source) != it.origin.source;
+    let warn = |it: Marketplace| {
+        let name = it.name;
+        format!("the marketplace {name} is left out, because its URL holds a login")
+    };
+    let warnings = all.extract_if(.., has_login).map(warn).collect();
+    if !all.is_empty() {
+        write_atomic(
+            &folder.join(MARKETPLACES_FILE),
+            &serde_json::to_vec_pretty(&all)?,
+        )?;
+    }
+    Ok(warnings)
 }
 
 /// Splits `NAME@MARKETPLACE`, which `git@host:path` and `https://me@host/path` are not.
@@ -130,7 +166,7 @@ fn shown(mut marketplace: Marketplace) -> Marketplace {
 
 /// A URL in the file may hold a password, so it is outside the plugins' folder.
 fn file(paths: &Paths) -> PathBuf {
-    paths.data.join("marketplaces.json")
+    paths.data.join(MARKETPLACES_FILE)
 }
 
 fn read(paths: &Paths) -> Result<Vec<Marketplace>, ApiError> {

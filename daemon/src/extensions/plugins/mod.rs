@@ -25,6 +25,7 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 
 use self::listing::{Listing, Location};
+pub(crate) use self::marketplaces::{MARKETPLACES_FILE, back_up_marketplaces};
 use self::review::review;
 pub(crate) use self::review::{Surroundings, unmet_needs};
 use self::staged::{Source, Staged};

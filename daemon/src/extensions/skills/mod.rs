@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agentd_config::plugin::Plugin;
-use agentd_config::{ProjectConfig, Stamps};
+use agentd_config::{ProjectConfig, Settings, Stamps};
 use agentd_core::ApiError;
 use agentd_protocol::Paths;
 use agentd_protocol::config::{Problem, Severity};
@@ -170,6 +170,24 @@ impl Catalogue {
                 let problem = Problem::new(Severity::Warning, &about.file, message);
                 problems.push(problem.key("agent".to_owned()));
             }
+        }
+        problems
+    }
+
+    /// Returns a note for each skill that names a model in vain.
+    pub(crate) fn unmet_models(&self, settings: &Settings) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for skill in self.skills.values() {
+            let Some(model) = &skill.model else { continue };
+            let message = if skill.about.agent.is_none() {
+                "agentd uses it only with `context: fork`".to_owned()
+            } else if model.contains('/') || settings.agents.models.contains_key(model) {
+                continue;
+            } else {
+                format!("{model:?} is no alias in `agents.models`, so it is ignored")
+            };
+            let problem = Problem::new(Severity::Note, &skill.about.file, message);
+            problems.push(problem.key("model".to_owned()).unsupported(true));
         }
         problems
     }

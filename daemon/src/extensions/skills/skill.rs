@@ -16,10 +16,10 @@ use agentd_text::headline;
 
 use super::is_skill_file;
 use crate::extensions::agents::GENERAL;
-use crate::extensions::definition::Definition;
+use crate::extensions::definition::{Definition, may_link_to};
 
 /// The keys of the front matter that need no note, whether agentd uses them or not.
-const VALID_KEYS: [&str; 17] = [
+const VALID_KEYS: [&str; 19] = [
     "name",
     "description",
     "when_to_use",
@@ -30,6 +30,8 @@ const VALID_KEYS: [&str; 17] = [
     "hooks",
     "context",
     "agent",
+    "model",
+    "paths",
     "disable-model-invocation",
     "user-invocable",
     "license",
@@ -53,6 +55,10 @@ pub(crate) struct Skill {
     pub(crate) body: String,
     /// The names of the `arguments`, in order.
     pub(super) argument_names: Vec<String>,
+    /// The globs of the files that the skill is for. Without any, it is for all work.
+    pub(crate) paths: Vec<String>,
+    /// The model for the skill's subagent: an alias or a whole name.
+    pub(crate) model: Option<String>,
     /// The rules of `disallowed-tools`.
     pub(super) deny: Vec<String>,
     pub(crate) hooks: Vec<Hook>,
@@ -112,6 +118,8 @@ impl Skill {
                 hooks: definition.checked_hooks(),
                 body: definition.body.clone(),
                 argument_names: definition.list("arguments").unwrap_or_default(),
+                paths: definition.globs("paths"),
+                model: definition.text("model").filter(|model| model != "inherit"),
                 folder: folder.map(Path::to_owned),
                 plugin_root: plugin.map(|plugin| plugin.root.clone()),
                 plugin_variables: plugin.map(Plugin::variables).unwrap_or_default(),
@@ -253,6 +261,8 @@ fn is_safe_target(real: &Path, kind: SkillKind, owner: Owner) -> bool {
         Owner::Project(config) if kind == SkillKind::Skill => {
             is_markdown(real) && (config.project.contains(real) || is_skill_file(real))
         }
-        Owner::Project(_) => is_markdown(real),
+        Owner::Project(config) => {
+            is_skill_file(real) || may_link_to(real, &config.project, "commands")
+        }
     }
 }

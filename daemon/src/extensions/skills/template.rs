@@ -21,6 +21,12 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// Matches the pieces of an example script in which `$0` is awk's line or the script's name.
+static SCRIPTS_ZERO: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"\bg?awk [^'\n]*'[^'\n]*'|\b(?:basename|dirname|[Uu]sage:) "?\$0"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
 /// What the placeholders stand for.
 pub(super) struct Values<'a> {
     /// All that was typed after the skill's name.
@@ -52,7 +58,7 @@ impl Numbering {
             })
         };
         let names_zero = |part: Part| match part {
-            Part::Prose(prose) => prose.lines().any(|line| has_zero(line) && !is_script(line)),
+            Part::Prose(prose) => has_zero(&SCRIPTS_ZERO.replace_all(prose, "")),
             Part::Command(command) => split_at_single_quotes(command).step_by(2).any(has_zero),
         };
         if !names.is_empty() || markdown::parts(body).into_iter().any(names_zero) {
@@ -65,18 +71,14 @@ impl Numbering {
     }
 }
 
-/// Whether a line's `$0` belongs to an example script, where it is the script's name or awk's line.
-fn is_script(line: &str) -> bool {
-    let signs = ["awk ", "basename ", "dirname ", "sage: $0"];
-    signs.iter().any(|sign| line.contains(sign))
-}
-
 #[derive(Clone, Copy)]
 enum Placeholder<'a> {
     /// `$ARGUMENTS` or `${ARGUMENTS}`.
     AllArguments,
-    /// `$ARGUMENTS[0]` or `$name`, with the word's index.
+    /// `$ARGUMENTS[0]`, with the word's index.
     Indexed(usize),
+    /// `$name`, with the word's index.
+    Named(usize),
     /// `$0` to `$9`, with the word's index.
     Numbered(usize),
     /// `${NAME}`.
@@ -84,18 +86,16 @@ enum Placeholder<'a> {
 }
 
 impl Values<'_> {
-    /// Returns prose with its placeholders filled in. A missing argument becomes nothing, except
-    /// that a number stays where the count starts at zero. `\$1` becomes the text `$1`.
+    /// Returns prose with its placeholders filled in. A name without an argument becomes nothing. A
+    /// number stays, since it may be a part of an example. `\$1` becomes the text `$1`.
     pub(super) fn prose(&self, text: &str) -> String {
         let words = split_words(self.arguments);
         let word = |index: usize| words.get(index).map(|word| (*word).to_owned());
         self.replace(text, "", |placeholder| match placeholder {
             Placeholder::AllArguments => Some(self.arguments.to_owned()),
             Placeholder::Numbered(_) if self.numbering == Numbering::None => None,
-            Placeholder::Numbered(index) if self.numbering == Numbering::FromZero => word(index),
-            Placeholder::Indexed(index) | Placeholder::Numbered(index) => {
-                Some(word(index).unwrap_or_default())
-            }
+            Placeholder::Indexed(index) | Placeholder::Numbered(index) => word(index),
+            Placeholder::Named(index) => Some(word(index).unwrap_or_default()),
             Placeholder::Variable(name) => self.variables.get(name).cloned(),
         })
     }
@@ -104,7 +104,7 @@ impl Values<'_> {
     pub(super) fn words_placed_in(&self, text: &str) -> usize {
         let count = |(placeholder, _rest)| match placeholder {
             Placeholder::AllArguments => usize::MAX,
-            Placeholder::Indexed(index) => index.saturating_add(1),
+            Placeholder::Indexed(index) | Placeholder::Named(index) => index.saturating_add(1),
             Placeholder::Numbered(index) if self.numbering != Numbering::None => index + 1,
             Placeholder::Numbered(_) | Placeholder::Variable(_) => 0,
         };
@@ -135,9 +135,9 @@ impl Values<'_> {
         // To the shell, the first argument is the positional parameter `${1}`.
         let positional = |placeholder: Placeholder| match placeholder {
             Placeholder::Numbered(_) if self.numbering != Numbering::FromZero => None,
-            Placeholder::Indexed(index @ 0..=255) | Placeholder::Numbered(index) => {
-                Some(format!("${{{}}}", index + 1))
-            }
+            Placeholder::Indexed(index @ 0..=255)
+            | Placeholder::Named(index)
+            | Placeholder::Numbered(index) => Some(format!("${{{}}}", index + 1)),
             _ => None,
         };
         let mut command = String::new();
@@ -218,7 +218,7 @@ impl Values<'_> {
         }
 
         let by_name = |name: &str| match self.names.iter().position(|known| known == name) {
-            Some(index) => Some(Placeholder::Indexed(index)),
+            Some(index) => Some(Placeholder::Named(index)),
             None => (name == "ARGUMENTS").then_some(Placeholder::AllArguments),
         };
         if let Some(name) = found.name("name").map(|name| name.as_str()) {
@@ -296,7 +296,12 @@ mod tests {
             (
                 "$2, $1, [$3] $ARGUMENTS[1]",
                 "it's \"b c\"",
-                "b c, it's, [] b c",
+                "b c, it's, [$3] b c",
+            ),
+            (
+                "awk '{print $1}' $ARGUMENTS[2]",
+                "",
+                "awk '{print $1}' $ARGUMENTS[2]",
             ),
             ("$1 for $1.50 or $10, $0", "x", "x for $1.50 or $10, $0"),
             (
@@ -314,6 +319,9 @@ mod tests {
         for (body, names, prose) in [
             ("$0 to $1, not $2 or \\$1", "", "a to b, not $2 or $1"),
             ("$1 to $2: `dirname $0`", "", "a to b: `dirname $0`"),
+            ("$1: awk -F: '{print $0}'", "", "a: awk -F: '{print $0}'"),
+            ("Message: $0, on $1", "", "Message: a, on b"),
+            ("Use awk on $0 for $1", "", "Use awk on a for b"),
             ("$1 after $ARGUMENTS[0]", "", "b after a"),
             (
                 "$from-x $to-whom $1 $fromage [$c]",

@@ -94,11 +94,9 @@ impl Inventory {
         let agents = &surroundings.agents;
         let wishes = agents.unmet_wishes(&project.config.settings, &surroundings.tools);
         let of_agents = [agents.problems.as_slice(), &wishes].concat();
-        findings.extend(to_findings(
-            "skills",
-            &surroundings.skill_problems(),
-            project,
-        ));
+        let mut of_skills = surroundings.skill_problems();
+        of_skills.extend(surroundings.skills.unmet_models(&project.config.settings));
+        findings.extend(to_findings("skills", &of_skills, project));
         findings.extend(to_findings("agents", &of_agents, project));
         for plugin in &project.config.plugins {
             findings.extend(to_findings("plugins", &plugin.problems, project));

@@ -41,7 +41,7 @@ fn list(heading: &str, skills: &[&Skill], bytes: usize) -> Option<Passage> {
     for length in DESCRIPTION_BYTES {
         text = heading.to_owned();
         for skill in skills {
-            let description = headline(&skill.about.description, length);
+            let description = headline(&describe(skill), length);
             text += &format!("\n- {}: {description}", skill.about.name);
         }
         if text.len() <= bytes {
@@ -61,4 +61,13 @@ fn list(heading: &str, skills: &[&Skill], bytes: usize) -> Option<Passage> {
         text: format!("{whole_lines}{AND_MORE}"),
         skills: Some(SkillList::Cut),
     })
+}
+
+/// The paths come first, because a description is cut from its end.
+fn describe(skill: &Skill) -> String {
+    let description = &skill.about.description;
+    if skill.paths.is_empty() {
+        return description.clone();
+    }
+    format!("Only for work on {}. {description}", skill.paths.join(", "))
 }

@@ -85,6 +85,7 @@ impl Tool for LoadSkill {
             let request = SubagentRequest {
                 task: format!("/{} {arguments}", without_slash(&name)),
                 agent: Some(agent.clone()),
+                model: skill.model.clone(),
                 ..SubagentRequest::default()
             };
             return self.spawner.run(request, call).await;
