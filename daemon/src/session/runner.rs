@@ -58,6 +58,9 @@ impl Runner {
         {
             tracing::warn!(session = %session.id, "its checkpoints cannot be read: {error}");
         }
+        if let Some(cwd) = journal.read(|state| state.turn.as_ref().map(|_| state.cwd.clone())) {
+            self.steps.scopes.exec.tidy_up_after_crash(cwd).await;
+        }
         let mut turn_span = TurnSpan::default();
         loop {
             if let Some(error) = journal.failure() {

@@ -29,6 +29,47 @@ fn what_a_job_plants_is_taken_back_while_it_runs() {
 }
 
 #[test]
+fn what_the_user_creates_while_a_job_sleeps_stays() {
+    let rig = project().file("pkg/.envrc", "old\n");
+    rig.sh("mkfifo gate");
+    let shell = Shell::sandboxed(&rig);
+    // A rename takes no write, and the job is asleep again before the next check.
+    shell.start("read x < gate; echo planted > a; read x < gate; mv a .mcp.json; sleep 600");
+    let patch = "*** Begin Patch\n*** Delete File: pkg/.envrc\n*** End Patch";
+    let deleting = shell.begin("apply_patch", json!({"input": patch}));
+    shell.session.answer("allow");
+    shell.end(&deleting).ok();
+
+    // Nothing announces that the job has been seen asleep, so each try has a folder of its own.
+    let records = rig.data.join("protected/running");
+    let excused = format!("grep -rh Excused {} || true", records.display());
+    let mut tries = 0;
+    let file = loop {
+        tries += 1;
+        let file = format!("try{tries}/.envrc");
+        rig.write(&file, "mine\n");
+        let is_excused = || rig.sh(&excused).contains(&file);
+        eventually("it is judged", || is_excused() || !rig.exists(&file));
+        if is_excused() {
+            break file;
+        }
+        assert!(tries < 5, "the job was never seen asleep");
+    };
+
+    open_gate(&rig);
+    eventually("it is written", || rig.exists("a"));
+    open_gate(&rig);
+    eventually("it is taken back", || rig.exists(".mcp.json.unapproved"));
+    rig.kill9();
+    rig.start();
+    rig.session();
+    assert_eq!(rig.read(&file), "mine\n");
+    for gone in [".mcp.json", "pkg/.envrc", ".agentd"] {
+        assert!(!rig.exists(gone), "{gone}");
+    }
+}
+
+#[test]
 fn a_job_that_keeps_planting_is_stopped() {
     let rig = project();
     let shell = Shell::sandboxed(&rig);
@@ -127,6 +168,20 @@ fn placeholders_last_for_a_turn_and_are_not_in_the_way_of_git() {
     gate.open();
     assert_eq!(session.finish(&turn).output(1), "[no output]");
     eventually("they are gone", || rig.sh("ls -A") == ".git\na\nc\n");
+}
+
+#[test]
+fn placeholders_do_not_outlast_a_crash_between_commands() {
+    let rig = rig();
+    let gate = Gate::new();
+    rig.model.play([bash("touch b"), after(&gate).bash("true")]);
+    rig.session_in("auto").prompt("Go.");
+    gate.reached();
+    rig.kill9();
+    assert!(rig.exists(".agentd"));
+    rig.model.play(script(|_| say("done")));
+    rig.start();
+    eventually("they are gone", || rig.sh("ls -A") == "b\n");
 }
 
 #[test]

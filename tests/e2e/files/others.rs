@@ -106,6 +106,16 @@ fn what_the_user_saves_during_a_script_is_kept_or_can_be_had_back() {
 }
 
 #[test]
+fn what_a_scripts_orphan_writes_is_the_scripts() {
+    let script = "sh -c '(sleep 0.5; echo new > orphans) &'; sleep 1
+                  until test -s orphans; do sleep 0.1; done";
+    let rig = Rig::new([bash("sh script"), say("done")]).file("script", script);
+    rig.session_in("auto").run("go").ok();
+    rig.ctl(["undo"]).ok();
+    assert!(!rig.exists("orphans"));
+}
+
+#[test]
 fn what_another_session_does_during_a_command_is_not_the_commands() {
     let rig = Rig::new(by_prompt([
         ("FIRST", vec![bash("sh script first"), say("done")]),

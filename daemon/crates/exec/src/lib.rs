@@ -22,6 +22,7 @@ mod launch;
 mod links;
 mod loopback;
 mod mark;
+mod members;
 mod process;
 mod procfs;
 pub mod protected;
@@ -168,6 +169,11 @@ impl Exec {
             let session = session.clone();
             _ = tokio::task::spawn_blocking(move || placeholders::release(&session)).await;
         }
+    }
+
+    /// Clears away what a killed daemon had kept for the next command of a turn in `cwd`.
+    pub async fn tidy_up_after_crash(&self, cwd: PathBuf) {
+        _ = tokio::task::spawn_blocking(move || placeholders::clear_abandoned(&cwd)).await;
     }
 
     /// The loopback that a session's sandboxed commands share. This blocks, and fails on a machine

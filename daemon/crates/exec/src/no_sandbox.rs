@@ -12,6 +12,7 @@ use agentd_protocol::id::SessionId;
 use agentd_protocol::{Env, Paths};
 
 use super::child::Failure;
+use super::members::Members;
 use super::{Abilities, Confinement, Process, Sandbox, TakenBack, WorktreeView};
 
 /// Reports that this machine cannot confine commands.
@@ -41,6 +42,8 @@ pub(super) mod placeholders {
     pub(crate) fn release(_session: &SessionId) {}
 
     pub(crate) fn clear_around(_folder: &Path) {}
+
+    pub(crate) fn clear_abandoned(_folder: &Path) {}
 
     pub(crate) fn clear_all() {}
 }
@@ -77,7 +80,7 @@ impl Guard {
         match *self {}
     }
 
-    pub(super) fn check_running(&self) {
+    pub(super) fn check_running(&self, _job: &Members) {
         match *self {}
     }
 

@@ -19,7 +19,7 @@ const EXIT_SIGNAL_FIELD: usize = 35;
 pub struct LiveProcess {
     pub pid: Pid,
     pub name: String,
-    parent: Pid,
+    pub(super) parent: Pid,
     /// The id of its Unix session, which is the id of the session's leader.
     pub(super) session: Pid,
 }

@@ -9,12 +9,15 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use crate::Process;
+use crate::members::Members;
 use crate::sandbox::Guard;
 
-/// The shortest and the longest pause between two checks of a running job.
+/// The first checks come sooner, so that a job is known to be asleep soon after it falls asleep.
+const FIRST_CHECK_DELAY: Duration = Duration::from_millis(20);
+/// The usual and the longest pause between two checks of a running job.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(5);
-/// Within those bounds, a pause is this many times as long as the check before it.
+/// Up to the longest, a pause is at least this many times as long as the check before it.
 const PAUSE_FACTOR: u32 = 10;
 
 /// The protected files that a sandboxed command could change. Cheap to clone.
@@ -45,21 +48,24 @@ impl ProtectedFiles {
 
     /// Waits until a running job has changed protected files, and takes the changes back. If the wait
     /// is cancelled, [`Self::take_back_changes`] reports what this has not.
-    pub async fn take_back_next(&self) -> Vec<TakenBack> {
+    pub async fn take_back_next(&self, job: &Process) -> Vec<TakenBack> {
         let Some(guard) = &self.0 else {
             return std::future::pending().await;
         };
-        let mut pause = CHECK_INTERVAL;
+        let members = Arc::new(Members::of(job));
+        let mut pause = FIRST_CHECK_DELAY;
         loop {
             tokio::time::sleep(pause).await;
             let began = Instant::now();
             let checking = guard.clone();
-            _ = tokio::task::spawn_blocking(move || checking.check_running()).await;
+            let job = members.clone();
+            _ = tokio::task::spawn_blocking(move || checking.check_running(&job)).await;
             let changes = guard.take_unreported();
             if !changes.is_empty() {
                 return changes;
             }
-            pause = (began.elapsed() * PAUSE_FACTOR).clamp(CHECK_INTERVAL, MAX_CHECK_INTERVAL);
+            let shortest = CHECK_INTERVAL.min(pause * 2);
+            pause = (began.elapsed() * PAUSE_FACTOR).clamp(shortest, MAX_CHECK_INTERVAL);
         }
     }
 

@@ -8,15 +8,22 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 
-use super::{Shell, procfs};
+use super::Shell;
+use super::members::Members;
+use super::procfs::LiveProcess;
+
+/// The counts in `/proc/PID/io` of what was passed to `write`, and of the pages that were made dirty.
+/// Only the second shows a write through a memory map.
+const FIELDS: [&str; 2] = ["wchar: ", "write_bytes: "];
 
 /// While the count stands still, none of the command's processes has written to a file.
 pub struct WriteCounter(Arc<Sources>);
 
 struct Sources {
-    is_member: Box<dyn Fn(Pid) -> bool + Send + Sync>,
-    /// Whether each process of the last reading is the command's, which takes time to find out.
-    known: Mutex<HashMap<Pid, bool>>,
+    members: Members,
+    /// The last count of each process whose parent is not the command's. Such a count is passed on to
+    /// no member when the process ends.
+    orphans: Mutex<HashMap<Pid, u64>>,
     /// How many bytes have come through each of its output pipes.
     printed: Vec<Arc<AtomicU64>>,
 }
@@ -25,8 +32,8 @@ impl WriteCounter {
     pub fn of(shell: &Shell) -> Self {
         let pipes = shell.stdout.iter().chain([&shell.output]);
         Self(Arc::new(Sources {
-            is_member: Box::new(shell.process.membership()),
-            known: Mutex::default(),
+            members: Members::of(&shell.process),
+            orphans: Mutex::default(),
             printed: pipes.map(|pipe| pipe.received.clone()).collect(),
         }))
     }
@@ -41,25 +48,36 @@ impl WriteCounter {
 
 impl Sources {
     fn read(&self) -> Option<u64> {
-        let mut known = self.known.lock();
-        let classify = |pid: Pid| {
-            let is_member = known.get(&pid).copied();
-            (pid, is_member.unwrap_or_else(|| (self.is_member)(pid)))
-        };
-        *known = procfs::all_pids().into_iter().map(classify).collect();
-
-        let mut counts = Vec::new();
-        for (pid, _) in known.iter().filter(|(_, is_member)| **is_member) {
-            // The count of a process includes those of its threads, and of children that have ended.
+        let mut orphans = self.orphans.lock();
+        let members = self.members.list();
+        let mut counts = HashMap::new();
+        for pid in &members {
             let text = match std::fs::read_to_string(format!("/proc/{pid}/io")) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 text => text.ok()?,
             };
-            let count = text.lines().find_map(|line| line.strip_prefix("wchar: "))?;
-            counts.push(count.parse::<u64>().ok()?);
+            // The count of a process includes those of its threads, and of children that have ended.
+            let count = count_in(&text)?;
+            counts.insert(*pid, count);
+            let is_orphan = |process: LiveProcess| !members.contains(&process.parent);
+            if orphans.contains_key(pid) || LiveProcess::read(*pid).is_some_and(is_orphan) {
+                orphans.insert(*pid, count);
+            }
         }
-        let written = counts.into_iter().reduce(u64::wrapping_add)?;
+
+        // An orphan that has ended may have written since the last reading, so it adds one byte.
+        let ended = orphans.iter().filter(|(pid, _)| !counts.contains_key(pid));
+        let of_ended: u64 = ended.map(|(_, count)| count + 1).sum();
+        let written = counts.into_values().reduce(u64::wrapping_add)?;
         let printed = self.printed.iter().map(|it| it.load(Ordering::Relaxed));
-        Some(written.wrapping_sub(printed.sum()))
+        Some(written.wrapping_add(of_ended).wrapping_sub(printed.sum()))
     }
+}
+
+fn count_in(text: &str) -> Option<u64> {
+    let value_of = |field: &str| {
+        let value = text.lines().find_map(|line| line.strip_prefix(field))?;
+        value.parse::<u64>().ok()
+    };
+    FIELDS.into_iter().map(value_of).sum()
 }

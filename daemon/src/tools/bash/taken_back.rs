@@ -39,9 +39,9 @@ pub(crate) async fn guard_job(
 ) {
     let take_back = async {
         for _ in 0..MAX_TIMES_FOR_JOB {
-            let changes = files.take_back_next().await;
+            let changes = files.take_back_next(process).await;
             scope.append(Warning::new(format!(
-                "{} A job is still running, so first stop the job, or stage the file at once.",
+                "{} A job is still running, so first stop the job, or run `git add` with the move.",
                 for_user(&changes)
             )));
             notes.push(for_model(&changes));

@@ -5,7 +5,7 @@
 //! is slow, and makes all that watches the project look at it again.
 
 use std::collections::BTreeMap;
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, Metadata};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -45,7 +45,7 @@ impl Placeholders {
         });
 
         held.retain(|path| match path.symlink_metadata() {
-            Ok(metadata) => metadata.is_dir() && metadata.permissions().mode() & STICKY_BIT != 0,
+            Ok(metadata) => is_placeholder(&metadata),
             Err(_) => DirBuilder::new()
                 .mode(STICKY_BIT | 0o755)
                 .create(path)
@@ -115,9 +115,27 @@ pub(crate) fn clear_around(folder: &Path) {
     });
 }
 
+/// Removes the placeholders that a killed daemon has left in the workspace around `folder`. This
+/// blocks.
+pub(crate) fn clear_abandoned(folder: &Path) {
+    let all = ALL.lock();
+    for name in SETTINGS_FOLDERS.into_iter().chain([HUSKY_OUTPUT]) {
+        for path in folder.ancestors().map(|above| above.join(name)) {
+            let is_marked = path.symlink_metadata().is_ok_and(|it| is_placeholder(&it));
+            if is_marked && !all.contains_key(&path) {
+                _ = std::fs::remove_dir(path);
+            }
+        }
+    }
+}
+
 /// Removes all the placeholders that no running command needs. This blocks.
 pub(crate) fn clear_all() {
     remove_unused(&mut ALL.lock(), |_, _| true);
+}
+
+fn is_placeholder(entry: &Metadata) -> bool {
+    entry.is_dir() && entry.permissions().mode() & STICKY_BIT != 0
 }
 
 fn remove_unused(all: &mut BTreeMap<PathBuf, Users>, is_due: impl Fn(&Path, &Users) -> bool) {

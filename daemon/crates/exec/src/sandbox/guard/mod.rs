@@ -10,6 +10,7 @@ mod locks;
 mod record;
 mod running;
 mod search;
+mod sleep;
 mod snapshot;
 mod tree;
 mod unattended;
@@ -244,6 +245,9 @@ impl Guard {
     /// Whether a file that differs from before is no doing of the command's, or does no harm.
     fn is_innocent(&self, file: &Path, now: &Item, found: &Found) -> bool {
         if self.ended_by.is_some_and(|ended| now.changed > ended) {
+            return true;
+        }
+        if self.record.is_excused(file, now.changed) {
             return true;
         }
         let is_new = self.before.get(file).is_none();

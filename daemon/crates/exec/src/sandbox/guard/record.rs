@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,9 @@ pub(super) struct Record {
     file: Option<File>,
     /// The files that were changed with the user's leave meanwhile, each with its content's hash.
     approved: Mutex<BTreeMap<PathBuf, String>>,
+    /// The files whose last change the command cannot have made, each with that change's time. This
+    /// is no leave for the content, which another command may have written.
+    excused: Mutex<BTreeMap<PathBuf, SystemTime>>,
     /// The paths that were read-only for the command, and are no longer.
     lifted: Mutex<Vec<PathBuf>>,
     /// The paths that the checks of running jobs leave to this command's own check.
@@ -37,6 +41,7 @@ pub(super) struct Record {
 enum Line<G> {
     Guard(G),
     Approved(PathBuf, String),
+    Excused(PathBuf, SystemTime),
     Lifted(PathBuf),
 }
 
@@ -67,6 +72,7 @@ impl Record {
             path,
             file,
             approved: Mutex::new(approved),
+            excused: Mutex::default(),
             lifted: Mutex::default(),
             claims: Mutex::default(),
         });
@@ -82,6 +88,15 @@ impl Record {
 
     pub(super) fn is_approved(&self, file: &Path, content: &[u8]) -> bool {
         self.approved.lock().get(file) == Some(&hash(content))
+    }
+
+    pub(super) fn excuse(&self, file: &Path, changed: SystemTime) {
+        self.excused.lock().insert(file.to_owned(), changed);
+        self.append(&Line::Excused(file.to_owned(), changed));
+    }
+
+    pub(super) fn is_excused(&self, file: &Path, changed: SystemTime) -> bool {
+        self.excused.lock().get(file) == Some(&changed)
     }
 
     pub(super) fn lift(&self, path: &Path) {
@@ -124,6 +139,7 @@ fn load(path: PathBuf) -> Option<Guard> {
     let text = fs::read(&path).ok()?;
     let mut guard = None;
     let mut approved = BTreeMap::new();
+    let mut excused = BTreeMap::new();
     let mut lifted = Vec::new();
     let lines = serde_json::Deserializer::from_slice(&text).into_iter::<Line<Guard>>();
     // The daemon may have been killed in the middle of the last line.
@@ -131,10 +147,12 @@ fn load(path: PathBuf) -> Option<Guard> {
         match line {
             Line::Guard(saved) => guard = Some(saved),
             Line::Approved(file, hash) => _ = approved.insert(file, hash),
+            Line::Excused(file, changed) => _ = excused.insert(file, changed),
             Line::Lifted(path) => lifted.push(path),
         }
     }
     let record = Record::open(path, None, approved);
+    *record.excused.lock() = excused;
     *record.lifted.lock() = lifted;
     Some(Guard { record, ..guard? })
 }

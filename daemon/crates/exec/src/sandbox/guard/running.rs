@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use super::sleep::Sleep;
 use super::{Guard, record};
 use crate::TakenBack;
+use crate::members::Members;
 use crate::repository::git_folders;
 
 /// How long a change is left alone. A file that is being copied or saved is not yet what it will be.
@@ -20,6 +22,8 @@ pub(super) struct Sightings {
     waiting: BTreeMap<PathBuf, Instant>,
     /// When each file that was judged had last changed.
     judged: BTreeMap<PathBuf, SystemTime>,
+    /// Set if the job was asleep at the last check.
+    sleep: Option<Sleep>,
     /// What was taken back, and nobody has been told of.
     pub(super) unreported: Vec<TakenBack>,
 }
@@ -27,11 +31,19 @@ pub(super) struct Sightings {
 impl Guard {
     /// Takes back the changes that have lasted since an earlier call. This blocks. The changes are
     /// left for [`Self::take_unreported`] or the last check, because the caller may stop waiting.
-    pub(crate) fn check_running(&self) {
+    pub(crate) fn check_running(&self, job: &Members) {
         let mut sightings = self.sightings.lock();
         let earlier = std::mem::take(&mut sightings.waiting);
+        sightings.sleep = Sleep::of(job, sightings.sleep.take());
         let taken = self.check_files(&mut |file, now| {
             if sightings.judged.get(file) == Some(&now.changed) {
+                return false;
+            }
+            // A file that was waiting may still hold what the job wrote before it fell asleep.
+            let sleep = sightings.sleep.as_ref();
+            if !earlier.contains_key(file) && sleep.is_some_and(|it| it.covers(job, now.changed)) {
+                self.record.excuse(file, now.changed);
+                sightings.judged.insert(file.to_owned(), now.changed);
                 return false;
             }
             let since = earlier.get(file).copied().unwrap_or_else(Instant::now);

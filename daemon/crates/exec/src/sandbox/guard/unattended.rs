@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Guard, RECORDS_FOLDER, record, versions};
 use crate::TakenBack;
+use crate::sandbox::placeholders;
 
 /// The file that has one [`Notice`] on each line.
 const NOTICES_FILE: &str = "notices.jsonl";
@@ -54,6 +55,7 @@ pub(in crate::sandbox) fn check_recorded(folder: &Path) {
         // No command outlives the machine, so whatever changed since its start is the user's work.
         guard.ended_by = boot_time().filter(|booted| *booted > guard.began);
         guard.check_unattended();
+        placeholders::clear_abandoned(&guard.search.workspace);
     }
     versions::delete_expired(folder);
 }
