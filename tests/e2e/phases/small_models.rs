@@ -60,6 +60,42 @@ fn a_small_model_starts_with_the_failure_and_its_source_and_no_junk_counts_as_a_
 }
 
 #[test]
+fn a_changed_test_or_an_unchecked_change_is_no_fix() {
+    let small = "models.'scripted/coder'.small = true";
+    let cheat = || {
+        let edits = json!([{"old": ", 5)", "new": ", -1)"}]);
+        [
+            call("read_file", json!({"path": "test_sums.py"})),
+            call("edit_file", json!({"path": "test_sums.py", "edits": edits})),
+            say("Fixed."),
+        ]
+    };
+    let rig = project(cheat()).settings(small);
+    assert_has(run(&rig, PROMPT).exits(1).stderr, "changed the test");
+    let rig = project(cheat()).settings(small);
+    run(&rig, "update the failing test").ok();
+
+    let rig = Rig::new([write("junk.txt", "fixed"), say("Fixed.")]).settings(small);
+    assert_has(run(&rig, PROMPT).exits(1).stderr, "nothing shows");
+}
+
+#[test]
+fn what_is_no_plain_edit_is_answered_in_actions() {
+    let answer = r#"{"tool": "answer", "arguments": {"text": "Six."}}"#;
+    let rig = without_tools(project(script(move |_| say(answer))));
+    let session = rig.session_in("acceptEdits");
+    for prompt in [
+        "count the lines of lib/calc.py",
+        "run the tests and say which fail",
+        "now fix it",
+    ] {
+        session.run(prompt).ok();
+        assert_lacks(rig.model.last_request().text(), "in one code block");
+    }
+    assert_eq!(rig.read("lib/calc.py"), BROKEN);
+}
+
+#[test]
 fn the_analysis_keeps_to_deny_rules_and_hides_secrets() {
     let rig = project([say("No.")])
         .file(".env", "API_TOKEN=zq81Lk2Vw9Xp4Tn7\n")

@@ -8,8 +8,17 @@ use regex::Regex;
 const MAX_BYTES: usize = 4000;
 
 // Each of these lists has its words in lower case, separated by single spaces.
-const CHECK_WORDS: &str = "test tests spec specs suite check checks ci pytest unittest";
+const CHECK_WORDS: &str = "test tests spec specs suite checks ci pytest unittest";
 const FAILURE_WORDS: &str = "fail fails failed failing failure failures broken red pass passing";
+/// A request with one of these words wants a file's text changed, as does one that creates.
+const EDIT_WORDS: &str = "adjust annotate append bump change comment complete convert correct \
+    decrease delete document drop edit extend extract fill finish fix format implement improve \
+    increase inline insert mend modify move optimise optimize refactor remove rename repair \
+    replace rewrite set shorten should simplify sort swap update";
+/// A request that starts with one of these words wants tests written or changed, and not passed.
+const TEST_EDIT_WORDS: &str = "add create delete disable generate remove rename skip write";
+/// A request that starts with one of these words wants something other than an edit.
+const COMMAND_WORDS: &str = "commit copy execute install open print push run start stop tell test";
 const CREATION_WORDS: &str = "add create generate make new put save store write";
 /// The extensions by which a word is taken for the name of a new file, besides those of code.
 const DATA_EXTENSIONS: &str = "cfg conf css csv html ini json md rst sql toml txt xml yaml yml";
@@ -43,7 +52,8 @@ impl Wording {
     }
 
     pub(crate) fn starts_with_any(&self, list: &str) -> bool {
-        let first = self.words.iter().find(|word| *word != "please");
+        let mut words = self.words.iter();
+        let first = words.find(|word| !is_in("please can could would you now then also", word));
         first.is_some_and(|word| is_in(list, word))
     }
 
@@ -55,10 +65,27 @@ impl Wording {
             words[0] == "fix" && words[1..].iter().any(|word| is_in(CHECK_WORDS, word))
         };
         let wants_fix = self.words.windows(2).any(is_fixed) || self.words.windows(3).any(is_fixed);
-        let asks_for_tests = self.starts_with_any("add create generate write");
-        !asks_for_tests
-            && (wants_fix
-                || (names_test || self.has_any(CHECK_WORDS)) && self.has_any(FAILURE_WORDS))
+        // Code has checks too, so this word counts only beside one for a failure.
+        let is_failing_check = |words: &[String]| {
+            words.iter().any(|word| word == "check")
+                && words.iter().any(|word| is_in(FAILURE_WORDS, word))
+        };
+        let names_check =
+            names_test || self.has_any(CHECK_WORDS) || self.words.windows(2).any(is_failing_check);
+        let only_runs = self.is_command() && !self.has_any("fix make repair");
+        !self.starts_with_any(TEST_EDIT_WORDS)
+            && !only_runs
+            && (wants_fix || names_check && self.has_any(FAILURE_WORDS))
+    }
+
+    /// Whether the request starts with an order that is no edit, such as to run something.
+    pub(crate) fn is_command(&self) -> bool {
+        self.starts_with_any(COMMAND_WORDS)
+    }
+
+    /// Whether the request's own words ask for a change.
+    pub(crate) fn asks_for_edit(&self) -> bool {
+        self.has_any(EDIT_WORDS) || self.may_create() || self.is_about_failing_tests()
     }
 
     /// Whether the request wants a file deleted, moved or renamed, and not its text changed.
@@ -168,6 +195,11 @@ mod tests {
             ("make the suite pass", true),
             ("src/cart.test.js is red", true),
             ("why does test_total fail?", true),
+            ("fix the failing check", true),
+            ("run the tests and fix what fails", true),
+            ("now run the tests and say which fail", false),
+            ("remove the failing test", false),
+            ("make parse() check the length and then fail", false),
             ("add a test that fails on an empty cart", false),
             ("total() fails on an empty cart; fix it", false),
             ("fix the typo in the comment of the test", false),

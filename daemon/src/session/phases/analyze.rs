@@ -264,7 +264,7 @@ impl Analyzer {
 }
 
 /// The prompt that began the current request, without the steers that followed it.
-fn first_prompt(state: &State) -> String {
+pub(super) fn first_prompt(state: &State) -> String {
     let first = state.conversation.request.first();
     first.map(|(_, text)| text.clone()).unwrap_or_default()
 }

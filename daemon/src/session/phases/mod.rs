@@ -6,6 +6,7 @@ mod claim;
 mod first_check;
 mod plan;
 mod present;
+mod proof;
 mod validate;
 
 use agentd_core::{Entry, Gate, Profile, State};

@@ -8,8 +8,8 @@ use agentd_protocol::phase::{Phase, PhaseChanged, Validation};
 use agentd_protocol::turn::FailureCode;
 use agentd_workspace::{Checkpoints, DiffForm};
 
-use super::{ask_at_gate, is_user_session, tell_model, turn_changes, turn_changes_as};
-use crate::session::steps::StepResult;
+use super::{ask_at_gate, is_user_session, proof, tell_model, turn_changes, turn_changes_as};
+use crate::session::steps::{Models, StepResult};
 use crate::tools::Scope;
 
 /// Enters the present phase with the result of the checks, if any ran. If `routing.present` names a
@@ -41,7 +41,11 @@ pub(super) async fn present(
 
 /// Performs [`agentd_core::Step::WrapUp`]: returns how the turn ends, or first asks the user to
 /// accept the changes if `phases.accept` is set.
-pub(in crate::session) async fn wrap_up(checkpoints: &Checkpoints, scope: &Scope) -> StepResult {
+pub(in crate::session) async fn wrap_up(
+    checkpoints: &Checkpoints,
+    models: &Models,
+    scope: &Scope,
+) -> StepResult {
     let Some(turn) = scope.journal.read(|state| state.turn.clone()) else {
         return Ok(None);
     };
@@ -54,6 +58,10 @@ pub(in crate::session) async fn wrap_up(checkpoints: &Checkpoints, scope: &Scope
     if turn.must_pass_checks() && turn.validation != Some(Validation::Passed) {
         let why = "The project's check did not run, so nothing shows that the tests pass now.";
         return Ok(Some(End::Failed(FailureCode::Check, why.to_owned())));
+    }
+
+    if let Some(why) = proof::doubt(checkpoints, models, scope, &turn).await {
+        return Ok(Some(End::Failed(FailureCode::Check, why)));
     }
 
     if let Some(answer) = turn.confirmation {

@@ -107,7 +107,9 @@ impl Steps {
             Step::SettlePlan => async { Ok(phases::settle_plan(scope)) }.boxed(),
             Step::Conclude => conclude::conclude(&self.hooks, &self.checkpoints, scope).boxed(),
             Step::Judge => phases::judge(&self.checkpoints, scope).boxed(),
-            Step::WrapUp => phases::wrap_up(&self.checkpoints, scope).boxed(),
+            Step::WrapUp => {
+                phases::wrap_up(&self.checkpoints, &self.analyzer.models, scope).boxed()
+            }
         };
         let Some(result) = cancel.run_until_cancelled(work).await else {
             return Ok(());

@@ -11,9 +11,11 @@ use agentd_index::definitions::{self, Defined, Role};
 use super::imports::{self, is_import};
 use super::plan::{Target, is_test, lines_of, syntax_error};
 use crate::context::analysis::Wording;
-use crate::context::analysis::wording::{is_code_path, is_test_path};
+use crate::context::analysis::wording::{identifiers, is_code_path, is_test_path};
 
 const REMOVAL_WORDS: &str = "delete drop inline remove rename replace shorten simplify";
+/// How many lines a removal may take out besides those that have a word of the request.
+const SPARE_REMOVALS: usize = 3;
 /// With one of these words, a request may want statements that run when the file does.
 const SCRIPT_WORDS: &str = "call calls command example main print prints program run script test \
                             tests";
@@ -54,7 +56,11 @@ pub(super) fn merge(
         None if reply.can_replace(&old, request, foreign) => reply.text,
         _ => splice(target, &old, &reply, foreign)?,
     };
-    Some(imports::complete(path, text, &merged))
+    let mut merged = imports::complete(path, text, &merged);
+    if !text.trim().is_empty() && !text.ends_with('\n') && merged.ends_with('\n') {
+        merged.pop();
+    }
+    Some(merged)
 }
 
 /// A text with its definitions.
@@ -137,7 +143,10 @@ impl Outline {
         };
         let is_copied = |it: &Defined| old.find(it).is_none() && foreign.contains(&it.name);
         let removable_lines = if may_remove { 2 } else { 0 };
+        let is_altered_test =
+            |it: &Defined| is_test(it) && !self.text.contains(&lines_of(&old.text, &it.lines));
         old.definitions.iter().all(is_kept)
+            && !(request.is_about_failing_tests() && old.items().any(is_altered_test))
             && !self.items().any(is_copied)
             && self.loose_lines() + removable_lines >= old.loose_lines()
     }
@@ -208,12 +217,16 @@ fn as_plain_text(path: &str, old: &str, reply: &str, request: &Wording) -> Optio
     if is_addition && !old_lines.any(|line| reply.contains(line)) {
         return Some(format!("{}\n{reply}", old.trim_end_matches('\n')));
     }
-    let needed = if request.has_any(REMOVAL_WORDS) {
-        written(old) / 2
+    let removable = if request.has_any("inline shorten simplify") {
+        written(old).div_ceil(2)
+    } else if request.has_any("delete drop remove") {
+        let is_meant = |line: &&str| identifiers(line).any(|word| request.mentions(word));
+        let meant = old.lines().filter(is_meant).count();
+        (meant + SPARE_REMOVALS).min(written(old).div_ceil(2))
     } else {
-        written(old) - written(old) / 10
+        0
     };
-    (written(reply) >= needed).then(|| reply.to_owned())
+    (written(reply) + removable >= written(old)).then(|| reply.to_owned())
 }
 
 /// Replaces ranges of lines. A change that overlaps an earlier one is left out.
@@ -318,6 +331,28 @@ mod tests {
                 "fix a()",
                 "function a() {\n  return 3;\n}\nconsole.log(a());\n",
                 Some("function a() {\n  return 3;\n}\nmodule.exports = { a };\n".to_owned()),
+            ),
+            ("m.txt", "a\nb\nc\nd\n", "replace a by e", "e\nb\n", None),
+            (
+                "m.txt",
+                &*"a\n".repeat(20),
+                "set it",
+                &*"b\n".repeat(19),
+                None,
+            ),
+            (
+                "m.txt",
+                "a\nb",
+                "set a to c",
+                "c\nb\n",
+                Some("c\nb".to_owned()),
+            ),
+            (
+                "m.py",
+                "def a():\n    return 1\n\ndef test_a():\n    assert a() == 2\n",
+                "fix the failing test",
+                "def a():\n    return 2\n\ndef test_a():\n    assert True\n",
+                Some("def a():\n    return 2\n\ndef test_a():\n    assert a() == 2\n".to_owned()),
             ),
             ("m.ini", "a = 1\nb = 2\n", "set a to 3", "a = 3\n", None),
             (

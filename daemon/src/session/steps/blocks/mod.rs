@@ -27,8 +27,6 @@ use crate::tools::Scope;
 
 /// A longer request is no small edit.
 const MAX_REQUEST_BYTES: usize = 3000;
-/// A request that starts with one of these words wants something other than an edit.
-const COMMAND_WORDS: &str = "commit copy execute install open print push run start stop tell test";
 
 /// What a step does in place of an ordinary call to the model.
 pub(super) enum Instead {
@@ -44,7 +42,8 @@ pub(super) async fn instead(scope: &Scope, model: &Model) -> Option<Instead> {
         return None;
     }
     let (turn, request, history) = scope.journal.read(edit_request)?;
-    if request.starts_with_any(COMMAND_WORDS) {
+    // The router takes for an edit whatever it cannot place, such as "count the lines of a.py".
+    if request.is_command() || !request.asks_for_edit() {
         return None;
     }
     if let Some(objection) = objection(&turn, &request) {
@@ -62,6 +61,8 @@ pub(super) async fn instead(scope: &Scope, model: &Model) -> Option<Instead> {
     }
     match Job::plan(scope, &turn, request, &history).await {
         Ok(job) => job.map(|job| Instead::Edit(job.into())),
+        // Earlier turns may say what "it" is, and only a model that answers in actions sees them.
+        Err(_) if !turn.must_pass_checks() && scope.journal.read(is_follow_up) => None,
         Err(why) => Some(Instead::Fail(End::Failed(FailureCode::Output, why))),
     }
 }
@@ -92,6 +93,15 @@ fn edit_request(state: &State) -> Option<(Turn, Wording, Vec<Message>)> {
     let has_attachments = matches!(history.first(), Some(Message::User { text: sent, images })
         if !images.is_empty() || sent.starts_with(text) && sent != text && !text.contains('@'));
     (!has_attachments).then(|| (turn.clone(), Wording::new(text), history))
+}
+
+/// Whether the model has replied to an earlier request.
+fn is_follow_up(state: &State) -> bool {
+    let conversation = &state.conversation;
+    conversation.request.first().is_some_and(|(seq, _)| {
+        let mut earlier = conversation.items.iter().filter(|item| item.seq < *seq);
+        earlier.any(|item| matches!(*item.message, Message::Assistant(_)))
+    })
 }
 
 /// Why a request to fix tests cannot be worked on, if it cannot. A guess would only do damage.

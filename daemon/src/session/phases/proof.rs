@@ -1,0 +1,55 @@
+//! Decides whether a small model's fix of failing tests has been shown to work.
+
+use agentd_core::Turn;
+use agentd_protocol::phase::RequestKind;
+use agentd_protocol::tool::ChangeKind;
+use agentd_workspace::Checkpoints;
+
+use super::analyze::first_prompt;
+use super::{is_user_session, turn_changes};
+use crate::context::analysis::Wording;
+use crate::context::analysis::wording::is_test_path;
+use crate::session::steps::Models;
+use crate::tools::Scope;
+
+/// With one of these words, a request allows changes to the tests themselves.
+const TEST_CHANGE_WORDS: &str = "adapt adjust outdated rewrite update";
+
+/// Why the turn's changes cannot count as a fix, if they cannot.
+pub(super) async fn doubt(
+    checkpoints: &Checkpoints,
+    models: &Models,
+    scope: &Scope,
+    turn: &Turn,
+) -> Option<String> {
+    let prompt = scope.journal.read(|state| {
+        let is_users = is_user_session(state)
+            && state.conversation.request_turn.as_ref() == Some(&scope.turn_id);
+        is_users.then(|| first_prompt(state))
+    })?;
+    let request = Wording::new(&prompt);
+    let is_fix = turn.kind == Some(RequestKind::Edit) && request.is_about_failing_tests();
+    if !is_fix || turn.options.no_validate || !models.choose(scope).await.ok()?.small {
+        return None;
+    }
+
+    let diff = turn_changes(checkpoints, scope).await?;
+    if turn.validation.is_none() && scope.config.settings.validate.command.is_none() {
+        let why = "No check is set or was found, so nothing shows that the tests pass now. Set \
+                   one with `agentctl config set validate.command`.";
+        return Some(why.to_owned());
+    }
+    if !turn.must_pass_checks() || request.has_any(TEST_CHANGE_WORDS) {
+        return None;
+    }
+    let mut existing = diff
+        .changes
+        .iter()
+        .filter(|it| it.kind != ChangeKind::Created);
+    let test = existing.find(|it| is_test_path(&it.path.to_string_lossy()))?;
+    Some(format!(
+        "The model changed the test {}, so the passing check does not show a fix. `agentctl undo` \
+         takes that back. If the test is wrong, ask to update it.",
+        test.path.display()
+    ))
+}
