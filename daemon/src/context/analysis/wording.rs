@@ -85,7 +85,22 @@ impl Wording {
 
     /// Whether the request's own words ask for a change.
     pub(crate) fn asks_for_edit(&self) -> bool {
-        self.has_any(EDIT_WORDS) || self.may_create() || self.is_about_failing_tests()
+        let gives_to_code = self.starts_with_any("give") && !self.has_any("me us");
+        self.has_any(EDIT_WORDS)
+            || gives_to_code
+            || self.may_create()
+            || self.is_about_failing_tests()
+    }
+
+    /// Whether the request wants tests brought up to date, as "update the failing test" does.
+    pub(crate) fn allows_test_changes(&self) -> bool {
+        let is_filler =
+            |word: &&String| is_in("the this these all its", word) || is_in(FAILURE_WORDS, word);
+        let words: Vec<_> = self.words.iter().filter(|word| !is_filler(word)).collect();
+        let changes_tests = |pair: &[&String]| {
+            is_in("adapt adjust outdated rewrite update", pair[0]) && is_in(CHECK_WORDS, pair[1])
+        };
+        words.windows(2).any(changes_tests) && !self.has_any("don never not")
     }
 
     /// Whether the request wants a file deleted, moved or renamed, and not its text changed.
@@ -206,6 +221,21 @@ mod tests {
         ] {
             let found = Wording::new(request).is_about_failing_tests();
             assert_eq!(found, expected, "{request}");
+        }
+    }
+
+    #[test]
+    fn a_request_says_whether_code_and_tests_may_change() {
+        for (request, edits, changes_tests) in [
+            ("give me a summary of a.py", false, false),
+            ("give a.py a main function", true, false),
+            ("update the failing test", true, true),
+            ("update the code so that the tests pass", true, false),
+            ("fix it, and don't update the tests", true, false),
+        ] {
+            let wording = Wording::new(request);
+            assert_eq!(wording.asks_for_edit(), edits, "{request}");
+            assert_eq!(wording.allows_test_changes(), changes_tests, "{request}");
         }
     }
 }

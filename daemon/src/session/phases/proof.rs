@@ -12,9 +12,6 @@ use crate::context::analysis::wording::is_test_path;
 use crate::session::steps::Models;
 use crate::tools::Scope;
 
-/// With one of these words, a request allows changes to the tests themselves.
-const TEST_CHANGE_WORDS: &str = "adapt adjust outdated rewrite update";
-
 /// Why the turn's changes cannot count as a fix, if they cannot.
 pub(super) async fn doubt(
     checkpoints: &Checkpoints,
@@ -39,7 +36,7 @@ pub(super) async fn doubt(
                    one with `agentctl config set validate.command`.";
         return Some(why.to_owned());
     }
-    if !turn.must_pass_checks() || request.has_any(TEST_CHANGE_WORDS) {
+    if !turn.must_pass_checks() || request.allows_test_changes() {
         return None;
     }
     let mut existing = diff
@@ -49,7 +46,7 @@ pub(super) async fn doubt(
     let test = existing.find(|it| is_test_path(&it.path.to_string_lossy()))?;
     Some(format!(
         "The model changed the test {}, so the passing check does not show a fix. `agentctl undo` \
-         takes that back. If the test is wrong, ask to update it.",
+         takes that back. If the test is wrong, say \"update the failing test\".",
         test.path.display()
     ))
 }
