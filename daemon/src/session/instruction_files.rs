@@ -110,6 +110,6 @@ impl Views {
             }
             files
         };
-        Ok(agentd_exec::blocking(read).await?)
+        agentd_exec::blocking(read).await
     }
 }

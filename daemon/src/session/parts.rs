@@ -200,6 +200,7 @@ impl SessionParts {
                 health: services.health.clone(),
                 hooks: services.hooks.clone(),
                 mcp: services.mcp.clone(),
+                models: models.clone(),
             },
             analyzer: Analyzer {
                 llm: services.llm.clone(),

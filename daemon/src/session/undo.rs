@@ -341,7 +341,7 @@ fn status_of(record: &Record) -> CheckpointStatus {
 async fn resolve_all(cwd: &Path, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, ApiError> {
     let cwd = cwd.to_owned();
     let resolving = move || paths.iter().map(|path| resolve(&cwd, path)).collect();
-    Ok(agentd_exec::blocking(resolving).await?)
+    agentd_exec::blocking(resolving).await
 }
 
 /// Returns a path as checkpoints store it: its folder is resolved, but a final link is not.

@@ -29,7 +29,7 @@ impl Index {
         path: PathBuf,
         max_bytes: usize,
     ) -> Result<Outline, ApiError> {
-        let metadata = tokio::fs::metadata(asker.cwd.join(&path)).await;
+        let metadata = tokio::fs::metadata(asker.locate(&path)).await;
         let is_folder = metadata.is_ok_and(|metadata| metadata.is_dir());
 
         self.answer(asker, move |view| {

@@ -110,6 +110,9 @@ impl View {
     /// Converts a path from the root into a path from the asker's folder, with `..` as needed.
     pub(crate) fn display_path(&self, path: &str) -> PathBuf {
         let path = self.root.join(path);
+        if self.asker.moved_to.is_some() {
+            return self.asker.policy.view().seen(&path).into_owned();
+        }
         for (levels_up, ancestor) in self.asker.cwd.ancestors().enumerate() {
             if let Ok(rest) = path.strip_prefix(ancestor) {
                 let up = std::iter::repeat_n(Component::ParentDir, levels_up);
@@ -121,7 +124,7 @@ impl View {
 
     /// Returns the indexed files at or below a path that the asker gave. This function blocks.
     pub(crate) fn files_at(&self, given: &Path) -> Result<&[Arc<File>], ApiError> {
-        let path = self.asker.cwd.join(given).canonicalize().map_err(|error| {
+        let path = self.asker.locate(given).canonicalize().map_err(|error| {
             ApiError::not_found(format!("cannot find {}: {error}", given.display()))
         })?;
         let Some(relative) = path.strip_prefix(&self.root).ok().and_then(Path::to_str) else {

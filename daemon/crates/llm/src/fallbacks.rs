@@ -73,11 +73,13 @@ impl Llm {
                 adaptations += u32::from(has_adapted);
                 has_adapted
             };
-            let has_changed = if error.param.is_some() {
-                adapt(exchange) || self.drop_feature(exchange, error.kind)
-            } else {
-                self.drop_feature(exchange, error.kind) || adapt(exchange)
-            };
+            let mut has_changed = error.param.is_some() && adapt(exchange);
+            if !has_changed {
+                has_changed = self.drop_feature(exchange, error.kind);
+            }
+            if !has_changed && error.param.is_none() {
+                has_changed = adapt(exchange);
+            }
             if !has_changed {
                 return Err(error);
             }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use agentd_policy::{Condition, Segment};
 
-use super::{Arguments, Bash, NO_OUTPUT, shell_folder, with_notes};
+use super::{Arguments, Bash, NO_OUTPUT, with_notes};
 use crate::tools::{Call, Output, ToolError};
 
 const NARROWED: &str = "each command of this line had only the access that it is known to need; to \
@@ -47,7 +47,7 @@ impl Bash {
                 ..call.clone()
             };
             let cwd = whole.shell_cwd.clone();
-            let cwd = cwd.unwrap_or_else(|| shell_folder(&call.scope));
+            let cwd = cwd.unwrap_or_else(|| call.scope.current_folder());
             let output = self.run_command(&arguments, cwd, &call).await;
             whole = joined(
                 whole,
