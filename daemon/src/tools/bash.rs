@@ -127,8 +127,16 @@ impl Tool for Bash {
         })
     }
 
+    fn waits_for_its_start(&self) -> bool {
+        true
+    }
+
     async fn run(&self, arguments: &Value, call: &Call) -> Result<Output, ToolError> {
         let arguments = Arguments::parse(arguments)?;
+        // In a copy or a worktree, files are changed even before the shell starts.
+        if call.role == Role::CheckOnCopy || call.scope.policy.view().worktree.is_some() {
+            call.start_on_disk().await?;
+        }
         if call.role == Role::CheckOnCopy {
             return on_copy::run(call, || self.run_line(&arguments, call)).await;
         }
@@ -185,7 +193,7 @@ impl Bash {
         }
         let shell = self
             .exec
-            .shell(&command, cwd, env, sandbox, streams)
+            .shell(&command, cwd, env, sandbox, streams, call.start_on_disk())
             .await?;
         Ok(StartedCommand {
             shell,

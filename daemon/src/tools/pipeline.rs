@@ -13,11 +13,12 @@ use agentd_core::{CallFault, Clearance, OpenCall, Stage, ToolCall};
 use agentd_exec::Streams;
 use agentd_protocol::approval::ApprovalRequested;
 use agentd_protocol::tool::{ToolStarted, ToolStatus};
-use agentd_store::{LiveSource, StoreError};
+use agentd_store::{Commit, LiveSource, StoreError};
 use agentd_text::headline;
 use agentd_workspace::Checkpoints;
-use futures_util::future::try_join_all;
+use futures_util::future::{try_join, try_join_all};
 use serde_json::Value;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
@@ -219,7 +220,11 @@ impl Pipeline {
         cancel: &CancellationToken,
     ) -> Result<Ending, StoreError> {
         let call = &found.open.call;
-        record_start(found, scope).await?;
+        let mut commit = record_start(found, scope);
+        if let Some(commit) = commit.take_if(|_| !found.tool.tool.waits_for_its_start()) {
+            commit.wait().await?;
+        }
+        let (recorded, start_is_on_disk) = watch::channel(commit.is_none());
 
         let is_workflow_step = matches!(found.open.clearance(), Some(Clearance::Step { .. }));
         let streams = if is_workflow_step {
@@ -245,6 +250,7 @@ impl Pipeline {
             cancel: cancel.clone(),
             live: scope.journal.live(&scope.turn_id, live_source),
             answer: cleared.answer,
+            start_is_on_disk,
         };
         // This is a test's only way to see that a bug ends one turn and not the daemon. A release
         // build has no such switch.
@@ -256,10 +262,20 @@ impl Pipeline {
         tracing::debug!("started");
         let started = Instant::now();
         let run = run_until_cancelled(&*found.tool.tool, &call.arguments, &running);
-        let mut ending = match &watched {
-            Some(watched) => watched.watch.during(run).await,
-            None => run.await,
+        let run = async {
+            Ok(match &watched {
+                Some(watched) => watched.watch.during(run).await,
+                None => run.await,
+            })
         };
+        let recording = async move {
+            if let Some(commit) = commit {
+                commit.wait().await?;
+                recorded.send_replace(true);
+            }
+            Ok::<_, StoreError>(())
+        };
+        let ((), mut ending) = try_join(recording, run).await?;
         tracing::debug!(elapsed = ?started.elapsed(), "the tool returned");
 
         if ending.status != ToolStatus::Interrupted {
@@ -323,20 +339,16 @@ fn explain_fault(fault: &CallFault) -> ToolError {
     }
 }
 
-/// Appends `tool.started`, unless the call is being repeated.
-async fn record_start(found: &Found, scope: &Scope) -> Result<(), StoreError> {
+/// Appends `tool.started`, unless the call is being repeated. Returns the commit if it must be on
+/// disk before the call has any effect, because a crash would otherwise hide that the call ran.
+fn record_start(found: &Found, scope: &Scope) -> Option<Commit> {
     if matches!(found.open.stage, Stage::Started { .. }) {
-        return Ok(());
+        return None;
     }
     let call = &found.open.call;
     let started = ToolStarted::new(&call.id, &call.name, call.arguments.clone());
     let commit = scope.append(started);
-
-    // The start must be on disk before any effect, or a crash would hide that the call ran.
-    if found.effect() != Effect::Reads {
-        commit.wait().await?;
-    }
-    Ok(())
+    (found.effect() != Effect::Reads).then_some(commit)
 }
 
 /// Runs a tool. After a cancel the tool gets a grace period to return, and is then dropped.

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::Scope;
@@ -39,6 +41,12 @@ pub(crate) trait Tool: Send + Sync {
     /// The pipeline calls this again after an approval, so its checks hold when `run` starts.
     async fn prepare(&self, _arguments: &Value, _scope: &Scope) -> Result<Intent, ToolError> {
         Ok(Intent::default())
+    }
+
+    /// Whether `run` itself awaits [`Call::start_on_disk`] before its first effect. Such a tool gets
+    /// ready while the disk is written.
+    fn waits_for_its_start(&self) -> bool {
+        false
     }
 
     async fn run(&self, arguments: &Value, call: &Call) -> Result<Output, ToolError>;
@@ -129,9 +137,21 @@ pub(crate) struct Call {
     pub(crate) live: LiveText,
     /// What the user wrote with their answer, if the call asked for one.
     pub(crate) answer: Option<String>,
+    pub(super) start_is_on_disk: watch::Receiver<bool>,
 }
 
 impl Call {
+    /// Waits until the log on disk says that this call has started.
+    pub(super) fn start_on_disk(&self) -> impl Future<Output = io::Result<()>> + use<> {
+        let mut is_on_disk = self.start_is_on_disk.clone();
+        async move {
+            match is_on_disk.wait_for(|is_on_disk| *is_on_disk).await {
+                Ok(_) => Ok(()),
+                Err(_) => Err(io::Error::other("the call's start could not be recorded")),
+            }
+        }
+    }
+
     /// Whether the result goes to a workflow's next step, which cannot ask for more as a model can.
     pub(crate) fn needs_whole_result(&self) -> bool {
         matches!(self.streams, Streams::Apart)

@@ -31,10 +31,10 @@ fn what_a_job_plants_is_taken_back_while_it_runs() {
 #[test]
 fn what_the_user_creates_while_a_job_sleeps_stays() {
     let rig = project().file("pkg/.envrc", "old\n");
-    rig.sh("mkfifo gate");
+    rig.sh("mkfifo gate later");
     let shell = Shell::sandboxed(&rig);
     // A rename takes no write, and the job is asleep again before the next check.
-    shell.start("read x < gate; echo planted > a; read x < gate; mv a .mcp.json; sleep 600");
+    shell.start("read x < gate; echo planted > a; read x < later; mv a .mcp.json; sleep 600");
     let patch = "*** Begin Patch\n*** Delete File: pkg/.envrc\n*** End Patch";
     let deleting = shell.begin("apply_patch", json!({"input": patch}));
     shell.session.answer("allow");
@@ -58,7 +58,7 @@ fn what_the_user_creates_while_a_job_sleeps_stays() {
 
     open_gate(&rig);
     eventually("it is written", || rig.exists("a"));
-    open_gate(&rig);
+    rig.sh("echo go > later");
     eventually("it is taken back", || rig.exists(".mcp.json.unapproved"));
     rig.kill9();
     rig.start();

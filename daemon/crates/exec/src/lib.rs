@@ -132,6 +132,7 @@ impl Exec {
 
     /// Starts one of the model's commands in bash. Without a `sandbox` the command
     /// runs on the host as it is. With an unconfined one it gets only its worktree's mounts.
+    /// The sandbox is worked out at once, and the command starts only when `may_start` has succeeded.
     pub async fn shell(
         &self,
         command: &str,
@@ -139,6 +140,7 @@ impl Exec {
         mut env: Env,
         sandbox: Option<Sandbox>,
         streams: Streams,
+        may_start: impl Future<Output = io::Result<()>> + Send + 'static,
     ) -> io::Result<Shell> {
         let exec = self.clone();
         let command = command.to_owned();
@@ -154,6 +156,7 @@ impl Exec {
                 }
                 None => None,
             };
+            tokio::runtime::Handle::current().block_on(may_start)?;
             if prepared.is_none() {
                 placeholders::clear_around(&cwd);
             }
