@@ -1,6 +1,6 @@
 //! Decides whether a small model's fix of failing tests has been shown to work.
 
-use agentd_core::Turn;
+use agentd_core::{Message, State, Turn};
 use agentd_protocol::phase::RequestKind;
 use agentd_protocol::tool::ChangeKind;
 use agentd_workspace::Checkpoints;
@@ -31,12 +31,13 @@ pub(super) async fn doubt(
     }
 
     let diff = turn_changes(checkpoints, scope).await?;
-    if turn.validation.is_none() && scope.config.settings.validate.command.is_none() {
+    let has_check = turn.validation.is_some() || scope.config.settings.validate.command.is_some();
+    if !has_check && !scope.journal.read(has_just_passed_tests) {
         let why = "No check is set or was found, so nothing shows that the tests pass now. Set \
                    one with `agentctl config set validate.command`.";
         return Some(why.to_owned());
     }
-    if !turn.must_pass_checks() || request.allows_test_changes() {
+    if (has_check && !turn.must_pass_checks()) || request.allows_test_changes() {
         return None;
     }
     let mut existing = diff
@@ -49,4 +50,22 @@ pub(super) async fn doubt(
          takes that back. If the test is wrong, say \"update the failing test\".",
         test.path.display()
     ))
+}
+
+/// Whether the model's last call was a command that names tests, and succeeded.
+fn has_just_passed_tests(state: &State) -> bool {
+    let mut latest_first = state.conversation.items.iter().rev();
+    let last_result = latest_first.find_map(|item| match &*item.message {
+        Message::Result(result) => Some(result),
+        _ => None,
+    });
+    let Some(result) = last_result.filter(|it| it.name == "bash" && !it.failed) else {
+        return false;
+    };
+    let call = latest_first.find_map(|item| match &*item.message {
+        Message::Assistant(reply) => reply.calls.iter().find(|it| it.id == result.call_id),
+        _ => None,
+    });
+    let command = call.and_then(|call| call.arguments["command"].as_str());
+    command.is_some_and(|command| command.contains("test"))
 }
