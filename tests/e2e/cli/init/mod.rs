@@ -110,7 +110,11 @@ impl Project {
         rig.model.play([bash(edit), say("Done.")]);
         rig.ctl(["task", "add", "Edit", "--verify", verify]).ok();
         let flags = ["task", "run", "--wait", "--on-ask=deny", "--retries=0"];
-        assert_lacks(rig.ctl(flags).ok().stderr, "warning: the ");
+        // Each stage may install the dependencies anew, so each has a wait of its own.
+        let running = rig.agentctl(flags).spawn();
+        running.wait_stderr("started (session");
+        running.wait_stderr("Check passed");
+        assert_lacks(running.finish().ok().stderr, "warning: the ");
         let run = rig.client().call("run/get", json!({"cwd": rig.project}));
         let [base, branch] = ["base", "branch"].map(|key| string(&run[key]));
         let names = rig.sh(&format!("git diff --name-only {base} {branch}"));
