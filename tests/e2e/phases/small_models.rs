@@ -75,6 +75,11 @@ fn a_changed_test_or_an_unchecked_change_is_no_fix() {
     let rig = project(cheat()).settings(small);
     run(&rig, "update the failing test").ok();
 
+    let rig = project([write("conftest.py", "skip = True\n"), say("Fixed.")])
+        .settings(small)
+        .settings("validate.command = 'grep -q skip conftest.py'");
+    assert_has(run(&rig, PROMPT).exits(1).stderr, "how the tests run");
+
     let rig = Rig::new([write("junk.txt", "fixed"), say("Fixed.")]).settings(small);
     assert_has(run(&rig, PROMPT).exits(1).stderr, "nothing shows");
 }
@@ -135,6 +140,62 @@ fn a_code_block_becomes_an_edit_that_is_checked_and_tried_again() {
 }
 
 #[test]
+fn a_reply_that_copies_the_code_or_makes_up_a_name_is_asked_for_in_another_way() {
+    let replies = ["a - b", "a - b", "a + c", "a + b"].map(returning);
+    let rig = without_tools(project(replies));
+    run(&rig, "fix add() in calc.py").ok();
+    assert_eq!(rig.read("lib/calc.py"), BROKEN.replace('-', "+"));
+    for (index, words) in [(1, "What causes"), (2, "a different"), (3, "Define `c`")] {
+        assert_has(rig.model.request(index).text(), words);
+    }
+}
+
+const QUOTING: &str = "add(2, 3) in calc.py returns -1 but should return 5. Fix it.";
+
+#[test]
+fn a_call_that_the_request_quotes_picks_the_edit_and_validates_nothing() {
+    let rig = without_tools(project(["a * b", "a / 0", "a + b"].map(returning)));
+    let turn = rig.session_in("auto").run(QUOTING).ok();
+    assert_eq!(rig.read("lib/calc.py"), BROKEN.replace('-', "+"));
+    assert_has(rig.model.request(2).text(), "a - b");
+    assert_eq!(turn.all("turn.finished")[0]["validation"], "notValidated");
+
+    let rig = without_tools(Rig::new(["a * b", "a + b"].map(returning)));
+    let prompt = "Create sums.py, so that add(2, 3) returns 5.";
+    let ran = rig.ctl(["run", "--mode", "auto", prompt]).ok();
+    assert_has(ran.stdout, "Now add(2, 3) returns 5.");
+    assert_lacks(rig.model.request(1).text(), "a * b");
+
+    let rig = without_tools(project(script(|_| returning("a * b"))));
+    let ran = rig.ctl(["run", "--mode", "auto", QUOTING]).exits(1);
+    assert_has(ran.stderr, "add(2, 3) returns 6, not 5");
+}
+
+#[test]
+fn a_quoted_call_neither_asks_nor_has_effects() {
+    let writing = "open('made', 'w').write('x')";
+    for (mode, body, runs) in [("acceptEdits", "a * b", 0), ("auto", writing, 1)] {
+        let rig = without_tools(project([returning(body)]));
+        let turn = rig.session_in(mode).run(QUOTING).ok();
+        assert_eq!(turn.all("tool.started").len(), 1 + runs, "{mode}");
+        assert!(!rig.path("made").exists());
+    }
+}
+
+#[test]
+fn a_value_that_is_looked_up_counts_only_if_the_settings_have_it() {
+    let answer = |value| say(json!({"key": "owner", "value": value}).to_string());
+    let rig = without_tools(Rig::new([answer("Tom"), answer("Bob"), say("Ann")])).file(
+        "repos.yaml",
+        "site:\r\n  owner: Ann\r\napi:\r\n  owner: tom\r\n",
+    );
+    run(&rig, "Save the api's owner from repos.yaml in a.txt").ok();
+    assert_eq!(rig.read("a.txt"), "tom\n");
+    run(&rig, "Save the site's owner from repos.yaml in b.txt").ok();
+    assert_eq!(rig.read("b.txt"), "Ann\n");
+}
+
+#[test]
 fn code_blocks_create_files_rename_across_them_and_keep_a_files_form() {
     let rig = without_tools(Rig::new([
         say("good day"),
@@ -179,7 +240,7 @@ fn a_turn_fails_and_changes_nothing_if_the_model_could_only_guess() {
         let ran = rig.ctl(["run", "--mode", mode, prompt]);
         assert_has(ran.exits(1).stderr, why);
     }
-    assert_eq!(rig.model.requests().len(), 4);
+    assert_eq!(rig.model.requests().len(), 8);
     assert_eq!(rig.read("lib/calc.py"), BROKEN);
 
     rig.write("lib/calc.py", BROKEN.replace('-', "+"));

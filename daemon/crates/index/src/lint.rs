@@ -1,9 +1,11 @@
 //! Tells whether an edit broke a file's syntax, so that the file tools can warn the model.
 
 mod data;
+mod python;
 
 use tree_sitter::{Node, Parser};
 
+pub use self::python::undefined_names;
 use crate::language::Language;
 
 /// Larger files are not checked, because parsing them would slow every edit.

@@ -3,6 +3,7 @@
 //!
 //! It reads only what the session may read without a question, and redacts it.
 
+mod examples;
 mod search;
 pub(crate) mod wording;
 
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use agentd_policy::{Access, DiffFilter};
 use agentd_text::headline;
 
+pub(crate) use self::examples::{Example, examples};
 pub(crate) use self::search::calls_in;
 pub(crate) use self::wording::Wording;
 use self::wording::extension;

@@ -4,6 +4,8 @@ use agentd_core::{Message, Reply, ToolCall};
 use agentd_protocol::id::CallId;
 use serde_json::json;
 
+use super::trial;
+
 /// The call that makes `new` of `old`. An edit covers only the lines that differ, so that the rest
 /// of the file may hold secrets, which both texts hide.
 pub(super) fn changing(path: &str, old: &str, new: &str) -> ToolCall {
@@ -22,10 +24,16 @@ pub(super) fn changing(path: &str, old: &str, new: &str) -> ToolCall {
     }
 }
 
-/// Whether a reply only writes files.
+/// Whether a reply only writes files and tries them.
 pub(super) fn are_edits(reply: &Reply) -> bool {
+    let is_edit = |call: &ToolCall| matches!(call.name.as_str(), "edit_file" | "write_file");
     let mut calls = reply.calls.iter();
-    calls.all(|call| matches!(call.name.as_str(), "edit_file" | "write_file"))
+    calls.all(|call| is_edit(call) || trial::is_trial(call))
+}
+
+/// Whether a call in these messages has written a file that was missing or blank.
+pub(super) fn has_created(path: &str, history: &[Message]) -> bool {
+    all(history).any(|call| call.name == "write_file" && call.arguments["path"] == path)
 }
 
 /// The paths that the calls in these messages have changed.

@@ -25,6 +25,8 @@ pub(super) enum Flaw {
     Stub,
     /// The fix of a syntax error has dropped some of the code.
     Overdone,
+    /// It reads this name, which nothing defines.
+    Undefined(String),
     /// It imports this module, which may not be installed.
     Dependency(String),
 }
@@ -38,6 +40,7 @@ impl Flaw {
             Self::Syntax => "The code must have no syntax error.".to_owned(),
             Self::Stub => "Write real code, and no placeholder.".to_owned(),
             Self::Overdone => "Only correct the punctuation, and keep every word.".to_owned(),
+            Self::Undefined(name) => format!("Define `{name}` before you use it."),
             Self::Dependency(name) => format!("Do not use {name}. Write it in plain Python."),
         }
     }
@@ -82,8 +85,20 @@ pub(super) fn find(target: &Target, new: &str, request: &Wording, known: &str) -
     if was_broken && !identifiers(text).all(|word| new_words.any(|it| it == word)) {
         return Some(Flaw::Overdone);
     }
+    if let Some(name) = newly_undefined(target, new, request) {
+        return Some(Flaw::Undefined(name));
+    }
     let known = format!("{text} {} {known}", request.text);
     imports::unknown(path, new, &known).map(Flaw::Dependency)
+}
+
+/// A name that the rewrite has made up, or whose definition it has dropped. The request may name
+/// one that is still to be written.
+fn newly_undefined(target: &Target, new: &str, request: &Wording) -> Option<String> {
+    let mut excused = lint::undefined_names(&target.path, &target.text);
+    excused.extend(request.symbols());
+    let mut undefined = lint::undefined_names(&target.path, new).into_iter();
+    undefined.find(|name| !excused.contains(name))
 }
 
 /// Whether the last statement of a function is a placeholder.

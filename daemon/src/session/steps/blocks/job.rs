@@ -5,26 +5,27 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use agentd_core::{Message, Reply, Turn};
-use agentd_index::definitions::{self, Role};
-use agentd_llm::{Llm, LlmError, Model, Request, Sampling};
+use agentd_llm::{Llm, LlmError, Model, Sampling};
 use agentd_protocol::message::StopReason;
 use agentd_protocol::tool::ToolStatus;
-use agentd_text::json_in;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::super::spending::stream_counted;
-use super::flaw::{self, Flaw};
-use super::merge::merge;
+use super::asker::Asker;
+use super::flaw::Flaw;
 use super::plan::{self, Plan, Target};
-use super::prompt::{Prompt, SYSTEM};
-use super::{calls, reply};
-use crate::context::analysis::{self, Reason, Source, Wording, code_block};
+use super::prompt::{Approach, Prompt, SYSTEM};
+use super::reviewer::Reviewer;
+use super::{calls, lookup, reply, trial};
+use crate::context::analysis::wording::is_code_path;
+use crate::context::analysis::{self, Source, Wording, code_block};
 use crate::tools::Scope;
 
-/// How many replies the model may write for one target.
-const MAX_TRIES: u32 = 4;
-/// The first reply is the model's likeliest. Later ones must differ from it.
+/// How many replies the model may write for one target. A failing check brings further rounds.
+const MAX_TRIES: u32 = 8;
+const MAX_TRIES_WITH_CHECK: u32 = 4;
+/// The first reply to a question is the model's likeliest. Later ones must differ from it.
 const RETRY_TEMPERATURE: f64 = 0.7;
+const VARYING_TEMPERATURE: f64 = 1.0;
 /// The tokens that a reply may have beyond those of the code that it rewrites, and for a new file.
 const SPARE_TOKENS: u32 = 400;
 const NEW_FILE_TOKENS: u32 = 1500;
@@ -32,6 +33,8 @@ const NEW_FILE_TOKENS: u32 = 1500;
 const MAX_SUSPECTS: usize = 4;
 /// A request with one of these words wants existing code changed.
 const CHANGE_WORDS: &str = "fix implement refactor repair";
+/// A request with one of these words says that the code is wrong.
+const FAULT_WORDS: &str = "bug cause crashes fails fix repair should wrong";
 
 /// The rewrites of one step.
 pub(in crate::session) struct Job {
@@ -45,16 +48,9 @@ pub(in crate::session) struct Job {
     failure: String,
     /// How often a failed check has come back in this turn.
     round: u32,
+    /// How many edits have failed their trials.
+    misses: u32,
     system: String,
-}
-
-/// Asks a model, and sums up what that has used.
-struct Asker<'a> {
-    llm: &'a Llm,
-    scope: &'a Scope,
-    model: &'a Model,
-    system: &'a str,
-    reply: Reply,
 }
 
 impl Job {
@@ -82,11 +78,19 @@ impl Job {
         };
 
         let mut findings = analysis::analyse(scope, &request, &first_failure).await;
+        let misses = if round == 0 {
+            trial::misses(history).count() as u32
+        } else {
+            0
+        };
         let sources = &mut findings.sources;
         let current = sources.iter().map(|it| (it.path.clone(), it.text.clone()));
         let current: BTreeMap<_, _> = current.collect();
         for source in sources {
-            if is_fresh {
+            if misses > 0 && calls::has_created(&source.path, history) {
+                source.text.clear();
+                findings.new_files.push(source.path.clone());
+            } else if is_fresh {
                 source.text = calls::before(&source.path, &source.text, history);
             } else if calls::changed_paths(history).any(|path| path == source.path) {
                 source.line = None;
@@ -107,6 +111,7 @@ impl Job {
                 plan,
                 failure,
                 round,
+                misses,
                 system,
             }
         });
@@ -173,6 +178,10 @@ impl Job {
                 }
                 None if target.must_change => {
                     asker.reply.text = format!("I found no usable edit for {}.", target.path);
+                    // The last edit stays, and its trial fails again and so counts this round.
+                    if self.misses > 0 {
+                        self.add_trial(&mut asker.reply, &self.current, scope);
+                    }
                     return Ok(asker.reply);
                 }
                 None => {}
@@ -180,18 +189,30 @@ impl Job {
         }
 
         let mut reply = asker.reply;
-        for (path, text) in texts {
-            let old = self.current.get(&path).map_or("", String::as_str);
+        for (path, text) in &texts {
+            let old = self.current.get(path).map_or("", String::as_str);
             if old != text {
-                reply.calls.push(calls::changing(&path, old, &text));
+                reply.calls.push(calls::changing(path, old, text));
             }
         }
         reply.stop = StopReason::ToolCalls;
+        if self.failure.is_empty() && self.round == 0 && !reply.calls.is_empty() {
+            self.add_trial(&mut reply, &texts, scope);
+        }
         Ok(reply)
     }
 
-    /// A failing check tries the suspects in turn. Without one there is one try, and the model
-    /// chooses.
+    /// `texts` are those that the files have after the reply's edits, by their paths.
+    fn add_trial(&self, reply: &mut Reply, texts: &BTreeMap<String, String>, scope: &Scope) {
+        let files = texts.iter().map(|(path, text)| (&**path, &**text));
+        if let Some(call) = trial::call(scope, &self.request, &files.collect::<Vec<_>>()) {
+            reply.calls.push(call);
+            reply.stop = StopReason::ToolCalls;
+        }
+    }
+
+    /// A failing check tries the suspects in turn. Without one the model chooses, and the next
+    /// suspect has its turn when half of the trials have failed.
     async fn choose<'a>(
         &self,
         suspects: &'a [Target],
@@ -220,17 +241,27 @@ impl Job {
             "required": ["function"],
             "additionalProperties": false,
         });
-        let sampling = Sampling {
-            temperature: 0.0,
-            seed: 0,
-            stop: None,
-        };
-        let answer = asker
-            .ask(prompt, sampling, SPARE_TOKENS, Some(&schema))
-            .await?;
-        let answer = answer.and_then(|text| json_in(&text)).unwrap_or_default();
-        let is_chosen = |it: &&Target| it.function.as_deref() == answer["function"].as_str();
-        Ok(suspects.iter().find(is_chosen).unwrap_or(&suspects[0]))
+        let answer = asker.ask_for_json(prompt, &schema).await?;
+        let is_chosen = |it: &Target| it.function.as_deref() == answer["function"].as_str();
+        let chosen = suspects.iter().position(is_chosen).unwrap_or(0);
+        let is_doubted = self.misses >= trial::MAX_MISSES / 2;
+        Ok(&suspects[(chosen + usize::from(is_doubted)) % suspects.len()])
+    }
+
+    /// How to ask for a target's reply with this number, counted over all rounds, and at which
+    /// temperature.
+    fn approach(&self, target: &Target, number: u32, flaw: Option<&Flaw>) -> (Approach, f64) {
+        let is_fault = is_code_path(&target.path) && self.request.has_any(FAULT_WORDS);
+        let is_stuck = is_fault && flaw == Some(&Flaw::Unchanged);
+        match number {
+            0 => (Approach::Describe, 0.0),
+            // The check's output differs from round to round, and so varies the question.
+            _ if !self.failure.is_empty() => (Approach::Describe, RETRY_TEMPERATURE),
+            1 if is_stuck => (Approach::Diagnose, 0.0),
+            1 => (Approach::Direct, 0.0),
+            _ if is_stuck || self.misses > 0 => (Approach::Vary, VARYING_TEMPERATURE),
+            _ => (Approach::Direct, RETRY_TEMPERATURE),
+        }
     }
 
     /// Asks until the target's new text has no flaw. Returns `None` if no reply is of any use.
@@ -240,7 +271,13 @@ impl Job {
         sources: &[Source],
         asker: &mut Asker<'_>,
     ) -> Result<Option<String>, LlmError> {
-        let reviewer = Arc::new(Reviewer::new(self, target, sources).await);
+        let current = self.current.get(&target.path).map_or("", String::as_str);
+        let reviewer = Arc::new(Reviewer::new(target, &self.request, current, sources).await);
+        let references = &reviewer.references;
+        if let Some(text) = lookup::value(target, &self.request, sources, references, asker).await?
+        {
+            return Ok(Some(text));
+        }
         let tokens = match target.shown().len() {
             0 => NEW_FILE_TOKENS,
             bytes => bytes as u32 / 2 + SPARE_TOKENS,
@@ -255,26 +292,29 @@ impl Job {
             self.request.text.clone()
         };
 
+        let tries = if self.failure.is_empty() {
+            MAX_TRIES
+        } else {
+            MAX_TRIES_WITH_CHECK
+        };
         let mut last_flaw = None;
         let mut doubtful = None;
-        for attempt in 0..MAX_TRIES {
+        for attempt in 0..tries {
+            let seed = (self.round + self.misses) * tries + attempt;
+            let (approach, temperature) = self.approach(target, seed, last_flaw.as_ref());
             // Other files can distract the model, so every second try does without optional ones.
             let needs_references =
                 attempt.is_multiple_of(2) || target.text.is_empty() || is_fixing_tests;
             let prompt = Prompt {
                 target,
                 request: &request,
-                references: if needs_references {
-                    &reviewer.references
-                } else {
-                    ""
-                },
+                references: if needs_references { references } else { "" },
                 failure: &self.failure,
                 flaw: last_flaw.as_ref(),
+                approach,
             };
-            let seed = self.round * MAX_TRIES + attempt;
             let sampling = Sampling {
-                temperature: if seed == 0 { 0.0 } else { RETRY_TEMPERATURE },
+                temperature,
                 seed,
                 stop: prompt.stop(),
             };
@@ -298,80 +338,6 @@ impl Job {
             tracing::debug!(attempt, "the rewrite has a flaw");
         }
         Ok(doubtful)
-    }
-}
-
-/// What it takes to judge a rewrite off the async runtime.
-struct Reviewer {
-    target: Target,
-    request: Wording,
-    /// The target's text on the disk, on which the check has failed if it differs.
-    current: String,
-    references: String,
-    /// The functions and types of the other sources.
-    foreign: Vec<String>,
-}
-
-impl Reviewer {
-    async fn new(job: &Job, target: &Target, sources: &[Source]) -> Self {
-        let is_renaming = sources.iter().any(|it| it.reason == Reason::Uses);
-        let sources = sources.to_vec();
-        let own = target.clone();
-        let reading = tokio::task::spawn_blocking(move || {
-            let others = sources.iter().filter(|it| it.path != own.path);
-            let defined = others.flat_map(|it| definitions::of(&it.path, &it.text));
-            let items = defined.filter(|it| it.role != Role::Value);
-            let shown = if is_renaming { &[] } else { sources.as_slice() };
-            (
-                plan::references(shown, &own),
-                items.map(|it| it.name).collect(),
-            )
-        });
-        let (references, foreign) = reading.await.unwrap_or_default();
-        Self {
-            target: target.clone(),
-            request: job.request.clone(),
-            current: job.current.get(&target.path).cloned().unwrap_or_default(),
-            references,
-            foreign,
-        }
-    }
-
-    /// Returns the file's new text and its flaw. This blocks.
-    fn review(&self, code: &str) -> Option<(String, Option<Flaw>)> {
-        let text = merge(&self.target, code, &self.request, &self.foreign)?;
-        let flaw = if text == self.current {
-            Some(Flaw::Unchanged)
-        } else {
-            flaw::find(&self.target, &text, &self.request, &self.references)
-        };
-        Some((text, flaw))
-    }
-}
-
-impl Asker<'_> {
-    /// Returns the reply's text, or `None` if it ran into the limit of `tokens`.
-    async fn ask(
-        &mut self,
-        prompt: String,
-        sampling: Sampling<'_>,
-        tokens: u32,
-        output_schema: Option<&Value>,
-    ) -> Result<Option<String>, LlmError> {
-        let prompt = self.scope.secrets().redact(&prompt).into_owned();
-        let messages = [Arc::new(Message::user(prompt))];
-        let request = Request {
-            system: self.system,
-            messages: &messages,
-            max_output: Some(tokens),
-            output_schema,
-            ..Request::default()
-        };
-        let model = self.model.sampled(sampling);
-        let reply = stream_counted(self.llm, self.scope, &model, request, &mut |_, _| {}).await?;
-        self.reply.usage += reply.usage;
-        self.reply.warnings.extend(reply.warnings);
-        Ok((reply.stop != StopReason::Length).then_some(reply.text))
     }
 }
 

@@ -4,14 +4,19 @@
 //! function that it is shown. So the daemon chooses what to rewrite (`plan`), asks for that alone
 //! (`prompt`), fits the reply into the file (`merge`), and asks again if the result has a `flaw`.
 //! What comes of it is recorded as the model's calls, which pass the pipeline as any others do.
+//! If the request quotes a call with its value, a `trial` follows, and a failed one starts it anew.
 
+mod asker;
 mod calls;
 mod flaw;
 mod imports;
 mod job;
+mod lookup;
 mod merge;
 mod plan;
 mod prompt;
+mod reviewer;
+mod trial;
 
 use agentd_core::{End, Message, Reply, State, Turn};
 use agentd_llm::Model;
@@ -57,7 +62,12 @@ pub(super) async fn instead(scope: &Scope, model: &Model) -> Option<Instead> {
         && !reply.calls.is_empty()
     {
         // Any other calls are actions, and the model goes on with those.
-        return calls::are_edits(reply).then(|| report(model, reply, results));
+        if !calls::are_edits(reply) {
+            return None;
+        }
+        if let Some(end) = conclude(model, &history, results) {
+            return Some(end);
+        }
     }
     match Job::plan(scope, &turn, request, &history).await {
         Ok(job) => job.map(|job| Instead::Edit(job.into())),
@@ -128,22 +138,34 @@ fn objection(turn: &Turn, request: &Wording) -> Option<String> {
     Some(why)
 }
 
-/// Ends the model's work after its edits. Whether they are right is for the checks to say.
-fn report(model: &Model, edits: &Reply, results: &[Message]) -> Instead {
+/// Ends the model's work after its edits, unless they failed their trial and it may try again.
+/// Whether they are right is for the checks to say. `results` are those of the last edits.
+fn conclude(model: &Model, history: &[Message], results: &[Message]) -> Option<Instead> {
     for message in results {
         if let Message::Result(result) = message
             && result.failed
+            && result.name != "bash"
         {
             let why = format!("The edit was not made. {}", result.text);
-            return Instead::Fail(End::Failed(FailureCode::Tool, why));
+            return Some(Instead::Fail(End::Failed(FailureCode::Tool, why)));
         }
     }
-    let paths = edits
-        .calls
-        .iter()
-        .filter_map(|it| it.arguments["path"].as_str());
-    let text = format!("I edited {}.", paths.collect::<Vec<_>>().join(", "));
-    Instead::Report(reply(model, text).into())
+    if let Some(miss) = trial::misses(results).next() {
+        let why = format!(
+            "The model found no edit that does what you asked for. With its last one, {miss}. \
+             `agentctl undo` takes that edit back."
+        );
+        let is_last = trial::misses(history).count() >= trial::MAX_MISSES as usize;
+        return is_last.then_some(Instead::Fail(End::Failed(FailureCode::Output, why)));
+    }
+
+    let last_reply = &history[history.len() - results.len() - 1..];
+    let paths: Vec<_> = calls::changed_paths(last_reply).collect();
+    let mut text = format!("I edited {}.", paths.join(", "));
+    if let Some(hit) = trial::hit(results) {
+        text += &format!(" Now {hit}.");
+    }
+    Some(Instead::Report(reply(model, text).into()))
 }
 
 /// A reply that has no calls and has cost nothing.

@@ -27,6 +27,21 @@ pub(super) struct Prompt<'a> {
     pub(super) failure: &'a str,
     /// What was wrong with the last reply.
     pub(super) flaw: Option<&'a Flaw>,
+    pub(super) approach: Approach,
+}
+
+/// How a change to existing code is asked for. A small model that is shown its mistake repeats it,
+/// but another question gets another reply.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Approach {
+    /// A sentence on the change makes the model attend to the request before it starts to copy.
+    Describe,
+    /// A sentence on the fault's cause comes first.
+    Diagnose,
+    /// The code alone.
+    Direct,
+    /// Code that differs from what is there.
+    Vary,
 }
 
 impl Prompt<'_> {
@@ -54,7 +69,10 @@ impl Prompt<'_> {
             prompt += &format!("The test fails with:\n{}\n\n", essence(self.failure));
         }
         prompt += self.request;
-        if let Some(flaw) = self.flaw {
+        // The questions of these two say themselves that the code is wrong.
+        let is_implied = self.flaw == Some(&Flaw::Unchanged)
+            && matches!(self.approach, Approach::Diagnose | Approach::Vary);
+        if let Some(flaw) = self.flaw.filter(|_| !is_implied) {
             prompt += &format!("\n{}", flaw.advice());
         }
 
@@ -72,11 +90,7 @@ impl Prompt<'_> {
                 (Some(_), Some(name)) => format!("function {name}"),
                 (Some(_), None) => format!("part of {path}"),
             };
-            // The sentence makes the model attend to the request before it starts to copy.
-            format!(
-                "Say in one sentence what the code must do differently. Then write the complete \
-                 updated {what} in one code block."
-            )
+            self.approach.order(&what)
         };
         format!("{prompt}\n\n{order}")
     }
@@ -120,6 +134,26 @@ impl Prompt<'_> {
 
     fn may_nest(&self) -> bool {
         extension(&self.target.path) == "md" || self.target.text.contains("```")
+    }
+}
+
+impl Approach {
+    fn order(self, what: &str) -> String {
+        match self {
+            Self::Describe => format!(
+                "Say in one sentence what the code must do differently. Then write the complete \
+                 updated {what} in one code block."
+            ),
+            Self::Diagnose => format!(
+                "What causes this? Answer in one sentence, and then write the corrected {what} in \
+                 one code block."
+            ),
+            Self::Direct => format!("Write the complete updated {what} in one code block."),
+            Self::Vary => format!(
+                "Write a different, correct version of {what} in one code block, with no \
+                 explanation."
+            ),
+        }
     }
 }
 
