@@ -7,6 +7,7 @@ mod output;
 mod acp;
 mod ask;
 mod brief;
+mod browser;
 mod choices;
 mod cli;
 mod commands;

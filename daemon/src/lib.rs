@@ -2,15 +2,19 @@
 //!
 //! This crate is internal to agentd and is not a stable API. Only `agentd-protocol` is.
 
+mod access;
 mod app;
 mod backup;
 mod context;
 mod earlier_use;
 mod extensions;
+mod external_agents;
 mod json_schema;
 mod manifests;
 mod memory;
+mod notices;
 mod propose;
+mod review;
 mod routing;
 mod rpc;
 mod schedules;

@@ -28,3 +28,5 @@ pub const STORAGE: i32 = 1005;
 pub const UNTRUSTED: i32 = 1006;
 /// A run was not started, because the project's set-up or check cannot start in a worktree.
 pub const CANNOT_START: i32 = 1007;
+/// The connection's token lacks the right to make this request.
+pub const FORBIDDEN: i32 = 1008;

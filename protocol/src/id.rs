@@ -62,6 +62,8 @@ ids! {
     AssessmentId,
     MemoryId,
     ScheduleId,
+    /// Names a browser or a device that is logged in to the web page.
+    LoginId,
 }
 
 /// The full id of a git commit. It dereferences to `str`, so it goes wherever git takes a revision.

@@ -13,6 +13,7 @@ mod instance;
 pub(crate) mod logging;
 mod mcp;
 mod memory;
+mod notices;
 mod permissions;
 pub(crate) mod process;
 mod schedules;
@@ -31,13 +32,14 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::instance::Instance;
+use crate::access::Access;
 use crate::backup::Backups;
 use crate::context::Assembler;
 use crate::extensions::hooks::Hooks;
+use crate::notices::Notices;
 use crate::session::{HealthChecks, RouteExplainer, Services, SessionParts};
 use crate::tools::jobs::Jobs;
 use crate::tools::{self, Pipeline, Registry};
@@ -49,12 +51,14 @@ struct Core {
     paths: Paths,
     config: Config,
     store: Store,
+    access: Access,
     exec: Exec,
     jobs: Jobs,
     llm: Llm,
     mcp: Mcp,
     routing: routing::Router,
     hooks: Hooks,
+    notices: Notices,
     checkpoints: Checkpoints,
     tools: Registry,
     assembler: Assembler,
@@ -80,12 +84,12 @@ pub(crate) async fn run(
     let mut core = Core::new(paths, config).await?;
     let (listener, socket) = instance.listen(&core.paths)?;
     let stop = CancellationToken::new();
-    let (http, http_info) = http::wire(&mut core).await;
+    let http = http::wire(&mut core).await;
     rpc::daemon::register(
         &mut core.router,
         &core.session.sessions,
         socket,
-        http_info,
+        &http,
         &core.paths,
         stop.clone(),
     );
@@ -111,11 +115,8 @@ pub(crate) async fn run(
     }
 
     let methods = router.finish();
-    let mut servers = JoinSet::new();
-    if let Some(http) = http {
-        servers.spawn(http.serve(methods.clone()));
-    }
-    servers.spawn(rpc::socket::serve(listener, methods));
+    http.serve(methods.clone());
+    let socket_server = tokio::spawn(rpc::socket::serve(listener, methods));
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         pid = std::process::id(),
@@ -130,7 +131,8 @@ pub(crate) async fn run(
     }
 
     _ = sd_notify::notify(&[NotifyState::Stopping]);
-    servers.abort_all();
+    socket_server.abort();
+    http.stop_accepting().await;
     instance.stop_listening();
     session.sessions.stop().await;
     // The store closes before any process is ended, so that no command is recorded as having
@@ -169,6 +171,7 @@ fn wire(core: &mut Core) {
         &core.config,
     );
     health::wire(core);
+    notices::wire(core);
     rpc::backup::register(&mut core.router, &Backups::new(&core.config, &core.store));
 
     files::wire(core);
@@ -203,6 +206,9 @@ impl Core {
 
         let llm = Llm::new(&paths.data);
         let tools = Registry::default();
+        let known_tools = tools.clone();
+        store.present_with(move |event| tools::present(&known_tools, event));
+        let notices = Notices::new(&config);
         let health = HealthChecks::default();
         let routing = routing::Router::new(llm.clone());
         let assembler = Assembler::new(tools.clone());
@@ -226,6 +232,7 @@ impl Core {
             mcp: &mcp,
             routing: &routing,
             hooks: &hooks,
+            notices: &notices,
             checkpoints: &checkpoints,
             assembler: &assembler,
             health: &health,
@@ -233,6 +240,7 @@ impl Core {
         let session = SessionParts::new(&services, pipeline);
 
         Ok(Self {
+            access: Access::open(&config),
             jobs,
             paths,
             config,
@@ -242,6 +250,7 @@ impl Core {
             mcp,
             routing,
             hooks,
+            notices,
             checkpoints,
             tools,
             assembler,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use agentd_config::Config;
 use agentd_core::ApiError;
 use agentd_protocol::daemon::{
-    DaemonDoctor, DaemonInfo, DaemonStop, DaemonSubscribe, Diagnosis, HttpInfo, Info,
+    DaemonDoctor, DaemonInfo, DaemonStop, DaemonSubscribe, Diagnosis, Info,
 };
 use agentd_protocol::session::Warning;
 use agentd_protocol::{Done, Event, PROTOCOL, Paths, Time};
@@ -14,6 +14,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio_util::sync::CancellationToken;
 
 use super::Router;
+use super::http::Http;
 use super::router::{Pump, pump};
 use crate::earlier_use;
 use crate::session::{HealthChecks, ProjectContext, Sessions};
@@ -23,15 +24,15 @@ pub(crate) fn register(
     router: &mut Router,
     sessions: &Sessions,
     socket: PathBuf,
-    http: Option<HttpInfo>,
+    http: &Http,
     paths: &Paths,
     stop: CancellationToken,
 ) {
     let info = Info::new(env!("CARGO_PKG_VERSION"), PROTOCOL, std::process::id())
         .started_at(Time::now())
-        .socket(socket)
-        .http(http);
-    router.method(&(sessions.clone(), paths.clone(), info), current_info);
+        .socket(socket);
+    let handle = (sessions.clone(), paths.clone(), http.clone(), info);
+    router.method(&handle, current_info);
     router.method(&(sessions.clone(), stop), request_stop);
     router.subscription(sessions.store(), subscribe);
 }
@@ -47,12 +48,13 @@ pub(crate) fn register_doctor(router: &mut Router, config: &Config, health: &Hea
 }
 
 async fn current_info(
-    (sessions, paths, info): (Sessions, Paths, Info),
+    (sessions, paths, http, info): (Sessions, Paths, Http, Info),
     _: DaemonInfo,
 ) -> Result<Info, ApiError> {
     let warnings = Vec::from_iter(earlier_use::warning(&paths).await);
     Ok(info
         .active_sessions(sessions.active() as u32)
+        .http(http.info().await)
         .warnings(warnings))
 }
 
@@ -74,7 +76,11 @@ async fn subscribe(store: Store, _: DaemonSubscribe) -> Result<Pump, ApiError> {
     Ok(pump(|sink| async move {
         loop {
             match bulletins.recv().await {
-                Ok(event) => sink.send(&event).await?,
+                Ok(event) => {
+                    let mut event = Event::clone(&event);
+                    store.present(&mut event.kind);
+                    sink.send(&event).await?;
+                }
                 Err(RecvError::Lagged(count)) => sink.send(&missed_events(count)).await?,
                 Err(RecvError::Closed) => return Ok(()),
             }

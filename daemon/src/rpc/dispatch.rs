@@ -19,6 +19,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use crate::access::Caller;
+
 /// The most subscriptions that one connection may have open.
 const MAX_SUBSCRIPTIONS: u32 = 2048;
 /// The most requests in one batch.
@@ -30,6 +32,7 @@ const SUBSCRIPTION_ID_LENGTH: usize = 16;
 
 pub(super) struct Connection {
     methods: Methods,
+    caller: Caller,
     id: ConnectionId,
     /// Where responses and notifications are written. A POST has no sink: it gets one response, and
     /// cannot subscribe.
@@ -57,10 +60,15 @@ enum Framing {
 
 impl Connection {
     /// Responses and notifications go to `outgoing`. Closing its receiver ends the subscriptions.
-    pub(super) fn new(methods: Methods, outgoing: Option<mpsc::Sender<Box<RawValue>>>) -> Self {
+    pub(super) fn new(
+        methods: Methods,
+        caller: Caller,
+        outgoing: Option<mpsc::Sender<Box<RawValue>>>,
+    ) -> Self {
         static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
         Self {
             methods,
+            caller,
             id: ConnectionId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
             sink: outgoing.map(MethodSink::new),
             subscriptions: BoundedSubscriptions::new(MAX_SUBSCRIPTIONS),
@@ -125,6 +133,10 @@ impl Connection {
             let message = format!("there is no method {name:?}; rpc.discover lists them");
             return request.refuse(code::METHOD_NOT_FOUND, &message);
         };
+        let params_json = request.params.map(RawValue::get);
+        if let Err(error) = self.caller.check(&request.method, params_json) {
+            return request.refuse(error.code, &error.message);
+        }
 
         let params = request.params();
         let limit = MAX_RESPONSE_BYTES;

@@ -13,6 +13,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::dispatch::Connection;
+use crate::access::Caller;
 
 /// The most requests of one connection that run at once.
 const MAX_IN_FLIGHT: usize = 256;
@@ -40,10 +41,10 @@ pub(super) struct Intake {
 impl Intake {
     /// Returns the intake, and the queue of responses and notifications for the transport to write.
     /// The queue ends once the intake is dropped and nothing is left to send.
-    pub(super) fn new(methods: Methods) -> (Self, mpsc::Receiver<Box<RawValue>>) {
+    pub(super) fn new(methods: Methods, caller: Caller) -> (Self, mpsc::Receiver<Box<RawValue>>) {
         let (outgoing, queue) = mpsc::channel(MAX_OUTGOING);
         let intake = Self {
-            connection: Arc::new(Connection::new(methods, Some(outgoing))),
+            connection: Arc::new(Connection::new(methods, caller, Some(outgoing))),
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
             latest_ordered: HashMap::new(),
         };

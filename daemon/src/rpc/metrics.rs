@@ -4,7 +4,6 @@
 //! from the system at each scrape.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -42,13 +41,13 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     /// Creates the metrics, and starts counting the store's events.
-    pub(crate) fn start(store: &Store, database: PathBuf) -> Arc<Self> {
+    pub(crate) fn start(store: &Store, database: PathBuf, daemon_start: Time) -> Self {
         let mut live = Registry::default();
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
         live.register("agentd_build", "The release", version);
-        let now = Time::now().unix_millis() / 1000;
+        let seconds = daemon_start.unix_millis() / 1000;
         let help = "When the daemon started";
-        add_gauge(&mut live, "process_start_time_seconds", help, now);
+        add_gauge(&mut live, "process_start_time_seconds", help, seconds);
 
         let help = "Answered requests, on any transport";
         let requests = add(&mut live, "agentd_requests", help);
@@ -62,13 +61,13 @@ impl Metrics {
         let events = EventCounters::register(&mut live);
         store.observe(move |event: &EventKind| events.count(event));
 
-        Arc::new(Self {
+        Self {
             live,
             requests,
             request_seconds,
             store: store.clone(),
             database,
-        })
+        }
     }
 
     /// Counts a request that has been answered.

@@ -26,6 +26,7 @@ mod page;
 mod params;
 pub(crate) mod permission;
 pub(crate) mod plugin;
+pub(crate) mod review;
 mod router;
 pub(crate) mod routing;
 pub(crate) mod run;
@@ -34,6 +35,7 @@ pub(crate) mod session;
 pub(crate) mod skill;
 pub(crate) mod socket;
 pub(crate) mod task;
+pub(crate) mod web;
 pub(crate) mod work;
 pub(crate) mod workflow;
 

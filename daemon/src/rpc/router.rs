@@ -3,7 +3,7 @@
 //! A method is identified by the type of its params, which `agentd-protocol` declares together with
 //! the method's name and result.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use agentd_core::ApiError;
@@ -24,7 +24,7 @@ use super::params::parse;
 pub(crate) struct Router {
     module: RpcModule<()>,
     catalogue: Catalogue,
-    metrics: Option<Arc<Metrics>>,
+    metrics: Arc<OnceLock<Metrics>>,
 }
 
 /// Sends the items of an accepted subscription to its [`Sink`]. Create one with [`pump`].
@@ -45,13 +45,13 @@ impl Router {
         Self {
             module: RpcModule::new(()),
             catalogue: Catalogue::default(),
-            metrics: None,
+            metrics: Arc::default(),
         }
     }
 
-    /// Counts and times the calls of every method that is registered after this.
-    pub(crate) fn measure(&mut self, metrics: &Arc<Metrics>) {
-        self.metrics = Some(metrics.clone());
+    /// Returns the place of the metrics. Once it is filled, every call is counted and timed.
+    pub(crate) fn metrics(&self) -> Arc<OnceLock<Metrics>> {
+        self.metrics.clone()
     }
 
     /// Serves the method that `M` declares. Each call gets a clone of `handle`, and runs to its end
@@ -120,7 +120,7 @@ impl Router {
                 let task = handler(params.as_str()).map(tokio::spawn);
                 async move {
                     let result = async { task?.await.map_err(agentd_exec::task_failed)? }.await;
-                    if let Some(metrics) = metrics {
+                    if let Some(metrics) = metrics.get() {
                         metrics.record_request(name, &result, started.elapsed());
                     }
                     result.map_err(error_object)

@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 
 use super::dispatch;
 use super::intake::Intake;
+use crate::access::Caller;
 
 /// The pause after a failed `accept`, so that a lack of file descriptors causes no busy loop.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(200);
@@ -43,7 +44,7 @@ fn is_same_user(stream: &UnixStream) -> bool {
 
 async fn serve_connection(stream: UnixStream, methods: Methods) {
     let (reader, writer) = stream.into_split();
-    let (intake, queue) = Intake::new(methods);
+    let (intake, queue) = Intake::new(methods, Caller::Owner);
     let read_until_hang_up = async {
         let mut reader = BufReader::new(reader);
         read_requests(&mut reader, intake).await?;

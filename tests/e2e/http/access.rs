@@ -8,7 +8,7 @@ use super::{ON, Web, request};
 use crate::harness::*;
 
 /// The addresses on which the rig's daemon listens for TCP, as the kernel writes them.
-fn listeners(rig: &Rig) -> Vec<String> {
+pub(super) fn listeners(rig: &Rig) -> Vec<String> {
     let process = format!("/proc/{}", rig.pid());
     let open = fs::read_dir(format!("{process}/fd"))
         .unwrap()

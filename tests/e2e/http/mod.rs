@@ -1,8 +1,11 @@
 //! The HTTP transport. Every request goes to the port that the test's own daemon reported.
 
 mod access;
+mod devices;
+mod logins;
 mod methods;
 mod metrics;
+mod page_files;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -33,6 +36,45 @@ impl Web {
         }
     }
 
+    /// Makes a one-time link with `agentctl web` and these arguments. Returns a visitor who has no
+    /// token yet, and the link's secret.
+    fn link(rig: &Rig, args: &[&str]) -> (Self, String) {
+        let link = rig.agentctl(["--json", "web"]).args(args).run().ok().json();
+        let visitor = Self {
+            address: string(&link["address"]).replace("http://", ""),
+            token: String::new(),
+        };
+        let url = string(&link["url"]);
+        (visitor, url.split_once("/#login=").unwrap().1.to_owned())
+    }
+
+    /// Logs in with a new link, as the page does.
+    fn log_in(rig: &Rig, args: &[&str]) -> Self {
+        let (visitor, secret) = Self::link(rig, args);
+        let admission = visitor.submit("/login", json!({"secret": secret})).unwrap();
+        Self {
+            token: string(&admission["token"]),
+            ..visitor
+        }
+    }
+
+    /// Posts JSON with no token, as the daemon's own page. Returns the answer, or else the status.
+    fn submit(&self, path: &str, body: Value) -> Result<Value, u16> {
+        let host = &self.address;
+        let headers =
+            format!("Host: {host}\r\nOrigin: http://{host}\r\nContent-Type: application/json\r\n");
+        match self.send(&format!("POST {path}"), &headers, &body.to_string()) {
+            (200, answer) => Ok(serde_json::from_str(&answer).unwrap()),
+            (status, _) => Err(status),
+        }
+    }
+
+    /// The status of a harmless call with the token.
+    fn status(&self) -> u16 {
+        let info = request("daemon/info", json!({})).to_string();
+        self.send("POST /rpc", &self.headers(), &info).0
+    }
+
     fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(&self.address).unwrap();
         stream.set_read_timeout(Some(patience())).unwrap();
@@ -47,8 +89,14 @@ impl Web {
         )
     }
 
-    /// The status and the body. The daemon may answer and close before it has read all.
+    /// The status and the body.
     fn send(&self, line: &str, headers: &str, body: &str) -> (u16, String) {
+        let (head, body) = self.exchange(line, headers, body);
+        (head[9..12].parse().unwrap(), body)
+    }
+
+    /// The response's head and body. The daemon may answer and close before it has read all.
+    fn exchange(&self, line: &str, headers: &str, body: &str) -> (String, String) {
         let mut stream = self.connect();
         let head = format!(
             "{line} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n",
@@ -57,9 +105,9 @@ impl Web {
         stream.write_all((head + body).as_bytes()).ok();
         let mut response = Vec::new();
         stream.read_to_end(&mut response).ok();
-        let response = String::from_utf8(response).unwrap();
+        let response = String::from_utf8_lossy(&response);
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
-        (head[9..12].parse().unwrap(), body.to_owned())
+        (head.to_owned(), body.to_owned())
     }
 
     fn post(&self, body: impl ToString) -> Value {
@@ -105,6 +153,14 @@ impl Link {
     fn ask(&mut self, text: impl ToString) -> Value {
         self.send(text);
         self.receive()
+    }
+
+    /// The code with which the daemon closes the socket next.
+    fn close_code(&mut self) -> u16 {
+        match self.0.read().unwrap() {
+            Message::Close(Some(frame)) => frame.code.into(),
+            other => panic!("the socket is still open: {other}"),
+        }
     }
 
     fn event(&mut self, kind: &str) -> Value {

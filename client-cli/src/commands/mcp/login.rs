@@ -1,14 +1,12 @@
 //! `agentctl mcp login`: the client's half of an OAuth login. The daemon listens for the browser's
 //! redirect and stores the tokens. The client opens the browser and waits.
 
-use std::process::{Command, Stdio};
-
 use agentd_protocol::code;
 use agentd_protocol::mcp::{McpFinishLogin, McpLogin};
 use anyhow::Result;
 
 use crate::ctl::{Ctl, env};
-use crate::{ask, exit};
+use crate::{ask, browser, exit};
 
 /// Log in to a remote server with OAuth, in a browser
 #[derive(clap::Args)]
@@ -28,7 +26,8 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         })
         .await?;
     if !args.no_browser {
-        open_browser(&login.url);
+        // A failure is no error, because the address is on the screen too.
+        _ = browser::open(&login.url);
     }
 
     let finish = McpFinishLogin::new(login.login_id);
@@ -40,21 +39,6 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     }
     note!("Logged in to {}.", args.server);
     Ok(())
-}
-
-/// Tries to open a browser. A failure is no error, because the address is on the screen too.
-fn open_browser(url: &str) {
-    let browser = match std::env::var_os("BROWSER") {
-        Some(browser) if !browser.is_empty() => browser,
-        _ if cfg!(target_os = "macos") => "open".into(),
-        _ => "xdg-open".into(),
-    };
-    let _ = Command::new(browser)
-        .arg(url)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn();
 }
 
 /// Lets the user paste the redirect's address, for a browser on another machine, which cannot reach

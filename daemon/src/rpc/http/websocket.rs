@@ -1,5 +1,6 @@
 //! JSON-RPC on a WebSocket: one JSON text in each message.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_protocol::MAX_REQUEST_BYTES;
@@ -9,12 +10,14 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_
 use axum::response::Response;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use jsonrpsee::core::server::Methods;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use super::guard::Authenticated;
 use super::limiter::Slot;
+use super::routes::Server;
+use crate::access::Caller;
 use crate::rpc::intake::Intake;
 
 /// The size limit of the reason in a close frame, in bytes. The frame has no room for more.
@@ -23,10 +26,13 @@ const MAX_REASON_BYTES: usize = 120;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long the daemon tries to tell a peer why its connection is closed.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The close code that tells a page that its login has ended.
+const REVOKED: u16 = 4001;
 
 /// Handles `GET /rpc` by turning the connection into a WebSocket.
 pub(super) async fn upgrade(
-    State(methods): State<Methods>,
+    State(server): State<Arc<Server>>,
+    Authenticated(caller): Authenticated,
     slot: Slot,
     request: WebSocketUpgrade,
 ) -> Response {
@@ -35,26 +41,36 @@ pub(super) async fn upgrade(
         .max_message_size(MAX_REQUEST_BYTES)
         .max_frame_size(MAX_REQUEST_BYTES)
         .on_upgrade(move |socket| async move {
-            serve_connection(socket, methods).await;
+            serve_connection(socket, &server, caller).await;
             drop(slot);
         })
 }
 
-async fn serve_connection(socket: WebSocket, methods: Methods) {
+async fn serve_connection(socket: WebSocket, server: &Server, caller: Caller) {
     let (mut writer, mut reader) = socket.split();
-    let (mut intake, mut queue) = Intake::new(methods);
-    let read_error = tokio::select! {
-        result = read_requests(&mut reader, &mut intake) => result.err(),
-        _ = write_responses(&mut writer, &mut queue) => None,
+    let (mut intake, mut queue) = Intake::new(server.methods.clone(), caller.clone());
+    let exchange = async {
+        tokio::select! {
+            result = read_requests(&mut reader, &mut intake) => result.err(),
+            _ = write_responses(&mut writer, &mut queue) => None,
+        }
+    };
+    let (code, reason) = tokio::select! {
+        // After a revocation, nothing more is read or sent.
+        biased;
+        () = caller.revoked() => (REVOKED, "this login was revoked".to_owned()),
+        () = server.closing.cancelled() => (close_code::AWAY, "HTTP was turned off".to_owned()),
+        read_error = exchange => match read_error {
+            Some(error) => (close_code::POLICY, error.to_string()),
+            None => return,
+        },
     };
 
-    if let Some(error) = read_error {
-        let frame = CloseFrame {
-            code: close_code::POLICY,
-            reason: head(&error.to_string(), MAX_REASON_BYTES).into(),
-        };
-        _ = timeout(CLOSE_TIMEOUT, writer.send(Message::Close(Some(frame)))).await;
-    }
+    // This ends the subscriptions, however long the peer takes to read the last frame.
+    drop(queue);
+    let reason = head(&reason, MAX_REASON_BYTES).into();
+    let frame = CloseFrame { code, reason };
+    _ = timeout(CLOSE_TIMEOUT, writer.send(Message::Close(Some(frame)))).await;
 }
 
 /// Starts a request for each message, until the peer closes the connection or breaks the protocol.
