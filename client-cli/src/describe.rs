@@ -2,57 +2,42 @@
 //! editor bridge share these, so that they all say the same.
 
 use agentd_protocol::EventKind;
-use agentd_protocol::approval::ApprovalRequested;
+use agentd_protocol::approval::{PreviewKind, PreviewPart};
 use agentd_protocol::context::{Todo, TodoStatus};
 use agentd_protocol::hook::{HookFinished, HookStatus};
 use agentd_protocol::job::JobFinished;
 use agentd_protocol::message::Usage;
 use agentd_protocol::phase::{Phase, Validation};
 use agentd_protocol::session::{Session, SessionStatus};
-use agentd_protocol::tool::{ToolFinished, ToolStatus};
+use agentd_protocol::tool::{CallLabel, ToolFinished, ToolStatus};
 use agentd_protocol::turn::{Check, FileCount, TurnFinished, TurnStatus, Verdict};
-use serde_json::Value;
 
 use crate::output::style::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
 use crate::output::{Line, diff, human, reveal};
 
-/// The arguments that say most about a call, in order of preference.
-const MAIN_ARGUMENTS: [&str; 9] = [
-    "command", "pattern", "query", "path", "url", "question", "task", "title", "name",
-];
 /// How many changed files the summary of a turn lists.
 const MAX_LISTED_FILES: usize = 12;
 
-/// Describes a tool call by its name and its main argument. A call through `call_tool` is described
-/// as the tool that it names.
-pub(crate) fn call(name: &str, arguments: &Value) -> Line {
-    if let ("call_tool", Some(inner)) = (name, arguments["name"].as_str()) {
-        return call(inner, &arguments["arguments"]);
-    }
-    let subject = match MAIN_ARGUMENTS
-        .iter()
-        .find_map(|key| arguments[key].as_str())
-    {
-        Some(subject) => subject.trim().to_owned(),
-        None if name == "apply_patch" => patched_files(arguments).collect::<Vec<_>>().join(", "),
-        // The todo list is shown by its own event.
-        None if name == "todo_write" || arguments.as_object().is_none_or(|all| all.is_empty()) => {
-            String::new()
-        }
-        None => arguments.to_string(),
-    };
-    let name = Line::styled(BOLD, name);
-    if subject.is_empty() {
-        name
-    } else {
-        name.plain(" ").plain(subject)
+/// Shows a call's title, with its first word in bold.
+pub(crate) fn call(label: &CallLabel) -> Line {
+    match label.title.split_once(' ') {
+        Some((first, rest)) => Line::styled(BOLD, first).plain(" ").plain(rest),
+        None => Line::styled(BOLD, &label.title),
     }
 }
 
-/// Returns the paths that the arguments of an `apply_patch` call name.
-fn patched_files(arguments: &Value) -> impl Iterator<Item = &str> {
-    let lines = arguments["input"].as_str().unwrap_or_default().lines();
-    lines.filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(':')?.1.trim()))
+/// Shows a call as [`call`] does, but with all of a subject that the title has cut or folded.
+pub(crate) fn whole_call(label: &CallLabel) -> Line {
+    if label.title.ends_with(&label.subject) {
+        return call(label);
+    }
+    let start = label.subject.split_whitespace().next().unwrap_or_default();
+    match label.title.split_once(' ') {
+        Some((first, rest)) if rest.starts_with(start) => {
+            Line::styled(BOLD, first).plain(" ").plain(&label.subject)
+        }
+        _ => call(label).plain("\n").plain(&label.subject),
+    }
 }
 
 /// Describes how a call ended. Returns `None` if it succeeded and changed no file.
@@ -204,16 +189,10 @@ pub(crate) fn todo(todo: &Todo) -> Line {
     }
 }
 
-/// Shows the whole of what an approval would allow: the command, the diff, or else the arguments.
-pub(crate) fn preview(request: &ApprovalRequested) -> Vec<Line> {
-    let text = if request.preview.is_empty() {
-        reveal(&format!("{:#}", request.arguments))
-    } else {
-        reveal(&request.preview)
-    };
-    // A command that contains a diff is still a command, and must not look like an edit.
-    let is_diff = text.contains("\n@@ ") && request.arguments.get("command").is_none();
-    if is_diff {
+/// Shows one part of what an approval would allow, whole.
+pub(crate) fn preview(part: &PreviewPart) -> Vec<Line> {
+    let text = reveal(&part.text);
+    if part.kind == PreviewKind::Diff {
         diff::lines(&text)
     } else {
         text.lines().map(Line::from).collect()
@@ -275,7 +254,12 @@ pub(crate) fn worktree(session: &Session) -> Option<Line> {
 
 /// Summarises tokens and cost: "12.3k tokens in (8.0k cached), 950 out, $0.04".
 pub(crate) fn usage(usage: &Usage) -> String {
-    let mut text = format!("{} tokens in", human::amount(usage.input_tokens));
+    if usage.unreported && usage.input_tokens + usage.output_tokens == 0 {
+        let cost = usage.cost.map(|cost| format!(", {}", human::dollars(cost)));
+        return format!("usage unknown{}", cost.unwrap_or_default());
+    }
+    let at_least = if usage.unreported { "at least " } else { "" };
+    let mut text = format!("{at_least}{} tokens in", human::amount(usage.input_tokens));
     if usage.cache_read_tokens > 0 {
         text += &format!(" ({} cached)", human::amount(usage.cache_read_tokens));
     }
@@ -297,35 +281,5 @@ pub(crate) fn status(session: &Session) -> Line {
             Line::styled(YELLOW.bold(), status.as_str())
         }
         (status, _) => Line::styled(DIM, status.as_str()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    #[test]
-    fn a_call_is_named_by_its_main_argument() {
-        for (name, arguments, line) in [
-            ("bash", json!({"timeout": 5, "command": "ls\n"}), "bash ls"),
-            (
-                "grep",
-                json!({"path": "src", "pattern": "fn main"}),
-                "grep fn main",
-            ),
-            (
-                "call_tool",
-                json!({"name": "web_fetch", "arguments": {"url": "u"}}),
-                "web_fetch u",
-            ),
-            (
-                "mcp__db__count",
-                json!({"table": 1}),
-                r#"mcp__db__count {"table":1}"#,
-            ),
-            ("odd", json!("not an object"), "odd"),
-        ] {
-            assert_eq!(super::call(name, &arguments).text(), line);
-        }
     }
 }

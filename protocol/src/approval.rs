@@ -1,8 +1,11 @@
 //! Approvals and questions: what waits for a human.
 
+use std::path::PathBuf;
+
 use serde_json::Value;
 
 use crate::id::{ApprovalId, CallId, SessionId, TurnId};
+use crate::tool::{ChangeKind, ToolKind};
 use crate::{Done, Env, Time};
 
 method! {
@@ -55,8 +58,13 @@ wire! {
         /// What is asked, in one line; for a question, the question.
         title: String,
     } optional {
-        /// The whole command or diff.
+        /// The whole command or diff, as one text.
         preview: String,
+        /// All that a person must see in order to decide, in order and never cut. A question has
+        /// no parts, because `title` and `choices` are all of it.
+        preview_parts: Vec<PreviewPart>,
+        /// The sort of work that the call would do.
+        tool_kind: Option<ToolKind>,
         /// Why the call needs approval.
         reason: String,
         /// The rules that `always` would save. If there are none, `always` acts as `allow`.
@@ -75,6 +83,21 @@ wire! {
         /// The subagent that asks. Set only on the copy of the event that is sent, and not stored,
         /// to the followers of the sessions above the subagent.
         agent_id: Option<SessionId>,
+    }
+
+    /// One piece of what a request shows. A client that does not know its kind shows its text.
+    pub struct PreviewPart {
+        kind: PreviewKind,
+        text: String,
+    } optional {
+        /// The file of a diff.
+        path: Option<PathBuf>,
+        /// The former path of a file that is renamed.
+        old_path: Option<PathBuf>,
+        /// What a diff does to its file.
+        change: Option<ChangeKind>,
+        added: u32,
+        removed: u32,
     }
 
     /// What an approval offers to allow for the rest of its session.
@@ -108,6 +131,18 @@ wire_enum! {
         /// A workflow's step waits for a yes. The preview has the action, its consequence and the
         /// diff.
         Gate = "gate",
+    }
+
+    /// What the text of a [`PreviewPart`] is.
+    pub enum PreviewKind {
+        /// A shell command, or what would be typed into one.
+        Command = "command",
+        /// One file's unified diff, with its header. It has no hunks if no lines can be shown.
+        Diff = "diff",
+        Json = "json",
+        Markdown = "markdown",
+        /// Plain text, whose lines and spaces matter.
+        Text = "text",
     }
 
     /// The answer to a request. `always` allows the call, and saves rules that allow it from now

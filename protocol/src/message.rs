@@ -51,6 +51,9 @@ wire! {
         call_id: CallId,
         name: String,
         arguments: Value,
+    } optional {
+        #[serde(flatten)]
+        label: crate::tool::CallLabel,
     }
 
     /// The reply broke off: drop the deltas with this id.
@@ -69,6 +72,7 @@ wire! {
     pub struct ModelSelected {
         model: String,
         reason: String,
+        /// It is 0 for another vendor's agent, which manages its window itself.
         context_window: u32,
     }
 
@@ -92,6 +96,9 @@ wire! {
         reasoning_tokens: u64,
         /// The cost in US dollars. Absent when a model's price is unknown.
         cost: Option<f64>,
+        /// Another vendor's agent did some of the work and reported no tokens for it, so the counts
+        /// are too low by an unknown amount.
+        unreported: bool,
     }
 }
 
@@ -148,9 +155,8 @@ impl AddAssign for Usage {
     /// Adds up two usages. The sum has a cost only if the cost of every part is known.
     fn add_assign(&mut self, other: Self) {
         let cost = |usage: &Self| {
-            usage
-                .cost
-                .or((usage.input_tokens + usage.output_tokens == 0).then_some(0.0))
+            let is_nothing = usage.input_tokens + usage.output_tokens == 0 && !usage.unreported;
+            usage.cost.or(is_nothing.then_some(0.0))
         };
         if self.cost.is_some() || other.cost.is_some() {
             self.cost = cost(self)
@@ -162,5 +168,6 @@ impl AddAssign for Usage {
         self.cache_read_tokens += other.cache_read_tokens;
         self.cache_write_tokens += other.cache_write_tokens;
         self.reasoning_tokens += other.reasoning_tokens;
+        self.unreported |= other.unreported;
     }
 }

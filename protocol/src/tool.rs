@@ -39,6 +39,8 @@ wire! {
         asks: Option<ApprovalKind>,
         /// What becomes of the call if it needs a human.
         on_ask: crate::run::OnAsk,
+        #[serde(flatten)]
+        label: CallLabel,
     }
 
     /// The call is allowed, and about to run.
@@ -46,6 +48,23 @@ wire! {
         call_id: CallId,
         name: String,
         arguments: Value,
+    } optional {
+        #[serde(flatten)]
+        label: CallLabel,
+    }
+
+    /// How to show a call, so that a client needs to know no tool. Its texts hold no known secret.
+    #[derive(Default)]
+    pub struct CallLabel {} optional {
+        /// The call in one short line: the tool's name, and then its subject.
+        title: String,
+        /// The sort of work that the call does.
+        kind: Option<ToolKind>,
+        /// The whole command, path, pattern or query that the call works on.
+        subject: String,
+        /// The one file that the call reads or edits. It is relative to the session's folder, or
+        /// absolute.
+        path: Option<PathBuf>,
     }
 
     /// A piece of a running call's output. It is not stored; a reader that falls far behind sees
@@ -97,6 +116,24 @@ wire! {
 }
 
 wire_enum! {
+    /// The sort of work that a call does, by which a client picks an icon or a layout.
+    pub enum ToolKind {
+        Read = "read",
+        Edit = "edit",
+        Delete = "delete",
+        Move = "move",
+        Search = "search",
+        /// The call runs a command, or types into one.
+        Execute = "execute",
+        Fetch = "fetch",
+        Think = "think",
+        /// The call starts or directs a subagent.
+        Delegate = "delegate",
+        /// The call writes the todo list, which `todos.updated` shows.
+        Todo = "todo",
+        Other = "other",
+    }
+
     pub enum ToolStatus {
         Ok = "ok",
         Error = "error",

@@ -92,7 +92,7 @@ impl Conversation {
     fn show_placeholder(&self, request: &ApprovalRequested) -> CallId {
         let id = CallId::from(request.approval_id.as_str());
         let call =
-            acp::ToolCall::new(id.to_string(), &request.title).kind(calls::kind(&request.name));
+            acp::ToolCall::new(id.to_string(), &request.title).kind(calls::kind(request.tool_kind));
         self.panel.show(acp::SessionUpdate::ToolCall(call));
         id
     }

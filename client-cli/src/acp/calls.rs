@@ -2,56 +2,47 @@
 
 use std::path::Path;
 
-use agent_client_protocol::v1::schema::{self as acp, ToolCallContent, ToolCallStatus, ToolKind};
+use agent_client_protocol::v1::schema::{self as acp, ToolCallContent, ToolCallStatus};
 use agentd_protocol::id::CallId;
-use agentd_protocol::tool::{ToolFinished, ToolStarted, ToolStatus};
+use agentd_protocol::tool::{CallLabel, ToolFinished, ToolKind, ToolStarted, ToolStatus};
 use serde_json::Value;
 
 use super::markdown::fenced;
 use crate::describe;
-use crate::output::Line;
-
-/// The width at which a call's title is cut.
-const MAX_TITLE_COLUMNS: usize = 160;
 
 /// Describes a call that has not run yet. Its file is not known before it starts, because a `cd`
 /// or a hook may come first.
-pub(super) fn announce(id: &CallId, name: &str, arguments: &Value) -> acp::ToolCall {
-    acp::ToolCall::new(id.to_string(), title(name, arguments))
-        .kind(kind(name))
+pub(super) fn announce(id: &CallId, label: &CallLabel, arguments: &Value) -> acp::ToolCall {
+    acp::ToolCall::new(id.to_string(), describe::call(label).text())
+        .kind(kind(label.kind))
         .raw_input(arguments.clone())
 }
 
 /// Describes a call as it really runs, with the file that it reads or edits.
 pub(super) fn start(started: &ToolStarted, cwd: &Path) -> acp::ToolCallUpdateFields {
-    let kind = kind(&started.name);
-    let path = started.arguments["path"].as_str();
-    let locations = path
-        .filter(|_| matches!(kind, ToolKind::Read | ToolKind::Edit))
-        .map(|path| vec![acp::ToolCallLocation::new(cwd.join(path))]);
+    let label = &started.label;
+    let path = label.path.as_ref();
+    let locations = path.map(|path| vec![acp::ToolCallLocation::new(cwd.join(path))]);
     acp::ToolCallUpdateFields::new()
         .status(ToolCallStatus::InProgress)
-        .title(title(&started.name, &started.arguments))
-        .kind(kind)
+        .title(describe::call(label).text())
+        .kind(kind(label.kind))
         .locations(locations)
         .raw_input(started.arguments.clone())
 }
 
-fn title(name: &str, arguments: &Value) -> String {
-    let description = describe::call(name, arguments).text().replace('\n', " ");
-    Line::from(description).fit(MAX_TITLE_COLUMNS).text()
-}
-
-/// Returns the editor's category for one of the daemon's tools.
-pub(super) fn kind(name: &str) -> ToolKind {
-    match name {
-        "read_file" | "read_output" => ToolKind::Read,
-        "write_file" | "edit_file" | "edit_notebook" | "apply_patch" => ToolKind::Edit,
-        "grep" | "glob" | "find_tools" => ToolKind::Search,
-        "bash" | "job_input" => ToolKind::Execute,
-        "web_fetch" | "web_search" => ToolKind::Fetch,
-        "run_subagent" => ToolKind::Think,
-        _ => ToolKind::Other,
+/// Returns the editor's category for a kind of call.
+pub(super) fn kind(kind: Option<ToolKind>) -> acp::ToolKind {
+    match kind {
+        Some(ToolKind::Read) => acp::ToolKind::Read,
+        Some(ToolKind::Edit) => acp::ToolKind::Edit,
+        Some(ToolKind::Delete) => acp::ToolKind::Delete,
+        Some(ToolKind::Move) => acp::ToolKind::Move,
+        Some(ToolKind::Search) => acp::ToolKind::Search,
+        Some(ToolKind::Execute) => acp::ToolKind::Execute,
+        Some(ToolKind::Fetch) => acp::ToolKind::Fetch,
+        Some(ToolKind::Think | ToolKind::Delegate) => acp::ToolKind::Think,
+        _ => acp::ToolKind::Other,
     }
 }
 

@@ -6,7 +6,9 @@ use agent_client_protocol::Error;
 use agent_client_protocol::v1::schema::{
     self as acp, PermissionOptionKind as Kind, RequestPermissionOutcome,
 };
-use agentd_protocol::approval::{ApprovalAnswer, ApprovalKind, ApprovalRequested, Decision};
+use agentd_protocol::approval::{
+    ApprovalAnswer, ApprovalKind, ApprovalRequested, Decision, PreviewKind, PreviewPart,
+};
 use agentd_protocol::id::CallId;
 
 use super::editor::Panel;
@@ -58,7 +60,7 @@ pub(super) async fn put(
     let offers = offers(request);
     let fields = acp::ToolCallUpdateFields::new()
         .title(reveal(&request.title))
-        .kind(calls::kind(&request.name))
+        .kind(calls::kind(request.tool_kind))
         .raw_input(request.arguments.clone())
         .content(details(panel, request, cwd).await);
     let options = offers
@@ -100,54 +102,50 @@ async fn details(
     request: &ApprovalRequested,
     cwd: &Path,
 ) -> Vec<acp::ToolCallContent> {
-    let edited = request.arguments["path"]
-        .as_str()
-        .filter(|_| calls::kind(&request.name) == acp::ToolKind::Edit);
-    let preview = reveal(&request.preview);
-    // Rendered Markdown leaves out HTML, the text of images, and the definitions of links.
-    let renders_whole =
-        !preview.contains('<') && !preview.contains("![") && !preview.contains("]:");
-    let mut content = match (request.kind, edited) {
-        (ApprovalKind::Question, _) => Vec::new(),
-        (ApprovalKind::Plan, _) if renders_whole => vec![preview.into()],
-        _ if preview.is_empty() => {
-            let arguments = reveal(&format!("{:#}", request.arguments));
-            vec![fenced(&arguments).into()]
-        }
-        (_, Some(path)) => {
-            let mut diff = calls::diff(&cwd.join(path), &request.preview);
-            // The editor's own view of a diff may not show every character.
-            if preview != request.preview {
-                diff.push(fenced(&preview).into());
-            }
-            diff
-        }
-        (_, None) => vec![fenced(&preview).into()],
-    };
+    let mut content = Vec::new();
+    for part in &request.preview_parts {
+        content.extend(part_content(part, cwd));
+    }
     if !request.reason.is_empty() {
         content.push(prose(&reveal(&request.reason)).into());
     }
-    let mut edited_files = Vec::from_iter(edited.map(PathBuf::from));
-    if request.name == "apply_patch" {
-        edited_files.extend(files_in(&request.preview, cwd));
-    }
-    let edited_files = edited_files.into_iter();
-    if let Some(warning) = buffers::conflicts(panel, cwd, edited_files).await {
-        content.push(warning.into());
+
+    // Any other request shows changes that have been made already.
+    if request.kind == ApprovalKind::Permission {
+        let paths = request.preview_parts.iter().flat_map(|part| &part.path);
+        let files: Vec<PathBuf> = paths.map(|path| inside(path, cwd)).collect();
+        if let Some(warning) = buffers::conflicts(panel, cwd, files.into_iter()).await {
+            content.push(warning.into());
+        }
     }
     content
 }
 
-/// The existing files that some diffs change. A patch's own paths will not do, because after a `cd`
-/// they start elsewhere. A diff then has the absolute path, without its first slash.
-fn files_in(diffs: &str, cwd: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for name in diffs.lines().filter_map(|line| line.strip_prefix("--- a/")) {
-        let absolute = Path::new("/").join(name);
-        let relative = absolute.strip_prefix(cwd).unwrap_or(Path::new(name));
-        files.push(relative.to_owned());
+/// Shows one part of a preview in the richest form that hides none of it.
+fn part_content(part: &PreviewPart, cwd: &Path) -> Vec<acp::ToolCallContent> {
+    let text = reveal(&part.text);
+    // Rendered Markdown leaves out HTML, the text of images, and the definitions of links.
+    let renders_whole = !text.contains('<') && !text.contains("![") && !text.contains("]:");
+    match (part.kind, &part.path) {
+        (PreviewKind::Markdown, _) if renders_whole => vec![text.into()],
+        // The editor's own view has no place for git's header, with its modes and renames.
+        (PreviewKind::Diff, Some(path)) if part.text.starts_with("--- ") => {
+            let mut diff = calls::diff(&cwd.join(inside(path, cwd)), &part.text);
+            // That view may not show every character either.
+            if text != part.text {
+                diff.push(fenced(&text).into());
+            }
+            diff
+        }
+        _ => vec![fenced(&text).into()],
     }
-    files
+}
+
+/// Makes the path of a file in `cwd` relative. After a `cd`, a diff names such a file by its
+/// absolute path, which may lack its first slash.
+fn inside(path: &Path, cwd: &Path) -> PathBuf {
+    let absolute = Path::new("/").join(path);
+    absolute.strip_prefix(cwd).unwrap_or(path).to_owned()
 }
 
 /// Lists the options for a request. The plain yes and the plain no each come first of their kind,

@@ -9,7 +9,7 @@ use agentd_protocol::context::{Todo, TodoStatus};
 use agentd_protocol::id::{ApprovalId, CallId, MessageId, TurnId};
 use agentd_protocol::message::{AssistantMessage, Channel, UserMessage};
 use agentd_protocol::session::SessionUpdated;
-use agentd_protocol::tool::ToolOutput;
+use agentd_protocol::tool::{CallLabel, ToolKind, ToolOutput};
 use agentd_protocol::{Event, EventKind};
 use serde_json::Value;
 
@@ -71,7 +71,7 @@ impl Transcript {
 
     /// How full the model's window is, if that is known.
     pub(super) fn window_usage(&self) -> Option<acp::UsageUpdate> {
-        let size = self.context_window?.into();
+        let size = self.context_window.filter(|size| *size > 0)?.into();
         Some(acp::UsageUpdate::new(self.context_tokens?, size))
     }
 
@@ -89,7 +89,7 @@ impl Transcript {
             // Such a call shows as a request for permission.
             EventKind::CallQueued(call) if call.asks.is_some() => None,
             EventKind::CallQueued(call) => {
-                self.announce(&call.call_id, &call.name, &call.arguments)
+                self.announce(&call.call_id, &call.label, &call.arguments)
             }
             EventKind::ToolStarted(started) if self.shows(&started.call_id) => {
                 Some(progress(&started.call_id, calls::start(started, &self.cwd)))
@@ -162,7 +162,7 @@ impl Transcript {
         updates.extend(self.piece(id, Channel::Reasoning, 0, &message.reasoning));
         updates.extend(self.piece(id, Channel::Text, 0, &message.text));
         for call in &message.tool_calls {
-            updates.extend(self.announce(&call.call_id, &call.name, &call.arguments));
+            updates.extend(self.announce(&call.call_id, &call.label, &call.arguments));
         }
         updates
     }
@@ -189,14 +189,19 @@ impl Transcript {
     }
 
     /// Shows a new call, and remembers it as open.
-    fn announce(&mut self, id: &CallId, name: &str, arguments: &Value) -> Option<SessionUpdate> {
+    fn announce(
+        &mut self,
+        id: &CallId,
+        label: &CallLabel,
+        arguments: &Value,
+    ) -> Option<SessionUpdate> {
         // The todo list shows as the plan.
-        if name == "todo_write" {
+        if label.kind == Some(ToolKind::Todo) {
             return None;
         }
         self.calls.insert(id.clone(), LiveOutput::default());
         Some(SessionUpdate::ToolCall(calls::announce(
-            id, name, arguments,
+            id, label, arguments,
         )))
     }
 

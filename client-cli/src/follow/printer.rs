@@ -95,7 +95,7 @@ impl Printer {
             EventKind::AssistantMessage(message) => self.reply(message),
             EventKind::ToolStarted(started) => {
                 self.unstarted_calls.remove(&started.call_id);
-                self.call(describe::call(&started.name, &started.arguments));
+                self.call(describe::call(&started.label));
             }
             EventKind::ToolFinished(finished) => self.tool_finished(finished),
             EventKind::TodosUpdated(updated) => {
@@ -187,7 +187,7 @@ impl Printer {
     /// Handles a whole reply of the model.
     fn reply(&mut self, message: &AssistantMessage) {
         for call in &message.tool_calls {
-            let description = describe::call(&call.name, &call.arguments);
+            let description = describe::call(&call.label);
             self.unstarted_calls
                 .insert(call.call_id.clone(), description);
         }

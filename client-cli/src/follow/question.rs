@@ -1,9 +1,10 @@
 //! Puts approvals and questions to the user in plain lines, and turns what is typed into an answer.
 
 use agentd_protocol::approval::{
-    Approval, ApprovalAnswer, ApprovalKind, ApprovalRequested, Decision,
+    Approval, ApprovalAnswer, ApprovalKind, ApprovalRequested, Decision, PreviewPart,
 };
 use agentd_protocol::code;
+use agentd_protocol::tool::ToolKind;
 use anyhow::Result;
 
 use crate::ctl::{Ctl, env};
@@ -24,12 +25,12 @@ pub(crate) fn details(request: &ApprovalRequested) -> Vec<Line> {
     }
 
     let mut lines = vec![heading(&reveal(&request.title))];
-    let title_has_preview = !request.preview.is_empty()
-        && request
-            .title
-            .ends_with(request.preview.trim_end_matches('\n'));
-    if !title_has_preview {
-        for line in describe::preview(request) {
+    let is_in_title = |part: &PreviewPart| {
+        let text = part.text.trim_end_matches('\n');
+        request.preview_parts.len() == 1 && request.title.ends_with(text)
+    };
+    for part in request.preview_parts.iter().filter(|it| !is_in_title(it)) {
+        for line in describe::preview(part) {
             lines.push(Line::from("  ").join(line));
         }
     }
@@ -194,8 +195,8 @@ fn flags_that_allow(request: &ApprovalRequested) -> String {
         .iter()
         .map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")))
         .collect();
-    let mode = match request.name.as_str() {
-        "edit_file" | "write_file" | "edit_notebook" | "apply_patch" => "acceptEdits",
+    let mode = match request.tool_kind {
+        Some(ToolKind::Edit) => "acceptEdits",
         _ => "auto",
     };
     format!("{} or a wider --mode, such as {mode}", rules.join(" "))

@@ -1,7 +1,7 @@
 //! The tool calls that have been announced or started, and have not finished.
 
 use agentd_protocol::id::CallId;
-use serde_json::Value;
+use agentd_protocol::tool::{CallLabel, ToolKind};
 
 use super::tail::Tail;
 use crate::describe;
@@ -14,8 +14,7 @@ pub(super) struct OpenCalls(Vec<Call>);
 
 pub(super) struct Call {
     id: CallId,
-    /// Whether the tool is `bash`.
-    is_command: bool,
+    pub(super) kind: Option<ToolKind>,
     /// False while the call waits for its turn or for an approval.
     is_running: bool,
     /// Whether the call runs no tool, and only waits for an approval.
@@ -33,20 +32,25 @@ impl OpenCalls {
     }
 
     pub(super) fn is_command_running(&self) -> bool {
-        self.running().any(|call| call.is_command)
+        self.running()
+            .any(|call| call.kind == Some(ToolKind::Execute))
     }
 
     /// Adds a call, unless it is open already, and returns it.
-    pub(super) fn add(&mut self, id: &CallId, name: &str, arguments: &Value) -> &mut Call {
+    pub(super) fn add(&mut self, id: &CallId, label: &CallLabel) -> &mut Call {
         let index = self.position(id).unwrap_or(self.0.len());
         if index == self.0.len() {
-            self.0.push(Call::new(id, name, arguments));
+            self.0.push(Call::new(id, label));
         }
         &mut self.0[index]
     }
 
-    pub(super) fn start(&mut self, id: &CallId, name: &str, arguments: &Value) {
-        self.add(id, name, arguments).is_running = true;
+    /// Marks a call as running. It takes its new label, because a hook may have changed the call.
+    pub(super) fn start(&mut self, id: &CallId, label: &CallLabel) {
+        let call = self.add(id, label);
+        call.is_running = true;
+        call.kind = label.kind;
+        call.title = describe::whole_call(label);
     }
 
     /// Adds a piece of a call's output, which starts `offset` bytes into the whole.
@@ -61,7 +65,7 @@ impl OpenCalls {
     pub(super) fn remove(&mut self, id: &CallId, name: &str) -> Call {
         match self.position(id) {
             Some(index) => self.0.remove(index),
-            None => Call::new(id, name, &Value::Null),
+            None => Call::new(id, &CallLabel::new().title(name)),
         }
     }
 
@@ -71,13 +75,13 @@ impl OpenCalls {
 }
 
 impl Call {
-    fn new(id: &CallId, name: &str, arguments: &Value) -> Self {
+    fn new(id: &CallId, label: &CallLabel) -> Self {
         Self {
             id: id.clone(),
-            is_command: name == "bash",
+            kind: label.kind,
             is_running: false,
             only_asks: false,
-            title: describe::call(name, arguments),
+            title: describe::whole_call(label),
             output: Tail::default(),
             draft: Draft::default(),
         }

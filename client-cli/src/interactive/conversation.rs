@@ -10,7 +10,7 @@ use agentd_protocol::id::{MessageId, SessionId, TurnId};
 use agentd_protocol::message::{AssistantMessage, Usage};
 use agentd_protocol::phase::Phase;
 use agentd_protocol::session::{Effort, PermissionMode, SessionForked, SessionStatus};
-use agentd_protocol::tool::ToolFinished;
+use agentd_protocol::tool::{ToolFinished, ToolKind};
 use agentd_protocol::turn::{Delivery, TurnFinished, TurnStatus};
 use agentd_protocol::{Event, EventKind, Time};
 
@@ -156,9 +156,9 @@ impl Conversation {
                 self.enqueue(turn, format!("/compact {}", compaction.instructions));
             }
             EventKind::CallQueued(call) => {
-                let text = match call.arguments["command"].as_str() {
-                    Some(command) => format!("!{command}"),
-                    None => describe::call(&call.name, &call.arguments).text(),
+                let text = match call.label.kind {
+                    Some(ToolKind::Execute) => format!("!{}", call.label.subject),
+                    _ => call.label.title.clone(),
                 };
                 self.enqueue(turn, text);
             }
@@ -247,11 +247,11 @@ impl Conversation {
             }
             EventKind::AssistantMessage(message) => self.finish_reply(message, transcript),
             EventKind::CallQueued(call) => {
-                let open = self.calls.add(&call.call_id, &call.name, &call.arguments);
+                let open = self.calls.add(&call.call_id, &call.label);
                 open.only_asks = call.asks.is_some();
             }
             EventKind::ToolStarted(call) => {
-                self.calls.start(&call.call_id, &call.name, &call.arguments);
+                self.calls.start(&call.call_id, &call.label);
             }
             EventKind::ToolOutput(piece) => {
                 self.calls
@@ -269,7 +269,7 @@ impl Conversation {
         }
         self.reply.complete(&message.text, transcript);
         for call in &message.tool_calls {
-            self.calls.add(&call.call_id, &call.name, &call.arguments);
+            self.calls.add(&call.call_id, &call.label);
         }
         self.context_tokens = message.usage.input_tokens + message.usage.output_tokens;
         if let Some(turn) = &mut self.turn {
@@ -280,7 +280,7 @@ impl Conversation {
     fn finish_call(&mut self, finished: &ToolFinished, transcript: &mut Transcript) {
         let call = self.calls.remove(&finished.call_id, &finished.name);
         // The approval or the todo list was on the screen, so such a call shows only a failure.
-        let was_visible = call.only_asks || finished.name == "todo_write";
+        let was_visible = call.only_asks || call.kind == Some(ToolKind::Todo);
         if !was_visible || describe::outcome(finished).is_some() {
             transcript.call(call.title, finished);
         }

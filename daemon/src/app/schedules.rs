@@ -12,6 +12,7 @@ pub(super) fn wire(core: &mut Core, tasks: (WorkflowStarter, RunControl)) {
         tasks,
         core.config.clone(),
         core.hooks.clone(),
+        core.notices.clone(),
     );
     rpc::schedule::register(&mut core.router, &schedules);
 

@@ -11,9 +11,11 @@ use tokio_util::sync::CancellationToken;
 use super::Core;
 use crate::propose::Proposer;
 use crate::rpc;
+use crate::session::TurnReview;
 use crate::tasks::{
-    Executor, Graphs, Rework, RunControl, RunEnd, RunEnvs, RunNotifier, RunResults, RunStarter,
-    Scheduler, TaskEditor, TaskTool, WorkflowLibrary, WorkflowStarter, WorkflowViews,
+    Executor, Graphs, PlanDrafter, Rework, RunControl, RunEnd, RunEnvs, RunNotifier, RunPublisher,
+    RunResults, RunReview, RunStarter, Scheduler, TaskEditor, TaskTool, WorkflowLibrary,
+    WorkflowStarter, WorkflowViews,
 };
 use crate::trial::{PlannerGuide, Trials, TryCheck};
 use crate::worker::{ContextBuilder, SessionHandles, Worker, Worktrees};
@@ -46,6 +48,20 @@ pub(super) fn wire(core: &mut Core, index: Index) -> (WorkflowStarter, RunContro
         sessions: core.session.sessions.clone(),
         inbox: core.session.inbox.clone(),
     };
+    let reviews = rpc::review::Reviews {
+        runs: RunReview {
+            graphs: graphs.clone(),
+        },
+        turns: TurnReview {
+            undo: core.session.undo.clone(),
+            config: core.config.clone(),
+        },
+        rework: rework.clone(),
+    };
+    let drafter = PlanDrafter {
+        lifecycle: core.session.lifecycle.clone(),
+        inbox: core.session.inbox.clone(),
+    };
     let runs = RunStarter {
         graphs,
         envs,
@@ -65,6 +81,12 @@ pub(super) fn wire(core: &mut Core, index: Index) -> (WorkflowStarter, RunContro
     rpc::run::register_control(&mut core.router, &control);
     rpc::run::register_results(&mut core.router, &results, &views);
     rpc::run::register_rework(&mut core.router, &rework);
+    rpc::review::register(&mut core.router, &reviews);
+    rpc::task::register_drafting(&mut core.router, &drafter);
+    let publisher = RunPublisher {
+        workflows: workflows.clone(),
+    };
+    rpc::run::register_publish(&mut core.router, &publisher);
     rpc::workflow::register(&mut core.router, &workflows, &views);
     for tool in TaskTool::all(&editor) {
         core.tools.add(tool);
@@ -127,6 +149,7 @@ fn graphs(core: &mut Core, worker: Worker, envs: &RunEnvs) -> Graphs {
     let run_end = RunEnd {
         worktrees: worker.worktrees.clone(),
         notifier: RunNotifier {
+            notices: core.notices.clone(),
             store: core.store.clone(),
             config: core.config.clone(),
             hooks: core.hooks.clone(),

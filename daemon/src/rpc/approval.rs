@@ -28,6 +28,10 @@ async fn list(sessions: Sessions, params: ApprovalList) -> Result<Approvals, Api
         .approvals(params.session_id.as_ref(), after, limit + 1)
         .await?;
     let next = page::cut(&mut found, limit, |(position, _)| position.to_string());
-    let approvals: Vec<_> = found.into_iter().map(|(_, approval)| approval).collect();
+    let mut approvals = Vec::new();
+    for (_, mut approval) in found {
+        approval.request = sessions.store().presented_request(approval.request);
+        approvals.push(approval);
+    }
     Ok(Approvals::new(approvals).next_cursor(next))
 }

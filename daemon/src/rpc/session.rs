@@ -94,6 +94,7 @@ async fn list(sessions: Sessions, params: SessionList) -> Result<Listing, ApiErr
         cwd: cwd.as_deref(),
         parent: params.parent_id.as_ref(),
         with_work: params.open,
+        top_level: params.top_level,
         older_than,
     };
     let mut found = sessions.store().sessions().list(filter, limit + 1).await?;
@@ -119,7 +120,7 @@ pub(super) async fn listed_folder(cwd: Option<PathBuf>) -> Result<Option<PathBuf
     }
 }
 
-/// Returns stored events as the JSON text that they are stored in, without parsing them.
+/// Returns stored events as the JSON text that the store serves, without parsing them.
 async fn events(
     (sessions, transfer): (Sessions, crate::session::Transfer),
     params: SessionEvents,
@@ -127,6 +128,12 @@ async fn events(
     let summary = sessions.summary(&params.session_id).await?;
     let limit = page::limit(params.limit.or(Some(page::MAX_LIMIT)))?;
     let stream = StreamId::from(&params.session_id);
+    // The secrets are learned first, so that a title is not cut in the middle of one.
+    let secrets = if params.redacted {
+        Some(transfer.secrets_of(&summary.cwd).await)
+    } else {
+        None
+    };
     let events = sessions
         .store()
         .events(&stream, params.after, limit)
@@ -134,13 +141,10 @@ async fn events(
 
     let texts: Vec<&str> = events.iter().map(|(_, json)| json.get()).collect();
     let mut result = format!(r#"{{"events":[{}]}}"#, texts.join(","));
-    if params.redacted {
+    if let Some(secrets) = secrets {
         let mut json: serde_json::Value =
             serde_json::from_str(&result).map_err(ApiError::failed)?;
-        transfer
-            .secrets_of(&summary.cwd)
-            .await
-            .redact_json(&mut json);
+        secrets.redact_json(&mut json);
         result = json.to_string();
     }
     RawValue::from_string(result).map_err(ApiError::failed)

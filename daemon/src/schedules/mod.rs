@@ -34,6 +34,7 @@ pub(crate) use self::restored::pause_overdue;
 use self::timetable::Timetable;
 use self::validate::Validator;
 use crate::extensions::hooks::Hooks;
+use crate::notices::Notices;
 use crate::session::{Envs, SessionParts};
 use crate::tasks::{RunControl, WorkflowStarter};
 
@@ -66,6 +67,7 @@ impl Schedules {
         (workflows, runs): (WorkflowStarter, RunControl),
         config: Config,
         hooks: Hooks,
+        notices: Notices,
     ) -> Self {
         let store = session.sessions.store().clone();
         let envs = Arc::new(Envs::new(paths.data.join("schedule-env")));
@@ -88,6 +90,7 @@ impl Schedules {
                 store: store.clone(),
                 config,
                 hooks,
+                notices,
                 home: paths.home.clone(),
                 envs: envs.clone(),
             },

@@ -1,5 +1,5 @@
-//! Tells clients the outcome of each firing, and runs the Notification hooks when a schedule needs
-//! the user's attention.
+//! Tells clients the outcome of each firing, and runs the Notification hooks and posts a notice when
+//! a schedule needs the user's attention.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use agentd_store::Store;
 
 use super::label;
 use crate::extensions::hooks::{HookInput, HookScope, Hooks, SessionFacts};
+use crate::notices::{About, Audience, News, Notice, Notices};
 use crate::session::{Envs, folder};
 
 /// Announces firings.
@@ -19,6 +20,7 @@ pub(super) struct Notifier {
     pub(super) store: Store,
     pub(super) config: Config,
     pub(super) hooks: Hooks,
+    pub(super) notices: Notices,
     /// The user's home folder, in which hooks run if the schedule's own folder is missing.
     pub(super) home: PathBuf,
     pub(super) envs: Arc<Envs<ScheduleId>>,
@@ -43,11 +45,19 @@ impl Notifier {
         let Some(reason) = &firing.reason else {
             return;
         };
-        let (kind, problem) = match (schedule.status, firing.outcome) {
-            (ScheduleStatus::Paused, _) => ("schedule_paused", "is paused"),
-            (_, FiringOutcome::Failed) => ("schedule_failed", "could not start its work"),
+        let (news, kind, problem) = match (schedule.status, firing.outcome) {
+            (ScheduleStatus::Paused, _) => (News::NeedsUser, "schedule_paused", "is paused"),
+            (_, FiringOutcome::Failed) => (
+                News::CouldNotStart,
+                "schedule_failed",
+                "could not start its work",
+            ),
             _ => return,
         };
+        let about = About::Schedule(schedule.schedule_id.clone());
+        let notice = Notice::new(&about, &schedule.cwd, &news);
+        self.notices.post(notice, Audience::Away);
+
         let message = format!("agentd: schedule {} {problem}: {reason}", label(schedule));
         self.spawn_hooks(schedule, kind, message).await;
     }

@@ -22,6 +22,7 @@ use super::{
 };
 use crate::context::Assembler;
 use crate::extensions::hooks::Hooks;
+use crate::notices::Notices;
 use crate::routing::Router;
 use crate::tools::Pipeline;
 use crate::tools::jobs::Jobs;
@@ -54,6 +55,7 @@ pub(crate) struct Services<'a> {
     pub(crate) mcp: &'a Mcp,
     pub(crate) routing: &'a Router,
     pub(crate) hooks: &'a Hooks,
+    pub(crate) notices: &'a Notices,
     pub(crate) checkpoints: &'a Checkpoints,
     pub(crate) assembler: &'a Assembler,
     pub(crate) health: &'a HealthChecks,
@@ -188,6 +190,7 @@ impl SessionParts {
     ) -> Steps {
         let notifier = Notifier {
             sessions: self.sessions.clone(),
+            notices: services.notices.clone(),
             hooks: services.hooks.clone(),
         };
         let budgets = Budgets {

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use agentd_llm::{Llm, Model, Searched};
 use agentd_policy::Access;
 use agentd_protocol::phase::ModelCall;
+use agentd_protocol::tool::ToolKind;
 use agentd_text::headline;
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -13,7 +14,9 @@ use serde_json::Value;
 
 use super::steps::record_spending;
 use crate::routing::{Chooser, Router};
-use crate::tools::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{
+    Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse,
+};
 
 /// How much of a page's title is shown.
 const MAX_TITLE_BYTES: usize = 200;
@@ -32,6 +35,7 @@ struct Arguments {
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Search the web. Returns a summary and the pages' URLs, for web_fetch.";
     Spec::new::<Arguments>("web_search", description, Exposure::OnDemand, Effect::Reads)
+        .labelled(ToolKind::Fetch, Subject::Argument("query"))
 });
 
 #[async_trait]

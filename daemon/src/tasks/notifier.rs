@@ -1,18 +1,20 @@
-//! Runs the user's Notification hooks when a run ends, and when it begins to wait out an outage.
+//! Runs the user's Notification hooks and posts a notice when a run ends, pauses itself, or begins
+//! to wait out an outage.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use agentd_config::Config;
 use agentd_core::tasks::{Graph, short_id};
 use agentd_protocol::id::RunId;
 use agentd_protocol::outage::{Outage, RunOutage};
-use agentd_protocol::run::Run;
+use agentd_protocol::run::{Run, RunStatus};
 use agentd_protocol::task::Verification;
 use agentd_store::Store;
 
 use super::envs::RunEnvs;
 use super::loaded::LoadedGraph;
 use crate::extensions::hooks::{HookInput, HookScope, Hooks, SessionFacts};
+use crate::notices::{About, Audience, News, Notice, Notices};
 use crate::surroundings::{Surroundings, until_processes_start};
 
 #[derive(Clone)]
@@ -20,15 +22,18 @@ pub(crate) struct RunNotifier {
     pub(crate) store: Store,
     pub(crate) config: Config,
     pub(crate) hooks: Hooks,
+    pub(crate) notices: Notices,
     pub(crate) envs: RunEnvs,
 }
 
-/// Tells of each outage of one graph's runs, once.
+/// Tells of each outage and each pause of one graph's runs, once.
 pub(super) struct OutageNotices<'a> {
     notifier: &'a RunNotifier,
     graph: &'a LoadedGraph,
     /// The runs whose outage is the daemon's own full disk, which no log can hold.
     unstored: HashSet<RunId>,
+    /// The runs whose pause is no news any more.
+    paused: HashSet<RunId>,
 }
 
 impl RunNotifier {
@@ -37,7 +42,14 @@ impl RunNotifier {
         if run.verification == Some(Verification::NeedsReview) {
             message += ", and it needs review";
         }
-        self.run_hooks(run, "run_ended", message).await;
+        let news = News::RunEnded(run.status, run.verification);
+        self.tell(run, news, "run_ended", message).await;
+    }
+
+    /// Tells the user that a run cannot go on without them. Only the hooks are told `why`.
+    pub(crate) async fn needs_user(&self, run: Run, why: &str) {
+        let message = format!("agentd paused: {} needs you: {why}", name_of(&run));
+        self.tell(run, News::NeedsUser, "paused", message).await;
     }
 
     async fn waits(&self, run: Run, outage: &Outage) {
@@ -46,15 +58,20 @@ impl RunNotifier {
             name_of(&run),
             outage.message
         );
-        self.run_hooks(run, "paused", message).await;
+        let news = News::Outage(outage.cause);
+        self.tell(run, news, "paused", message).await;
     }
 
-    /// Runs the hooks in the background, so that they do not hold up the scheduler.
-    async fn run_hooks(&self, run: Run, kind: &'static str, message: String) {
+    /// Posts the news, and runs the hooks in the background so that they do not hold up the
+    /// scheduler.
+    async fn tell(&self, run: Run, news: News<'_>, kind: &'static str, message: String) {
         // A nested run is only a step.
         if run.spec.parent.is_some() {
             return;
         }
+        let notice = Notice::new(&About::Run(run.run_id.clone()), &run.spec.cwd, &news);
+        self.notices.post(notice, Audience::Away);
+
         let env = self.envs.0.of(&run.run_id).await;
         let hooks = self.hooks.clone();
         let config = self.config.clone();
@@ -89,6 +106,19 @@ impl<'a> OutageNotices<'a> {
             notifier,
             graph,
             unstored: HashSet::new(),
+            paused: graph.read(self_paused).into_keys().collect(),
+        }
+    }
+
+    /// Tells of the runs that have paused themselves since the last look.
+    pub(super) async fn look_for_pauses(&mut self) {
+        let paused = self.graph.read(self_paused);
+        let told = std::mem::replace(&mut self.paused, paused.keys().cloned().collect());
+        for (id, reason) in paused {
+            if !told.contains(&id) {
+                let run = self.graph.read(|graph| graph.run(&id).clone());
+                self.notifier.needs_user(run, &reason).await;
+            }
         }
     }
 
@@ -136,6 +166,14 @@ impl<'a> OutageNotices<'a> {
             self.unstored.clear();
         }
     }
+}
+
+/// The runs that the daemon has paused, with its reasons. A user's pause has no reason.
+fn self_paused(graph: &Graph) -> HashMap<RunId, String> {
+    let runs = graph.open_runs().map(|state| &state.run);
+    runs.filter(|run| run.status == RunStatus::Paused)
+        .filter_map(|run| Some((run.run_id.clone(), run.reason.clone()?)))
+        .collect()
 }
 
 fn name_of(run: &Run) -> String {

@@ -55,6 +55,7 @@ impl Scheduler {
                 continue;
             }
             graph.changes.send_replace(());
+            notices.look_for_pauses().await;
 
             for execution in graph.read(|graph| executions_due(graph, &executing)) {
                 executing.insert(execution.clone());

@@ -12,6 +12,7 @@ use agentd_protocol::context::EvidenceKind;
 use agentd_protocol::id::PlanId;
 use agentd_protocol::plan::{PlanDraft, PlanGet};
 use agentd_protocol::task::{Task, TaskDraft, TaskImport, TaskStatus, TaskUpdate, Verification};
+use agentd_protocol::tool::ToolKind;
 use agentd_protocol::turn::Verdict;
 use agentd_text::headline;
 use async_trait::async_trait;
@@ -20,7 +21,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::requests::TaskEditor;
-use crate::tools::{Call, Effect, Exposure, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{Call, Effect, Exposure, Output, Scope, Spec, Subject, Tool, ToolError, parse};
 
 const UNVERIFIED_REMINDER: &str = "That was the last open task, and nothing has verified the \
      work. Before you report it as done, run the tests or a `verifier` subagent, or say plainly \
@@ -125,39 +126,45 @@ impl Verb {
                 "Add a task to the project's durable task graph, which all its sessions share.",
                 exposure,
                 Effect::Records,
-            ),
+            )
+            .labelled(ToolKind::Think, Subject::Argument("title")),
             Self::Get => Spec::new::<GetArguments>(
                 "task_get",
                 "Show a task of the task graph in full, by name or id, with its attempts and \
                  checks.",
                 exposure,
                 Effect::Reads,
-            ),
+            )
+            .labelled(ToolKind::Read, Subject::Argument("taskId")),
             Self::List => Spec::new::<ListArguments>(
                 "task_list",
                 "List the tasks of the project's task graph.",
                 exposure,
                 Effect::Reads,
-            ),
+            )
+            .labelled(ToolKind::Read, Subject::Argument("status")),
             Self::Update => Spec::new::<UpdateArguments>(
                 "task_update",
                 "Change a task of the task graph. Claim it with status in_progress, and end it \
                  with completed and an output. blocked needs a reason.",
                 exposure,
                 Effect::Records,
-            ),
+            )
+            .labelled(ToolKind::Think, Subject::Argument("taskId")),
             Self::SavePlan => Spec::new::<SavePlanArguments>(
                 "plan_save",
                 "Save a plan, with the criteria that verify it and the tasks that carry it out.",
                 exposure,
                 Effect::Records,
-            ),
+            )
+            .labelled(ToolKind::Think, Subject::Argument("title")),
             Self::GetPlan => Spec::new::<GetPlanArguments>(
                 "plan_get",
                 "Show a saved plan with its tasks. Without planId, the latest.",
                 exposure,
                 Effect::Reads,
-            ),
+            )
+            .labelled(ToolKind::Read, Subject::Argument("planId")),
         }
     }
 }

@@ -5,12 +5,13 @@
 
 use std::sync::LazyLock;
 
+use agentd_protocol::tool::ToolKind;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse};
 
 pub(crate) struct AskUser;
 
@@ -25,6 +26,7 @@ static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Ask the user, only when you cannot go on without their decision. They may \
                        be away for hours.";
     Spec::new::<Arguments>("ask_user", description, Exposure::Core, Effect::Records)
+        .labelled(ToolKind::Other, Subject::Argument("question"))
 });
 
 #[async_trait]

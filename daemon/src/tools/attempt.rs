@@ -5,13 +5,14 @@ use std::sync::LazyLock;
 
 use agentd_core::{GIVE_UP, Purpose, State};
 use agentd_protocol::agent::Worktree;
+use agentd_protocol::tool::ToolKind;
 use agentd_workspace::conflicts;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, Effect, Exposure, Output, Scope, Spec, Tool, ToolError, parse};
+use super::{Call, Effect, Exposure, Output, Scope, Spec, Subject, Tool, ToolError, parse};
 
 /// The kind of agent that a task's session is listed as.
 pub(crate) const TASK_AGENT: &str = "task";
@@ -35,7 +36,7 @@ pub(super) fn offers(state: &State, tool: &str) -> Option<bool> {
 }
 
 /// A user may give a subagent the same name, but a subagent has a parent.
-fn is_attempt(state: &State) -> bool {
+pub(crate) fn is_attempt(state: &State) -> bool {
     state.parent.is_none() && matches!(state.agent.as_deref(), Some(TASK_AGENT | STEP_AGENT))
 }
 
@@ -52,6 +53,7 @@ static GIVE_UP_SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Stop at once, because the work cannot be done. It is blocked until a person \
                        has read your reason. Your changes are kept, and are not merged.";
     Spec::new::<GiveUpArguments>(GIVE_UP, description, Exposure::Essential, Effect::Records)
+        .labelled(ToolKind::Other, Subject::Argument("reason"))
 });
 
 #[async_trait]

@@ -23,19 +23,21 @@ use agentd_core::{MAX_COMMAND_BYTES, outage};
 use agentd_exec::{Confinement, Exec, Exit, NoFolder, Streams};
 use agentd_policy::{Access, Command, GitSettings, Launch};
 use agentd_protocol::Paths;
+use agentd_protocol::tool::ToolKind;
 use agentd_text::headline;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(super) use self::access::sandbox_of;
 pub(crate) use self::taken_back::{guard_job, set_aside_findings, take_back};
 use self::worktree::Invocation;
 use super::jobs::{Jobs, StartedCommand, Transcript};
 use super::network::Network;
 use super::tool::Role;
 use super::undoable::note_pauses;
-use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse};
 
 /// The result of a command that printed nothing.
 const NO_OUTPUT: &str = "[no output]";
@@ -70,6 +72,7 @@ static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description =
         "Run a bash command. `cd` carries over to later calls of all tools; variables do not.";
     Spec::new::<Arguments>("bash", description, Exposure::Essential, Effect::Changes)
+        .labelled(ToolKind::Execute, Subject::Argument("command"))
 });
 
 const NO_PROXY: &str =
@@ -215,7 +218,7 @@ impl Bash {
             self.jobs.check_limit(scope)?;
         }
 
-        let sandbox = access::sandbox(arguments, &cwd, call, &self.paths).await?;
+        let sandbox = access::sandbox(arguments, &cwd, call).await?;
         let streams = if arguments.terminal {
             Streams::Terminal
         } else if arguments.background {

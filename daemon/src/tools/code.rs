@@ -7,13 +7,14 @@ use std::sync::{Arc, LazyLock};
 use agentd_index::{Asker, Index, Page, Search};
 use agentd_policy::Access;
 use agentd_protocol::index::{Reference, Symbol, SymbolKind};
+use agentd_protocol::tool::ToolKind;
 use agentd_text::headline;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse};
 
 /// How many files `search_code` returns unless the call sets a limit.
 const DEFAULT_SEARCH_RESULTS: u32 = 6;
@@ -39,6 +40,7 @@ static SEARCH_SPEC: LazyLock<Spec> = LazyLock::new(|| {
                        message or a whole bug report with its stack trace. Gives ranked excerpts. \
                        For an exact string or a pattern, use grep.";
     spec::<SearchArguments>("search_code", description)
+        .labelled(ToolKind::Search, Subject::Argument("query"))
 });
 
 #[async_trait]
@@ -89,6 +91,7 @@ static SYMBOL_SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Find the definition of a function, method, class, type or constant: its \
                        file, lines and signature.";
     spec::<SymbolArguments>("find_symbol", description)
+        .labelled(ToolKind::Search, Subject::Argument("name"))
 });
 
 #[async_trait]
@@ -139,6 +142,7 @@ static REFERENCES_SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Find the callers and other usages of a symbol, leaving out comments and \
                        strings. It matches by name.";
     spec::<ReferencesArguments>("find_references", description)
+        .labelled(ToolKind::Search, Subject::Argument("name"))
 });
 
 #[async_trait]
@@ -184,6 +188,7 @@ static OUTLINE_SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Outline a file (its definitions with their lines, and its dependencies) or \
                        a folder (a map of the repository's structure and main files).";
     spec::<OutlineArguments>("outline", description)
+        .labelled(ToolKind::Read, Subject::Argument("path"))
 });
 
 #[async_trait]

@@ -6,13 +6,14 @@
 use std::sync::LazyLock;
 
 use agentd_core::ToolCall;
+use agentd_protocol::tool::ToolKind;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::excerpt::Keep;
-use super::{Call, Effect, Exposure, Output, Registry, Spec, Tool, ToolError, parse};
+use super::{Call, Effect, Exposure, Output, Registry, Spec, Subject, Tool, ToolError, parse};
 
 /// The most tools that one search returns.
 const MAX_RESULTS: usize = 8;
@@ -30,6 +31,7 @@ static FIND_SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description =
         "Find more tools by name or keywords. Gives their schemas; run them with call_tool.";
     Spec::new::<FindArguments>("find_tools", description, Exposure::Core, Effect::Reads)
+        .labelled(ToolKind::Search, Subject::Argument("query"))
 });
 
 #[async_trait]
@@ -98,6 +100,20 @@ impl Tool for CallTool {
     async fn run(&self, _: &Value, _: &Call) -> Result<Output, ToolError> {
         Err("call_tool cannot call itself. Name the tool that you want.".into())
     }
+}
+
+/// Returns the call that a call to `call_tool` holds, or `None` if it is no such call.
+pub(super) fn held_call(name: &str, arguments: &Value) -> Option<ToolCall> {
+    if name != CALL_SPEC.decl.name {
+        return None;
+    }
+    let mut call = ToolCall {
+        id: "".into(),
+        name: name.to_owned(),
+        arguments: arguments.clone(),
+        fault: None,
+    };
+    unwrap(&mut call).ok().map(|()| call)
 }
 
 /// Turns a call to `call_tool` into the call that it holds, so that rules and hooks see the real

@@ -12,6 +12,7 @@ use std::time::Duration;
 use agentd_core::ToolDecl;
 use agentd_mcp::{Catalogue, Content, Mcp, Server, resource_reader};
 use agentd_policy::Origin;
+use agentd_protocol::tool::ToolKind;
 use agentd_text::headline;
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -19,7 +20,9 @@ use futures_util::future::join_all;
 use self::resources::ResourceReader;
 use self::server_tool::ServerTool;
 use super::excerpt::Keep;
-use super::{Effect, Exposure, Matches, Output, Scope, Source, Spec, Tool, ToolError, search};
+use super::{
+    Effect, Exposure, Matches, Output, Scope, Source, Spec, Subject, Tool, ToolError, search,
+};
 
 /// The size limit of the list of servers in the system prompt, in bytes.
 const MAX_SUMMARY_BYTES: usize = 1200;
@@ -191,6 +194,8 @@ fn spec(server: &Server, name_in_rules: &str, decl: ToolDecl, effect: Effect) ->
         origin,
         exposure: Exposure::OnDemand,
         effect,
+        kind: ToolKind::Other,
+        subject: Subject::Arguments,
     }
 }
 

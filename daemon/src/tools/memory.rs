@@ -6,13 +6,14 @@
 use std::sync::LazyLock;
 
 use agentd_protocol::memory::{MemoryKind, MemoryScope};
+use agentd_protocol::tool::ToolKind;
 use agentd_store::{Statement, Store};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, Effect, Exposure, Output, Spec, Tool, ToolError, parse};
+use super::{Call, Effect, Exposure, Output, Spec, Subject, Tool, ToolError, parse};
 use crate::memory;
 
 pub(crate) struct SaveMemory(pub Store);
@@ -36,6 +37,7 @@ static SAVE_SPEC: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::OnDemand,
         Effect::Records,
     )
+    .labelled(ToolKind::Think, Subject::Argument("text"))
 });
 
 #[async_trait]
@@ -79,6 +81,7 @@ static LIST_SPEC: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::OnDemand,
         Effect::Reads,
     )
+    .labelled(ToolKind::Search, Subject::Argument("query"))
 });
 
 #[async_trait]
@@ -117,6 +120,7 @@ static DELETE_SPEC: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::OnDemand,
         Effect::Records,
     )
+    .labelled(ToolKind::Delete, Subject::Argument("id"))
 });
 
 #[async_trait]

@@ -14,6 +14,7 @@ mod clear;
 pub(crate) mod code;
 mod decision;
 pub(crate) mod excerpt;
+pub(crate) mod external;
 pub(crate) mod files;
 mod find_tools;
 mod gate;
@@ -23,6 +24,7 @@ pub(crate) mod mcp;
 pub(crate) mod memory;
 pub(crate) mod network;
 mod pipeline;
+mod presenting;
 mod read_output;
 mod record;
 mod registry;
@@ -38,10 +40,11 @@ mod vouched;
 pub(crate) mod web;
 
 pub(crate) use self::ask_user::AskUser;
-pub(crate) use self::attempt::{GiveUp, MarkResolved, STEP_AGENT, TASK_AGENT};
+pub(crate) use self::attempt::{GiveUp, MarkResolved, STEP_AGENT, TASK_AGENT, is_attempt};
 pub(crate) use self::clear::MAX_PREVIEW_BYTES;
 pub(crate) use self::find_tools::{CallTool, FindTools};
 pub(crate) use self::pipeline::Pipeline;
+pub(crate) use self::presenting::{Subject, present};
 pub(crate) use self::read_output::ReadOutput;
 pub(crate) use self::record::fit;
 pub(crate) use self::registry::Registry;
@@ -51,4 +54,4 @@ pub(crate) use self::tool::{
     Call, Effect, Exposure, Intent, Matches, NoArguments, Output, Source, Spec, Tool, ToolError,
     parse,
 };
-pub(crate) use self::undoable::as_part_of_turn;
+pub(crate) use self::undoable::{as_agents_work, as_part_of_turn};

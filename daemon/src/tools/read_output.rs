@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use agentd_core::ToolDecl;
+use agentd_protocol::tool::ToolKind;
 use agentd_store::Store;
 use agentd_text::head;
 use async_trait::async_trait;
@@ -10,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, Effect, Exposure, Output, Spec, Tool, ToolError, parse};
+use super::{Call, Effect, Exposure, Output, Spec, Subject, Tool, ToolError, parse};
 
 /// Reads the texts that [`Excerpts`](super::excerpt::Excerpts) stored when it cut them.
 pub(crate) struct ReadOutput(pub Store);
@@ -29,6 +30,7 @@ static SPEC: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::OnDemand,
         Effect::Reads,
     )
+    .labelled(ToolKind::Read, Subject::Argument("id"))
 });
 
 impl ReadOutput {

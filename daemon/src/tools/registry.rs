@@ -109,7 +109,7 @@ impl Registry {
         }
     }
 
-    fn built_in(&self, name: &str) -> Option<Registered> {
+    pub(super) fn built_in(&self, name: &str) -> Option<Registered> {
         let tools = self.tools.read();
         tools.iter().find(|entry| entry.name() == name).cloned()
     }

@@ -3,12 +3,13 @@
 use std::sync::LazyLock;
 
 use agentd_protocol::context::{Todo, TodoStatus, TodosUpdated};
+use agentd_protocol::tool::ToolKind;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, Effect, Exposure, Output, Spec, Tool, ToolError, parse};
+use super::{Call, Effect, Exposure, Output, Spec, Subject, Tool, ToolError, parse};
 
 pub(crate) struct TodoWrite;
 
@@ -34,6 +35,7 @@ static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Replace your todo list, for work of three steps or more. At most one is \
                        in_progress. activeForm is the step while under way: \"Running tests\".";
     Spec::new::<Arguments>("todo_write", description, Exposure::Core, Effect::Records)
+        .labelled(ToolKind::Todo, Subject::None)
 });
 
 #[async_trait]

@@ -13,7 +13,7 @@ use agentd_exec::{Grant, Streams};
 use agentd_policy::{Access, Origin, Segment};
 use agentd_protocol::id::CallId;
 use agentd_protocol::phase::ModelCall;
-use agentd_protocol::tool::{Change, Connection};
+use agentd_protocol::tool::{Change, Connection, ToolKind};
 use agentd_protocol::{Env, EventKind};
 use agentd_store::{LiveText, Statement};
 use async_trait::async_trait;
@@ -23,8 +23,8 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::Scope;
 use super::schema::schema_for;
+use super::{Scope, Subject};
 
 /// Something that a model, a client or a workflow can call. The pipeline calls `prepare`, has the
 /// policy or the user decide, and then calls `run`.
@@ -81,6 +81,9 @@ pub(crate) struct Spec {
     pub(crate) origin: Origin,
     pub(crate) exposure: Exposure,
     pub(crate) effect: Effect,
+    /// How clients show a call. No model sees these two.
+    pub(crate) kind: ToolKind,
+    pub(crate) subject: Subject,
 }
 
 /// Which models have a tool declared in every request. A model can call any tool by its name,
@@ -243,6 +246,17 @@ impl Spec {
             origin: Origin::BuiltIn,
             exposure,
             effect,
+            kind: ToolKind::Other,
+            subject: Subject::Arguments,
+        }
+    }
+
+    /// Says what sort of work a call does, and what its title names.
+    pub(crate) fn labelled(self, kind: ToolKind, subject: Subject) -> Self {
+        Self {
+            kind,
+            subject,
+            ..self
         }
     }
 }

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use agentd_policy::Access;
+use agentd_protocol::tool::ToolKind;
 use agentd_text::{head, headline};
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -19,7 +20,7 @@ use self::download::{Download, fetch, parse_url};
 use self::guard::Guard;
 use super::files::parts::Parts;
 use super::files::pdf;
-use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use super::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse};
 
 const NAME: &str = "web_fetch";
 /// How many bytes of its budget a result keeps free for the lines before and after the page.
@@ -38,6 +39,7 @@ struct Arguments {
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Fetch a web page, text file or PDF from an http(s) URL, as Markdown.";
     Spec::new::<Arguments>(NAME, description, Exposure::OnDemand, Effect::Reads)
+        .labelled(ToolKind::Fetch, Subject::Argument("url"))
 });
 
 #[async_trait]

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use agentd_exec::Confinement;
 use agentd_protocol::session::PermissionMode;
+use agentd_protocol::tool::ToolKind;
 use agentd_protocol::trial::{TrialOutcome, TriedCommand};
 use agentd_protocol::work::WorkRights;
 use async_trait::async_trait;
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{Stage, Trials};
-use crate::tools::{Call, Effect, Exposure, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{Call, Effect, Exposure, Output, Scope, Spec, Subject, Tool, ToolError, parse};
 use crate::worker::TrialRole;
 
 pub(super) const NAME: &str = "try_check";
@@ -34,6 +35,7 @@ static SPEC: LazyLock<Spec> = LazyLock::new(|| {
                        copy of the project as it is now, and what it writes is lost.";
     // A call leaves nothing behind, so it is safe to repeat after a crash.
     Spec::new::<Arguments>(NAME, description, Exposure::OnDemand, Effect::Records)
+        .labelled(ToolKind::Execute, Subject::Argument("command"))
 });
 
 #[async_trait]

@@ -6,4 +6,5 @@ mod catalogue;
 mod debug_log;
 mod following;
 mod keys;
+mod presenting;
 mod queue;

@@ -22,6 +22,7 @@ pub(super) fn check(folder: &Path) {
     check_streams(&rig, &before);
     check_lists(&rig, &before);
     check_gates(&rig, &before);
+    check_labels(&rig, &before);
     go_on(&rig);
     check_histories(&rig, &before);
     assert_has(rig.ctl(["doctor"]).stdout, "is sound");
@@ -155,6 +156,25 @@ fn check_lists(rig: &Rig, before: &Path) {
         client.call("memory/list", json!({"cwd": rig.project, "query": "tabs"})),
         "tabs",
     );
+}
+
+/// Clients get each call's title and each approval's parts, whichever release stored it.
+fn check_labels(rig: &Rig, before: &Path) {
+    let streams = "SELECT DISTINCT stream FROM events WHERE type = 'approval.requested'";
+    let streams = sql(before, streams);
+    assert!(!streams.is_empty());
+
+    for event in streams.iter().flat_map(|id| rig.attach(id).stored()) {
+        if event["type"] == "tool.started" {
+            assert_has(string(&event["title"]), &string(&event["name"]));
+            assert!(event["kind"].is_string(), "{event}");
+        }
+        if event["type"] == "approval.requested" && event["preview"].is_string() {
+            let parts = list(&event["previewParts"]);
+            let whole: String = parts.iter().map(|part| string(&part["text"])).collect();
+            assert_eq!(whole, event["preview"]);
+        }
+    }
 }
 
 /// Clients can tell the call of a gate from a tool's, whichever release stored it.

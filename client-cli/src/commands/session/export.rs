@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use agentd_protocol::EventKind;
 use agentd_protocol::history::SessionExport;
 use agentd_protocol::session::{Session, SessionEvents};
+use agentd_protocol::tool::ToolKind;
 use agentd_protocol::turn::TurnStatus;
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
@@ -161,7 +162,10 @@ fn title_source(event: &EventKind) -> Option<&str> {
         EventKind::SessionCreated(created) => created.title.as_deref(),
         EventKind::SessionUpdated(updated) => updated.title.as_deref(),
         EventKind::PromptQueued(prompt) => Some(&prompt.text),
-        EventKind::CallQueued(call) => call.arguments["command"].as_str().or(Some(&call.name)),
+        EventKind::CallQueued(call) if call.label.kind == Some(ToolKind::Execute) => {
+            Some(&call.label.subject)
+        }
+        EventKind::CallQueued(call) => Some(&call.name),
         _ => None,
     }
 }
@@ -176,7 +180,7 @@ fn markdown_block(event: &EventKind) -> Option<String> {
             section("Agent", &message.text)
         }
         EventKind::ToolStarted(call) => {
-            let call = code_block("", &format!("{} {:#}", call.name, call.arguments));
+            let call = code_block("", &format!("{}\n{:#}", call.label.title, call.arguments));
             format!("## Tool call\n\n{call}")
         }
         EventKind::ToolFinished(call) => {

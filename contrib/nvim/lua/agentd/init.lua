@@ -107,6 +107,7 @@ function subcommands.ask(input)
     attachments = input.attachment and { input.attachment },
     -- It joins the turn under way, or begins one if there is none.
     delivery = "steer",
+    options = { attended = true },
     env = daemon.env(),
   })
 end

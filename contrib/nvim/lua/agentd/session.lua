@@ -22,8 +22,7 @@ local REFLEX_MS = 350
 ---@field sessionId string
 ---@field kind "permission"|"question"|"plan"|"changes"|"gate"
 ---@field title string
----@field arguments any
----@field preview? string The command, the diff or the plan.
+---@field previewParts? { text: string }[] The command, each file's diff, or the plan.
 ---@field reason? string
 ---@field always? string[] The rules that the decision `always` would save.
 ---@field forSession? { label: string } What the decision `session` would allow.

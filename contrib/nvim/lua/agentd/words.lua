@@ -5,9 +5,6 @@ local M = {}
 ---Some lines of text, and their highlight group.
 ---@alias agentd.Block { [1]: string, [2]: string? }
 
----The arguments that say most about a call.
-local SUBJECTS = { "command", "pattern", "query", "path", "url", "question", "task", "name" }
-
 ---The ranges of characters that are invisible, reorder text, or pass for a space or a line break. Neovim itself shows
 ---the other control characters.
 local UNSEEN = {
@@ -73,12 +70,7 @@ local EVENTS = {
     return event.text ~= "" and event.text or nil
   end,
   ["tool.started"] = function(event)
-    for _, key in ipairs(SUBJECTS) do
-      if type(event.arguments[key]) == "string" then
-        return ("• %s %s"):format(event.name, first_line(event.arguments[key])), "Comment"
-      end
-    end
-    return "• " .. event.name, "Comment"
+    return "• " .. event.title, "Comment"
   end,
   ["tool.finished"] = function(event)
     if event.status ~= "ok" then
@@ -128,7 +120,9 @@ function M.request(approval, session)
     end
     return blocks
   end
-  table.insert(blocks, { vim.trim(reveal(approval.preview or vim.json.encode(approval.arguments))) })
+  for _, part in ipairs(approval.previewParts or {}) do
+    table.insert(blocks, { (reveal(part.text):gsub("\n+$", "")) })
+  end
   if approval.reason then
     table.insert(blocks, { reveal(approval.reason), "Comment" })
   end

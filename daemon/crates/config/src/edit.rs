@@ -12,10 +12,10 @@ use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Key};
 
 use crate::document::{put, remove, rename};
-use crate::layer::Layer;
+use crate::layer::{Layer, USER_ONLY, not_in_project};
 use crate::locate::dotted;
 use crate::unknown_keys::UnknownKey;
-use crate::{Config, Project, edit_toml, http, parse, read_text, version};
+use crate::{Config, Project, edit_toml, parse, read_text, version};
 
 pub(crate) const PROJECT_FILE: &str = ".agentd/config.toml";
 
@@ -31,8 +31,8 @@ impl Config {
         let adds_to_project = cwd.is_some() && value.is_some();
         self.edit(cwd, move |file| {
             let path = parse_key(&key)?;
-            if adds_to_project && path[0] == http::KEY {
-                bail!(http::NOT_IN_PROJECT);
+            if adds_to_project && USER_ONLY.contains(&path[0].as_str()) {
+                bail!(not_in_project(&path[0]));
             }
             edit_toml(file, |document| {
                 let edit = KeyEdit::new(file, document, &path);

@@ -14,7 +14,10 @@ use crate::locate::{Finding, is_json};
 use crate::permissions::Permissions;
 use crate::rule::{Rule, RuleError};
 use crate::unknown_keys::UnknownKey;
-use crate::{Settings, claude, env, hook_check, http, parse, plainly, read_text, version};
+use crate::{Settings, claude, env, hook_check, http, notify, parse, plainly, read_text, version};
+
+/// The sections that no project can set, however much it is trusted.
+pub(crate) const USER_ONLY: [&str; 2] = [http::KEY, notify::KEY];
 
 /// The valid contents of one settings file.
 #[derive(Debug)]
@@ -57,9 +60,11 @@ impl Layer {
             table = claude::translate(table, &mut findings);
         }
         env::check(&mut table, &mut findings);
-        if base.is_some() && table.shift_remove(http::KEY).is_some() {
-            let message = format!("ignored: {}", http::NOT_IN_PROJECT);
-            findings.push(Finding::new(Severity::Warning, [http::KEY], message));
+        for section in USER_ONLY {
+            if base.is_some() && table.shift_remove(section).is_some() {
+                let message = format!("ignored: {}", not_in_project(section));
+                findings.push(Finding::new(Severity::Warning, [section], message));
+            }
         }
 
         let mut values = Value::Object(table);
@@ -98,6 +103,11 @@ impl Layer {
     pub(crate) fn needs_trust(&self) -> bool {
         self.base.is_some()
     }
+}
+
+/// Says why one of [`USER_ONLY`] is refused in a project's settings.
+pub(crate) fn not_in_project(section: &str) -> String {
+    format!("only your own config.toml can set [{section}], never a project's")
 }
 
 /// Checks the type of each value.

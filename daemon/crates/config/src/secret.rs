@@ -53,6 +53,9 @@ fn hide_under(name: &str, value: &mut Value, secrets: &mut Vec<String>) {
     match value {
         Value::Object(table) => {
             for (key, value) in table {
+                if name == crate::notify::KEY && key == "url" {
+                    hide_webhook(value, secrets);
+                }
                 hide_under(key, value, secrets);
                 // Any header or variable may be a secret, so it is hidden. Most are not, so it is
                 // not returned to be redacted from output too.
@@ -80,6 +83,17 @@ fn hide_under(name: &str, value: &mut Value, secrets: &mut Vec<String>) {
             }
         }
         _ => {}
+    }
+}
+
+/// Hides all of a URL that lets anyone who knows it post, or read what was posted.
+fn hide_webhook(value: &mut Value, secrets: &mut Vec<String>) {
+    if let Value::String(url) = value
+        && !url.trim().is_empty()
+    {
+        secrets.push(url.trim().to_owned());
+        secrets.extend(secrets_in("", url));
+        HIDDEN.clone_into(url);
     }
 }
 

@@ -13,12 +13,14 @@ use crate::agents::{AgentSettings, WorktreeSettings};
 use crate::checkpoints::CheckpointSettings;
 use crate::commands::{CommandSettings, SandboxSettings};
 use crate::context::{ContextSettings, MemorySettings, PromptSettings};
+use crate::external_agents::ExternalAgentSettings;
 use crate::hooks::HookSettings;
 use crate::http::HttpSettings;
 use crate::index::IndexSettings;
 use crate::keys::StoredKeys;
 use crate::mcp::McpSettings;
 use crate::models::{Discover, ModelSettings, ProviderSettings};
+use crate::notify::NotifySettings;
 use crate::permissions::Permissions;
 use crate::tasks::TaskSettings;
 use crate::turns::{BudgetSettings, PhaseSettings, RoutingSettings, ValidateSettings};
@@ -47,6 +49,8 @@ pub struct Settings {
     pub web: WebSettings,
     /// The HTTP transport. It is read when the daemon starts, and never from a project.
     pub http: HttpSettings,
+    /// Notices for when you are needed or work ends. They are never set by a project.
+    pub notify: NotifySettings,
     /// The providers that are tried, in order, when no model is set.
     pub discover: Discover,
     /// Servers that run models, by name.
@@ -63,6 +67,8 @@ pub struct Settings {
     pub index: IndexSettings,
     pub checkpoints: CheckpointSettings,
     pub agents: AgentSettings,
+    /// Other vendors' agents, by name.
+    pub external_agents: BTreeMap<String, ExternalAgentSettings>,
     pub worktrees: WorktreeSettings,
     pub tasks: TaskSettings,
 }

@@ -2,6 +2,7 @@
 //! detail that only the daemon needs.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use agentd_core::{Detail, Entry};
 use agentd_protocol::Event;
@@ -69,13 +70,13 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<(u64, Box<RawValue>)>, StoreError> {
         // Release 0.1.0 marked a gate's call only in its detail, which clients do not see.
-        let sql = "SELECT seq, CASE
+        let sql = "SELECT seq, type, CASE
                        WHEN type = 'call.queued' AND detail -> '$.clearance.gate' NOT NULL
                        THEN json_insert(event, '$.asks', detail ->> '$.clearance.gate.kind')
                        ELSE event
                    END
                    FROM events WHERE stream = ? AND seq > ? ORDER BY seq LIMIT ?";
-        let mut rows = sqlx::query_as::<_, (u64, String)>(sql)
+        let mut rows = sqlx::query_as::<_, (u64, String, String)>(sql)
             .bind(&stream.0)
             .bind(integer(after))
             .bind(limit)
@@ -83,8 +84,9 @@ impl Store {
         let mut page = Vec::new();
         let mut bytes = 0;
         while bytes < PAGE_BYTES
-            && let Some((seq, event)) = rows.try_next().await?
+            && let Some((seq, event_type, stored)) = rows.try_next().await?
         {
+            let event = self.presented_json(&event_type, &stored)?.unwrap_or(stored);
             bytes += event.len();
             page.push((seq, stream.on_wire(seq, &event)?));
         }
@@ -135,6 +137,28 @@ impl Store {
         }
     }
 
+    /// The events of some types among those whose `seq` is in a range.
+    pub async fn events_of_types(
+        &self,
+        stream: &StreamId,
+        range: RangeInclusive<u64>,
+        types: &[&str],
+    ) -> Result<Vec<Event>, StoreError> {
+        let sql = "SELECT event FROM events WHERE stream = ? AND seq BETWEEN ? AND ? AND type IN \
+                   (SELECT value FROM json_each(?)) ORDER BY seq";
+        let query = sqlx::query_scalar::<_, String>(sql)
+            .bind(&stream.0)
+            .bind(integer(*range.start()))
+            .bind(integer(*range.end()))
+            .bind(json(&types)?);
+        let mut rows = query.fetch(&self.readers);
+        let mut events = Vec::new();
+        while let Some(event) = rows.try_next().await? {
+            events.push(serde_json::from_str(&event)?);
+        }
+        Ok(events)
+    }
+
     /// How a turn ended, once that is committed.
     pub async fn turn_end(
         &self,
@@ -154,6 +178,22 @@ impl Store {
             .transpose()?)
     }
 
+    /// Whether a stream has a committed event of one of these types after the `seq` `after`.
+    pub async fn has_event_after(
+        &self,
+        stream: &StreamId,
+        after: u64,
+        types: &[&str],
+    ) -> Result<bool, StoreError> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM events WHERE stream = ? AND seq > ?
+                       AND type IN (SELECT value FROM json_each(?)))";
+        let query = sqlx::query_scalar(sql)
+            .bind(&stream.0)
+            .bind(integer(after))
+            .bind(json(&types)?);
+        Ok(query.fetch_one(&self.readers).await?)
+    }
+
     /// The `seq` of a stream's last committed event; 0 when it has none.
     pub async fn last_seq(&self, stream: &StreamId) -> Result<u64, StoreError> {
         let query = sqlx::query_scalar("SELECT coalesce(max(seq), 0) FROM events WHERE stream = ?")
@@ -163,25 +203,33 @@ impl Store {
 }
 
 /// The statement that stores an entry, and the entry as clients see it.
-pub(super) fn insert(
+pub(super) fn insert_and_serve(
+    store: &Store,
     stream: &StreamId,
     entry: &Entry,
 ) -> Result<(Statement, Box<RawValue>), StoreError> {
     let event = json(&entry.event())?;
-    let wire = stream.on_wire(entry.seq, &event)?;
+    let presented = store.presented_json(entry.kind.name(), &event)?;
+    let wire = stream.on_wire(entry.seq, presented.as_deref().unwrap_or(&event))?;
+    Ok((insert(stream, entry, event)?, wire))
+}
+
+/// The statement that stores an entry, whose event is the JSON in `event`.
+pub(super) fn insert(
+    stream: &StreamId,
+    entry: &Entry,
+    event: String,
+) -> Result<Statement, StoreError> {
     let detail = (entry.detail != Detail::default())
         .then(|| json(&entry.detail))
         .transpose()?;
     let statement = Statement::new(
         "INSERT INTO events (stream, seq, type, event, detail) VALUES (?, ?, ?, ?, ?)",
     );
-    Ok((
-        statement
-            .bind(stream.0.as_str())
-            .bind(entry.seq)
-            .bind(entry.kind.name())
-            .bind(event)
-            .bind(detail),
-        wire,
-    ))
+    Ok(statement
+        .bind(stream.0.as_str())
+        .bind(entry.seq)
+        .bind(entry.kind.name())
+        .bind(event)
+        .bind(detail))
 }

@@ -45,7 +45,8 @@ pub(super) struct Item {
 impl Store {
     /// Sends a stream's present followers an event that is not stored.
     pub fn announce(&self, stream: &StreamId, kind: impl Into<EventKind>) {
-        let event = Event::new(kind, Time::now()).session_id(stream.session());
+        let mut event = Event::new(kind, Time::now()).session_id(stream.session());
+        self.present(&mut event.kind);
         if let Ok(json) = to_raw_value(&event) {
             self.feeds.of(stream).publish(Item {
                 seq: None,

@@ -7,8 +7,7 @@ use super::{Statement, StoreError, StreamId, events};
 impl Statement {
     /// Stores an entry without a journal. An import is staged so, and then forked into a session.
     pub fn stage(stream: &StreamId, entry: &Entry) -> Result<Self, StoreError> {
-        let (statement, _) = events::insert(stream, entry)?;
-        Ok(statement)
+        events::insert(stream, entry, super::statement::json(&entry.event())?)
     }
 
     /// Removes a stream, all rows that were derived from it, and the blobs that only it used.

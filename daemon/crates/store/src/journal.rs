@@ -278,7 +278,7 @@ impl<S: Fold> Journal<S> {
             }
             folded.seq += 1;
             entry.seq = folded.seq;
-            let (statement, json) = events::insert(stream, entry)?;
+            let (statement, json) = events::insert_and_serve(&self.store, stream, entry)?;
             write.statements.push(statement);
             write.items.push(Item {
                 seq: Some(entry.seq),

@@ -16,6 +16,7 @@ mod journal;
 mod live;
 mod memories;
 mod open;
+mod presenting;
 mod receipts;
 mod rewrite;
 mod schedules;
@@ -59,9 +60,11 @@ pub struct Store {
     receipt_locks: Arc<receipts::Locks>,
     observer: Arc<OnceLock<Observer>>,
     redactor: Arc<OnceLock<Redactor>>,
+    presenter: Arc<OnceLock<Presenter>>,
 }
 
 type Redactor = fn(&mut agentd_core::Entry);
+type Presenter = Box<dyn Fn(&mut EventKind) + Send + Sync>;
 type Observer = Box<dyn Fn(&EventKind) + Send + Sync>;
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -49,6 +49,7 @@ impl Store {
             receipt_locks: Default::default(),
             observer: Default::default(),
             redactor: Default::default(),
+            presenter: Default::default(),
         })
     }
 }

@@ -31,6 +31,8 @@ pub struct SessionFilter<'a> {
     pub parent: Option<&'a SessionId>,
     /// Only sessions with a turn, a queue or a background command.
     pub with_work: bool,
+    /// Only sessions that belong to no other session and to no run.
+    pub top_level: bool,
     /// Only sessions that sort after this time and id, for paging.
     pub older_than: Option<(i64, &'a str)>,
 }
@@ -53,6 +55,9 @@ impl SessionTables<'_> {
         }
         if filter.with_work {
             query.push(" AND has_work");
+        }
+        if filter.top_level {
+            query.push(" AND parent_id IS NULL AND summary ->> 'runId' IS NULL");
         }
         if let Some((time, id)) = filter.older_than {
             query.push(" AND (updated_at, id) < (").push_bind(time);
@@ -157,6 +162,13 @@ impl SessionTables<'_> {
         rows.into_iter()
             .map(|(position, json)| Ok((position, serde_json::from_str(&json)?)))
             .collect()
+    }
+
+    /// Whether an approval still waits for its answer.
+    pub async fn is_pending(&self, id: &ApprovalId) -> Result<bool, StoreError> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM approvals WHERE id = ? AND pending IS NOT NULL)";
+        let query = sqlx::query_scalar(sql).bind(id.as_str());
+        Ok(query.fetch_one(self.0).await?)
     }
 
     /// The session that asked for an approval, also once that has been answered.

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use agentd_policy::Access;
 use agentd_protocol::Paths;
+use agentd_protocol::tool::ToolKind;
 use agentd_text::headline;
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -16,7 +17,9 @@ use crate::extensions::agents::Agents;
 use crate::extensions::skills::{Catalogue, Skill, Skills};
 use crate::session::subagent::{Spawner, SubagentRequest};
 use crate::tools::excerpt::Keep;
-use crate::tools::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{
+    Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse,
+};
 
 pub(super) const NAME: &str = "load_skill";
 
@@ -25,6 +28,7 @@ pub(super) const NAME: &str = "load_skill";
 pub(super) static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Get a skill's instructions.";
     Spec::new::<Arguments>(NAME, description, Exposure::OnDemand, Effect::Delegates)
+        .labelled(ToolKind::Read, Subject::Argument("name"))
 });
 
 /// The tool `load_skill`.

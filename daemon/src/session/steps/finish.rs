@@ -61,6 +61,7 @@ impl Finisher {
         let files = self.close_checkpoint(scope, &end).await;
         kept_work::keep(scope).await;
         let began = journal.read(|state| state.turn_began);
+        let purpose = journal.read(|state| Some(state.turn.as_ref()?.purpose.clone()));
         let tree_usage = tree::usage(self.sessions.store(), session, began).await?;
         let failure = match &end {
             End::Failed(code, _) => Some(tracing::field::display(*code)),
@@ -74,7 +75,9 @@ impl Finisher {
 
         commit.wait().await?;
         tracing::debug!(%status, failure, "turn finished");
-        self.notifier.announce_end(scope, status);
+        if let Some(purpose) = purpose {
+            self.notifier.announce_end(scope, &purpose, status).await;
+        }
         Ok(())
     }
 

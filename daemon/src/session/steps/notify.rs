@@ -1,7 +1,8 @@
 //! Gets the user's attention when a turn pauses, needs an approval or ends. The Notification hooks
-//! run, and a subagent's news also reaches the clients that follow its ancestors.
+//! run, a notice is posted, and a subagent's news also reaches the clients that follow its
+//! ancestors.
 
-use agentd_core::{End, State, outage};
+use agentd_core::{End, Purpose, State, outage};
 use agentd_protocol::id::CallId;
 use agentd_protocol::outage::{Outage, OutageCause};
 use agentd_protocol::session::Warning;
@@ -11,6 +12,7 @@ use agentd_text::headline;
 
 use super::StepResult;
 use crate::extensions::hooks::{HookEvent, HookInput, Hooks};
+use crate::notices::{About, Audience, Lapse, News, Notice, Notices};
 use crate::routing::ChoiceError;
 use crate::session::{Sessions, kept_work, tree};
 use crate::tools::Scope;
@@ -23,6 +25,7 @@ const MAX_TITLE_BYTES: usize = 100;
 pub(in crate::session) struct Notifier {
     pub(in crate::session) sessions: Sessions,
     pub(in crate::session) hooks: Hooks,
+    pub(in crate::session) notices: Notices,
 }
 
 impl Notifier {
@@ -42,6 +45,7 @@ impl Notifier {
 
     /// Tells the user that the turn is paused, if it is and that is news.
     pub(super) async fn announce_pause(&self, scope: &Scope) {
+        let seq = scope.journal.read(|state| state.seq);
         let Some(paused) = scope.journal.read(pause_to_announce) else {
             return;
         };
@@ -54,6 +58,12 @@ impl Notifier {
         let is_in_run = scope.journal.read(|state| state.profile.run.is_some());
         if paused.outage.is_none() || !is_in_run {
             self.run_hooks(scope, "paused", message);
+            let id = scope.session_id.clone();
+            let (news, lapse) = match &paused.outage {
+                Some(outage) => (News::Outage(outage.cause), Lapse::Recovered(id, seq)),
+                None => (News::Paused(paused.reason), Lapse::Resumed(id, seq)),
+            };
+            self.post(scope, &news, lapse).await;
         }
     }
 
@@ -85,13 +95,15 @@ impl Notifier {
             tracing::debug!(approval = %request.approval_id, "waiting for an approval");
             let message = format!("agentd needs you: {}", request.title);
             self.run_hooks(scope, "permission_prompt", message);
+            let answered = Lapse::Answered(request.approval_id.clone());
+            self.post(scope, &News::Asks(&request), answered).await;
             let event = request.agent_id(scope.session_id.clone()).into();
             tree::announce_to_ancestors(&self.sessions, parent.clone(), event).await;
         }
     }
 
     /// Tells the user that a turn has ended, unless the user cancelled it or a subagent ran it.
-    pub(super) fn announce_end(&self, scope: &Scope, status: TurnStatus) {
+    pub(super) async fn announce_end(&self, scope: &Scope, purpose: &Purpose, status: TurnStatus) {
         let is_subagent = scope.journal.read(|state| state.agent.is_some());
         if status == TurnStatus::Cancelled || is_subagent {
             return;
@@ -100,6 +112,45 @@ impl Notifier {
             .journal
             .read(|state| headline(&state.title, MAX_TITLE_BYTES));
         self.run_hooks(scope, "idle_prompt", format!("agentd {status}: {title}"));
+
+        // A run tells of its own end, and a single call or a compaction is no work to wait for.
+        let is_in_run = scope.journal.read(|state| state.profile.run.is_some());
+        if *purpose == Purpose::Converse && !is_in_run {
+            let seq = scope.journal.read(|state| state.seq);
+            let next_turn = Lapse::NextTurn(scope.session_id.clone(), seq);
+            self.post(scope, &News::TurnEnded(status), next_turn).await;
+        }
+    }
+
+    /// Posts a notice in the name of the work that the user started: a run, or the session at the
+    /// top of this one's tree.
+    async fn post(&self, scope: &Scope, news: &News<'_>, lapse: Lapse) {
+        if !self.notices.are_on() {
+            return;
+        }
+        let mut root = None;
+        if scope.journal.read(|state| state.parent.is_some()) {
+            root = tree::open_root(&self.sessions, &scope.session_id)
+                .await
+                .ok();
+        }
+        let journal = root.as_ref().map_or(&scope.journal, |root| &root.journal);
+        let id = root.as_ref().map_or(&scope.session_id, |root| &root.id);
+        let (about, audience) = journal.read(|state| match &state.profile.run {
+            Some(run) => (About::Run(run.as_str().into()), Audience::Away),
+            None if state.turn_attended => (
+                About::Session(id.clone()),
+                Audience::Attending(state.turn_began),
+            ),
+            None => (About::Session(id.clone()), Audience::Away),
+        });
+
+        let mut notice = Notice::new(&about, &scope.config.project.main_root, news);
+        // With nobody there, the next turn is no sign that anyone has seen this one's end.
+        if !matches!((news, audience), (News::TurnEnded(_), Audience::Away)) {
+            notice = notice.unless(lapse);
+        }
+        self.notices.post(notice, audience);
     }
 
     /// Runs the Notification hooks in the background, so that they do not hold up the session.

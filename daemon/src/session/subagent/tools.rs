@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use agentd_policy::Access;
 use agentd_protocol::Paths;
 use agentd_protocol::session::{Session as Summary, SessionStatus};
+use agentd_protocol::tool::ToolKind;
 use agentd_store::Store;
 use agentd_text::headline;
 use agentd_workspace::worktree;
@@ -23,7 +24,8 @@ use crate::session::inbox::AgentNotice;
 use crate::session::{Control, Inbox, Worktrees, tree};
 use crate::tools::excerpt::Keep;
 use crate::tools::{
-    Call, Effect, Exposure, Intent, NoArguments, Output, Scope, Spec, Tool, ToolError, parse,
+    Call, Effect, Exposure, Intent, NoArguments, Output, Scope, Spec, Subject, Tool, ToolError,
+    parse,
 };
 
 /// How much of an agent's description the system text shows.
@@ -41,6 +43,7 @@ static RUN_SUBAGENT: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::Core,
         Effect::Delegates,
     )
+    .labelled(ToolKind::Delegate, Subject::Argument("task"))
 });
 
 #[async_trait]
@@ -93,6 +96,7 @@ static SEND_MESSAGE: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::OnDemand,
         Effect::Records,
     )
+    .labelled(ToolKind::Delegate, Subject::Argument("to"))
 });
 
 #[async_trait]
@@ -139,6 +143,7 @@ static SUBAGENT_STATUS: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::OnDemand,
         Effect::Reads,
     )
+    .labelled(ToolKind::Delegate, Subject::None)
 });
 
 #[async_trait]
@@ -176,6 +181,7 @@ pub(crate) struct StopSubagent {
 static STOP_SUBAGENT: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Stop a subagent and all below it.";
     spec_taking_name("stop_subagent", description, Effect::Records)
+        .labelled(ToolKind::Delegate, Subject::Argument("name"))
 });
 
 #[async_trait]
@@ -202,6 +208,7 @@ static MERGE_SUBAGENT: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Bring a subagent's changes from its worktree into your folder. A conflict \
                        changes nothing.";
     spec_taking_name("merge_subagent", description, Effect::Changes)
+        .labelled(ToolKind::Edit, Subject::Argument("name"))
 });
 
 #[async_trait]

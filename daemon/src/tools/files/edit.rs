@@ -1,6 +1,7 @@
 //! `edit_file`: replaces pieces of a file's text. Either all edits of a call apply, or none does.
 
 use agentd_policy::PLACEHOLDER;
+use agentd_protocol::tool::ToolKind;
 use agentd_workspace::MAX_FILE_BYTES;
 use agentd_workspace::edit::{self, Edit};
 use schemars::JsonSchema;
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use super::change::{Existing, PLACEHOLDER_IN_TEXT, Rewrite, Rewriter, Rewritten};
 use super::notebook;
 use super::target::Target;
-use crate::tools::{Effect, Exposure, Spec, ToolError};
+use crate::tools::{Effect, Exposure, Spec, Subject, ToolError};
 
 pub(crate) type EditFile = Rewriter<Arguments>;
 
@@ -41,6 +42,7 @@ impl Rewrite for Arguments {
             Exposure::Essential,
             Effect::Changes,
         )
+        .labelled(ToolKind::Edit, Subject::File("path"))
     }
 
     fn path(&self) -> &str {

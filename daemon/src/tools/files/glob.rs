@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use agentd_protocol::tool::ToolKind;
 use agentd_workspace::search;
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -11,7 +12,9 @@ use serde_json::Value;
 
 use super::target::Target;
 use super::{blocking, describe_results};
-use crate::tools::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{
+    Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse,
+};
 
 pub(crate) struct Glob;
 
@@ -25,6 +28,7 @@ struct Arguments {
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Find files by name, such as *.rs or src/**/*.{c,h}.";
     Spec::new::<Arguments>("glob", description, Exposure::Core, Effect::Reads)
+        .labelled(ToolKind::Search, Subject::Argument("pattern"))
 });
 
 #[async_trait]

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use agentd_protocol::tool::ToolKind;
 use agentd_workspace::search::{self, Report, Span};
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -10,7 +11,9 @@ use serde_json::Value;
 
 use super::target::Target;
 use super::{blocking, describe_results};
-use crate::tools::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{
+    Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse,
+};
 
 /// The most lines that are shown on each side of a match.
 const MAX_CONTEXT_LINES: usize = 20;
@@ -36,6 +39,7 @@ struct Arguments {
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Search file contents by regex; (?i) ignores case. Skips ignored files.";
     Spec::new::<Arguments>("grep", description, Exposure::Core, Effect::Reads)
+        .labelled(ToolKind::Search, Subject::Argument("pattern"))
 });
 
 #[async_trait]

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use agentd_policy::PLACEHOLDER;
+use agentd_protocol::tool::ToolKind;
 use agentd_text::head;
 use agentd_workspace::notebook::{CellEdit, CellType, Notebook};
 use base64::Engine;
@@ -14,7 +15,7 @@ use super::change::{Existing, Rewrite, Rewriter, Rewritten};
 use super::image;
 use super::parts::Parts;
 use super::target::Target;
-use crate::tools::{Effect, Exposure, Output, Scope, Spec, ToolError};
+use crate::tools::{Effect, Exposure, Output, Scope, Spec, Subject, ToolError};
 
 /// How much of a cell's output is shown, unless the cell is read alone.
 const MAX_OUTPUT_BYTES: usize = 1500;
@@ -129,6 +130,7 @@ impl Rewrite for Arguments {
             Exposure::OnDemand,
             Effect::Changes,
         )
+        .labelled(ToolKind::Edit, Subject::File("path"))
     }
 
     fn path(&self) -> &str {

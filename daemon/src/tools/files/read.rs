@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use agentd_policy::{Access, DiffFilter};
+use agentd_protocol::tool::ToolKind;
 use agentd_workspace::notebook::Notebook;
 use agentd_workspace::page::{MAX_LINE_BYTES, Window, page};
 use agentd_workspace::text::Text;
@@ -22,7 +23,9 @@ use serde_json::Value;
 use super::parts::Parts;
 use super::target::Target;
 use super::{blocking, image, max_content_bytes, notebook, pdf};
-use crate::tools::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{
+    Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse,
+};
 
 /// How many lines a page has unless the call sets a limit.
 const DEFAULT_LINES: u64 = 2000;
@@ -50,6 +53,7 @@ struct Arguments {
 static SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Read a file as `number|line`, a PDF, a notebook, an image or a folder.";
     Spec::new::<Arguments>("read_file", description, Exposure::Essential, Effect::Reads)
+        .labelled(ToolKind::Read, Subject::File("path"))
 });
 
 #[async_trait]

@@ -1,12 +1,13 @@
 //! `write_file`: creates a file, or replaces all of its text.
 
+use agentd_protocol::tool::ToolKind;
 use agentd_workspace::edit;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::change::{Existing, Rewrite, Rewriter, Rewritten};
 use super::target::Target;
-use crate::tools::{Effect, Exposure, Spec, ToolError};
+use crate::tools::{Effect, Exposure, Spec, Subject, ToolError};
 
 /// The size in bytes of the largest file that the model may replace without having read it. The
 /// result then shows the model all that it replaced.
@@ -30,6 +31,7 @@ impl Rewrite for Arguments {
             Exposure::Essential,
             Effect::Changes,
         )
+        .labelled(ToolKind::Edit, Subject::File("path"))
     }
 
     fn path(&self) -> &str {

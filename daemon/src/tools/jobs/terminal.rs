@@ -7,6 +7,7 @@ use std::time::Duration;
 use agentd_exec::Keyboard;
 use agentd_policy::{Access, Input};
 use agentd_protocol::id::JobId;
+use agentd_protocol::tool::ToolKind;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,7 +16,9 @@ use serde_json::Value;
 use super::tools::{compile_pattern, current_status, lookup, wait};
 use super::{Jobs, RunningJob};
 use crate::tools::bash::time_limit;
-use crate::tools::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{
+    Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse,
+};
 
 /// A terminal silently drops the rest of a line that has more than 4,095 bytes.
 const MAX_LINE_BYTES: usize = 4000;
@@ -63,6 +66,7 @@ static SPEC: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::OnDemand,
         Effect::Changes,
     )
+    .labelled(ToolKind::Execute, Subject::Argument("command"))
 });
 
 #[async_trait]

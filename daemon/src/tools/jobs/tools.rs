@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 
 use agentd_core::State;
 use agentd_protocol::job::{Job, JobStatus};
+use agentd_protocol::tool::ToolKind;
 use agentd_text::{headline, tail};
 use async_trait::async_trait;
 use regex::{Regex, RegexBuilder};
@@ -14,7 +15,7 @@ use serde_json::Value;
 
 use super::{Jobs, RunningJob, describe};
 use crate::tools::bash::{time_limit, with_notes};
-use crate::tools::{Call, Effect, Exposure, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{Call, Effect, Exposure, Output, Scope, Spec, Subject, Tool, ToolError, parse};
 
 /// How many bytes of its budget a result keeps free for the notes after the job's output.
 const NOTES_BYTES: usize = 400;
@@ -38,6 +39,7 @@ static OUTPUT_SPEC: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::OnDemand,
         Effect::Reads,
     )
+    .labelled(ToolKind::Read, Subject::Argument("job"))
 });
 
 #[async_trait]
@@ -141,6 +143,7 @@ struct StopArguments {
 static STOP_SPEC: LazyLock<Spec> = LazyLock::new(|| {
     let description = "Stop a background command, and all that it started.";
     Spec::new::<StopArguments>("job_stop", description, Exposure::OnDemand, Effect::Records)
+        .labelled(ToolKind::Other, Subject::Argument("job"))
 });
 
 #[async_trait]

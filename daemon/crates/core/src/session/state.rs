@@ -22,6 +22,7 @@ use agentd_protocol::{EventKind, Time};
 use agentd_text::headline;
 use serde::{Deserialize, Serialize};
 
+use super::external::ExternalSession;
 use super::inbox::Inbox;
 use super::working::push_recent;
 use super::{CallCount, Conversation, Entry, Profile, Stage, Turn, Work, WorkingMemory};
@@ -62,6 +63,8 @@ pub struct State {
     pub turn_began: Time,
     /// The schedule that sent the last prompt.
     pub turn_schedule: Option<ScheduleId>,
+    /// Whether someone waited for the last prompt's turn.
+    pub turn_attended: bool,
     pub calls: CallCount,
     /// What the last prompt or call said about calls that need a human. The turns that notices
     /// start after it follow that too.
@@ -97,6 +100,7 @@ pub struct State {
     /// The latest of those that are about a text which the model is not shown whole.
     pub cut_warnings: Vec<String>,
     pub conversation: Conversation,
+    pub external: Option<ExternalSession>,
     pub working: WorkingMemory,
     /// The content hash of each file as the model last saw it, by canonical path.
     pub seen: BTreeMap<PathBuf, String>,
@@ -147,6 +151,7 @@ impl State {
         // The order matters. Working memory reads a call before the turn closes it, and a turn that
         // starts reads its work before the inbox removes that.
         self.apply_to_session(entry);
+        self.apply_to_external(entry);
         self.working.apply(entry, self.turn.as_ref(), &self.cwd);
         self.conversation.apply(entry);
         self.apply_to_turn(entry);
@@ -343,6 +348,7 @@ impl State {
                 if let Some(Work::Prompt { prompt, .. }) = work {
                     self.turn_budget = prompt.options.max_cost;
                     self.turn_began = entry.at;
+                    self.turn_attended = prompt.options.attended;
                     self.turn_schedule = prompt.options.schedule_id.clone();
                     self.on_ask = prompt.options.on_ask;
                 }
@@ -386,6 +392,8 @@ impl State {
         self.conversation
             .skill_folders
             .retain(|folder| later.skill_folders.contains(folder));
+        // An external agent's session cannot be taken back, so the agent begins a new one.
+        self.external = None;
         self.seen = earlier.seen.clone();
         self.shell_cwd = earlier.shell_cwd.clone();
         if earlier.cwd != self.cwd {
@@ -507,5 +515,6 @@ impl State {
         .name(self.name.clone())
         .agent(self.agent.clone())
         .worktree(self.worktree.clone())
+        .run_id(self.profile.run.as_deref().map(Into::into))
     }
 }

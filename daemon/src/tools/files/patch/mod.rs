@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 
 use agentd_core::ToolDecl;
 use agentd_policy::Access;
+use agentd_protocol::tool::ToolKind;
 use agentd_workspace::Checkpoints;
 use agentd_workspace::edit::patch::{self, Action, FilePatch};
 use async_trait::async_trait;
@@ -21,7 +22,9 @@ pub(crate) use self::heredoc::unwrap_patch;
 pub(crate) use self::hooks::hook_each_file;
 use self::step::{Job, Step};
 use super::blocking;
-use crate::tools::{Call, Effect, Exposure, Intent, Output, Scope, Spec, Tool, ToolError, parse};
+use crate::tools::{
+    Call, Effect, Exposure, Intent, Output, Scope, Spec, Subject, Tool, ToolError, parse,
+};
 
 pub(crate) const APPLY_PATCH: &str = "apply_patch";
 /// The most files of one patch. Each is held in memory, and has its hooks run.
@@ -49,6 +52,7 @@ static SPEC: LazyLock<Spec> = LazyLock::new(|| {
         Exposure::Internal,
         Effect::Changes,
     )
+    .labelled(ToolKind::Edit, Subject::Derived(named_files))
 });
 
 #[async_trait]
@@ -134,6 +138,13 @@ impl Arguments {
         }
         Ok(jobs)
     }
+}
+
+/// Lists the paths that a patch names, even if it is malformed.
+fn named_files(arguments: &Value) -> String {
+    let lines = arguments["input"].as_str().unwrap_or_default().lines();
+    let paths = lines.filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(':')?.1.trim()));
+    paths.collect::<Vec<_>>().join(", ")
 }
 
 /// Says what the patch would touch, with the diffs of all its files as the preview.
