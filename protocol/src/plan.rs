@@ -3,11 +3,24 @@
 
 use std::path::PathBuf;
 
-use crate::Time;
-use crate::id::{PlanId, SessionId};
+use crate::id::{PlanId, SessionId, TurnId};
 use crate::task::Task;
+use crate::{Env, Time};
 
 method! {
+    /// Starts a session in plan mode whose agent studies the code, and saves a plan with tasks for
+    /// a goal. Once the turn has ended, `plan/list` has the plan, with the session as `createdBy`.
+    "plan/draft" => pub struct PlanDrafting {
+        cwd: PathBuf,
+        goal: String,
+    } optional {
+        model: Option<String>,
+        /// Send nothing to a model that is not on this machine.
+        local_only: bool,
+        env: Option<Env>,
+        idempotency_key: Option<String>,
+    } -> Planner;
+
     /// Lists a project's plans, the latest first.
     "plan/list" => pub struct PlanList {
         cwd: PathBuf,
@@ -26,6 +39,9 @@ method! {
 }
 
 wire! {
+    /// The session and the turn in which a plan is being drafted.
+    pub struct Planner { session_id: SessionId, turn_id: TurnId }
+
     /// A plan to save with `task/import`.
     #[serde(deny_unknown_fields)]
     pub struct PlanDraft {

@@ -7,18 +7,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::Env;
 use crate::agent::Worktree;
-use crate::id::{CommitId, PlanId, RunId, TaskId};
+use crate::id::{CommitId, PlanId, RunId, SessionId, TaskId};
 use crate::message::Usage;
 use crate::proof::{CheckResult, CheckSpec};
 use crate::run::{FileStat, Retried, Run};
 use crate::task::Task;
-use crate::turn::Check;
+use crate::turn::{Accepted, Check};
 
 method! {
     /// Describes a run with each task's result, flags, files, checks, time and cost.
     "run/report" => pub struct RunReport {} optional {
         run_id: Option<RunId>,
         cwd: Option<PathBuf>,
+        /// Leave each task's `files` empty, which is faster for a large run.
+        without_files: bool,
     } -> Report;
 
     /// Repeats every check of an ended run on a fresh checkout of its branch, with no model. It
@@ -39,6 +41,15 @@ method! {
         env: Option<Env>,
         idempotency_key: Option<String>,
     } -> Task;
+
+    /// Sends comments on a session's changes as its next turn.
+    "session/revise" => pub struct SessionRevise {
+        session_id: SessionId,
+        comments: Vec<Comment>,
+    } optional {
+        env: Option<Env>,
+        idempotency_key: Option<String>,
+    } -> Accepted;
 
     /// Takes a task's work off its run's branch. The tasks that depended on it are done again, and
     /// the answer lists them.
@@ -78,10 +89,13 @@ pub enum FollowUp {
 wire! {
     /// One remark of a review.
     pub struct Comment { text: String } optional {
-        /// From the top of the project.
+        /// From the top of the project or, for a session, from its folder.
         path: Option<PathBuf>,
         /// A line of `path` on the run's branch, from 1.
         line: Option<u32>,
+        /// The version from `review/files` in which `path` and `line` count instead. The daemon
+        /// tells the agent where that line is now.
+        version: Option<String>,
     }
 
     /// The changes between two commits.

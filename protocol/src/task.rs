@@ -27,7 +27,12 @@ method! {
         /// A command that must exit with 0 for the task to be complete.
         verify: Option<String>,
         owner: Option<String>,
+        /// The other vendor's agent that does the task, or `agentd` for a model. By default the
+        /// run decides.
+        agent: Option<String>,
         metadata: BTreeMap<String, Value>,
+        /// A saved plan that the task helps to carry out.
+        plan_id: Option<PlanId>,
         idempotency_key: Option<String>,
         /// The client's environment, whose secrets are hidden in the task's texts.
         env: Option<crate::Env>,
@@ -40,6 +45,8 @@ method! {
         tasks: Vec<TaskDraft>,
     } optional {
         plan: Option<PlanDraft>,
+        /// A saved plan that the tasks join, unless `plan` is given.
+        plan_id: Option<PlanId>,
         idempotency_key: Option<String>,
         /// The client's environment, whose secrets are hidden in the tasks' texts.
         env: Option<crate::Env>,
@@ -80,6 +87,8 @@ method! {
         verify: Option<String>,
         /// The new owner. An empty text removes the owner.
         owner: Option<String>,
+        /// The new agent. An empty text leaves the choice to the run.
+        agent: Option<String>,
         /// Keys to merge into the task's metadata. `null` removes a key.
         metadata: BTreeMap<String, Value>,
         #[serde(deserialize_with = "crate::declare::known_if_given")]
@@ -122,6 +131,7 @@ wire! {
         depends_on: Vec<String>,
         verify: Option<String>,
         owner: Option<String>,
+        agent: Option<String>,
         metadata: BTreeMap<String, Value>,
     }
 
@@ -190,6 +200,8 @@ wire! {
         /// command would.
         verify_by_model: bool,
         owner: Option<String>,
+        /// The agent that does the task, whichever the run names.
+        agent: Option<String>,
         metadata: BTreeMap<String, Value>,
         plan_id: Option<PlanId>,
         /// The session whose model created the task.
@@ -265,6 +277,8 @@ wire_enum! {
         Commit = "commit",
         /// Works out a value for later steps.
         Value = "value",
+        /// One of the daemon's own look-ups, such as where to publish.
+        Builtin = "builtin",
     }
 
     /// What the daemon's own runs of the checks have shown about a task or a run.

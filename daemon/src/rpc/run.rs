@@ -2,6 +2,7 @@
 //! that involve a run. `session/prompt` is here too, since it can revise a task.
 
 use agentd_core::ApiError;
+use agentd_protocol::publish::RunPublish;
 use agentd_protocol::review::{RunRebase, RunReport, RunVerify, TaskDrop, TaskRevise};
 use agentd_protocol::run::{
     RunApply, RunCancel, RunDiff, RunGet, RunList, RunPause, RunPreview, RunResume, RunRetry, Runs,
@@ -12,7 +13,9 @@ use agentd_protocol::turn::SessionPrompt;
 use agentd_store::RunFilter;
 
 use super::{Router, page};
-use crate::tasks::{Graphs, Rework, RunControl, RunQuery, RunResults, RunStarter, WorkflowViews};
+use crate::tasks::{
+    Graphs, Rework, RunControl, RunPublisher, RunQuery, RunResults, RunStarter, WorkflowViews,
+};
 
 pub(crate) fn register_start(router: &mut Router, starter: &RunStarter) {
     router.method(starter, |starter, params: TaskRun| async move {
@@ -58,17 +61,20 @@ pub(crate) fn register_results(router: &mut Router, results: &RunResults, views:
     router.method(results, |results, params: RunApply| async move {
         results.apply(params).await
     });
-    router.method(
-        results,
-        |results, RunReport { run_id, cwd, .. }| async move {
-            results.report(RunQuery { run_id, cwd }).await
-        },
-    );
+    router.method(results, |results, params: RunReport| async move {
+        results.report(params).await
+    });
     router.method(results, |results, params: RunDiff| async move {
         results.run_diff(params).await
     });
     router.method(results, |results, params: TaskDiff| async move {
         results.task_diff(params).await
+    });
+}
+
+pub(crate) fn register_publish(router: &mut Router, publisher: &RunPublisher) {
+    router.method(publisher, |publisher, params: RunPublish| async move {
+        publisher.publish(params).await
     });
 }
 

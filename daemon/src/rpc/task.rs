@@ -1,7 +1,7 @@
 //! The `task/*` and `plan/*` methods that read and edit a project's task graph.
 
 use agentd_core::ApiError;
-use agentd_protocol::plan::{PlanGet, PlanList, Plans};
+use agentd_protocol::plan::{PlanDrafting, PlanGet, PlanList, Plans};
 use agentd_protocol::task::{
     NewTask, TaskCreate, TaskDraft, TaskGet, TaskImport, TaskList, TaskSubscribe, TaskUpdate, Tasks,
 };
@@ -9,7 +9,7 @@ use agentd_store::{StreamId, TaskFilter};
 
 use super::session::follow;
 use super::{Router, page};
-use crate::tasks::{Graphs, TaskEditor};
+use crate::tasks::{Graphs, PlanDrafter, TaskEditor};
 
 pub(crate) fn register(router: &mut Router, editor: &TaskEditor) {
     router.method(editor, create);
@@ -34,6 +34,12 @@ pub(crate) fn register(router: &mut Router, editor: &TaskEditor) {
     });
 }
 
+pub(crate) fn register_drafting(router: &mut Router, drafter: &PlanDrafter) {
+    router.method(drafter, |drafter, params: PlanDrafting| async move {
+        drafter.draft(params).await
+    });
+}
+
 /// `task/create` is `task/import` of one task, and the two share their idempotency keys.
 async fn create(editor: TaskEditor, params: TaskCreate) -> Result<NewTask, ApiError> {
     let draft = TaskDraft::new(params.title)
@@ -42,8 +48,10 @@ async fn create(editor: TaskEditor, params: TaskCreate) -> Result<NewTask, ApiEr
         .depends_on(params.depends_on)
         .verify(params.verify)
         .owner(params.owner)
+        .agent(params.agent)
         .metadata(params.metadata);
     let import = TaskImport::new(params.cwd, [draft])
+        .plan_id(params.plan_id)
         .idempotency_key(params.idempotency_key)
         .env(params.env);
     match editor.add(import, None).await?.task_ids.pop() {

@@ -21,7 +21,7 @@ use super::history::position_of;
 use super::{Session, Sessions};
 
 /// How much of a turn's prompt is shown as the title of its checkpoint.
-const MAX_TITLE_BYTES: usize = 100;
+pub(super) const MAX_TITLE_BYTES: usize = 100;
 /// How many checkpoints one page lists.
 const MAX_PAGE_LENGTH: u32 = 100;
 /// How many conflicting files an error names.
@@ -68,10 +68,10 @@ pub(crate) struct RestoreOptions {
 }
 
 /// One session's turns, with their checkpoints and the restores so far, all oldest first.
-struct Timeline {
-    cwd: PathBuf,
-    turns: Vec<StartedTurn>,
-    checkpoints: Vec<Record>,
+pub(super) struct Timeline {
+    pub(super) cwd: PathBuf,
+    pub(super) turns: Vec<StartedTurn>,
+    pub(super) checkpoints: Vec<Record>,
     restores: Vec<Record>,
 }
 
@@ -223,7 +223,7 @@ impl Undo {
         Ok(CheckpointDetails::new(checkpoint, diff))
     }
 
-    async fn recovered_timeline(&self, id: &SessionId) -> Result<Timeline, ApiError> {
+    pub(super) async fn recovered_timeline(&self, id: &SessionId) -> Result<Timeline, ApiError> {
         let session = self.sessions.open(id).await?;
         self.recover(&session).await?;
         self.timeline(id).await
@@ -314,7 +314,7 @@ impl Timeline {
     }
 
     /// The checkpoints of the turn whose id starts with `prefix`.
-    fn of_turn(&self, prefix: &TurnId) -> Result<Vec<Record>, ApiError> {
+    pub(super) fn of_turn(&self, prefix: &TurnId) -> Result<Vec<Record>, ApiError> {
         let turn = &self.turns[position_of(&self.turns, prefix)?];
         let is_of_turn = |record: &&Record| record.turn_id == turn.id;
         Ok(self
@@ -326,7 +326,7 @@ impl Timeline {
     }
 }
 
-fn status_of(record: &Record) -> CheckpointStatus {
+pub(super) fn status_of(record: &Record) -> CheckpointStatus {
     if record.kind == Kind::Open {
         CheckpointStatus::Open
     } else if record.expired {

@@ -6,15 +6,18 @@
 //! - `scheduler` starts attempts and assessments, and ends runs.
 //! - `executor` performs an attempt's next action, for tasks and for workflow steps alike, and
 //!   makes assessments.
+//! - `publishing` vets pushes, and finds where pull requests go and which tickets are taken.
 //! - `steps` fills in the templates of workflow steps.
 
 mod branch;
 mod catch_up;
 mod envs;
 mod executor;
+mod following;
 mod graphs;
 mod loaded;
 mod notifier;
+mod publishing;
 mod requests;
 mod run_end;
 mod scheduler;
@@ -28,8 +31,8 @@ pub(crate) use self::executor::Executor;
 pub(crate) use self::graphs::{Graphs, RunQuery};
 pub(crate) use self::notifier::RunNotifier;
 pub(crate) use self::requests::{
-    Rework, RunControl, RunResults, RunStarter, TaskEditor, WorkflowLibrary, WorkflowStarter,
-    WorkflowViews,
+    PlanDrafter, Rework, RunControl, RunPublisher, RunResults, RunReview, RunStarter, TaskEditor,
+    WorkflowLibrary, WorkflowStarter, WorkflowViews,
 };
 pub(crate) use self::run_end::RunEnd;
 pub(crate) use self::scheduler::Scheduler;

@@ -33,7 +33,7 @@ fn worker() -> Script {
     script(work)
 }
 
-fn work(request: &Request) -> Reply {
+pub(crate) fn work(request: &Request) -> Reply {
     let text = request.text();
     let line = |key: &str| {
         text.lines()
@@ -63,13 +63,13 @@ fn work(request: &Request) -> Reply {
 }
 
 /// A repository with one file, and a model that is a `worker`.
-fn project() -> Rig {
+pub(crate) fn project() -> Rig {
     Rig::new(worker()).file("base", "one\n").git()
 }
 
 /// Adds a task whose title is its name. `more` has further params.
 #[track_caller]
-fn add(rig: &Rig, name: &str, prompt: &str, more: Value) -> String {
+pub(crate) fn add(rig: &Rig, name: &str, prompt: &str, more: Value) -> String {
     let mut params = json!({"cwd": rig.project, "title": name, "name": name, "prompt": prompt});
     params
         .as_object_mut()
@@ -79,7 +79,7 @@ fn add(rig: &Rig, name: &str, prompt: &str, more: Value) -> String {
 }
 
 #[track_caller]
-fn show(rig: &Rig, task: &str) -> Value {
+pub(crate) fn show(rig: &Rig, task: &str) -> Value {
     rig.client()
         .call("task/get", json!({"cwd": rig.project, "taskId": task}))
 }

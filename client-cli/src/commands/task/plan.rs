@@ -1,13 +1,9 @@
-//! `agentctl task plan`: runs one turn in plan mode, whose prompt (`plan.md`) asks the agent to
-//! save a plan with tasks, and then prints that plan.
+//! `agentctl task plan`: has the daemon draft a plan, follows that turn, and prints the plan.
 
 use agentd_protocol::id::{PlanId, SessionId};
-use agentd_protocol::plan::PlanList;
-use agentd_protocol::session::{PermissionMode, SessionCreate};
-use agentd_protocol::turn::{SessionPrompt, TurnOptions};
+use agentd_protocol::plan::{PlanDrafting, PlanList};
 use anyhow::{Result, bail};
 
-use crate::choices::Choices;
 use crate::commands::{plan, trust};
 use crate::ctl::{Ctl, env, key};
 use crate::exit::usage;
@@ -15,8 +11,6 @@ use crate::follow::printer::Form;
 use crate::follow::{Follower, verdict};
 use crate::input;
 use crate::output::human;
-
-const INSTRUCTIONS: &str = include_str!("plan.md");
 
 /// Have an agent study the code and draft the tasks for a goal; nothing runs until `task run`
 #[derive(clap::Args)]
@@ -40,22 +34,16 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
     }
     trust::offer(ctl, &ctl.cwd).await?;
 
-    let choices = Choices {
-        mode: Some(PermissionMode::Plan),
-        model: args.model,
-        local_only: args.local_only,
-        ..Choices::default()
-    };
-    let params = SessionCreate::new(&ctl.cwd).title(format!("Plan: {goal}"));
-    let session = choices.create_from(ctl, params).await?;
-
-    let mut follower = Follower::open(ctl, &session, 0, Form::Answer).await?;
-    let prompt = SessionPrompt::new(&session, format!("{INSTRUCTIONS}{goal}"))
-        .options(TurnOptions::new().attended(true))
+    let params = PlanDrafting::new(&ctl.cwd, goal)
+        .model(args.model)
+        .local_only(args.local_only)
         .env(env())
         .idempotency_key(key());
-    let turn = ctl.call_with_retry(&prompt).await?.turn_id;
-    verdict(&follower.turn(&turn).await?)?;
+    let planner = ctl.call_with_retry(&params).await?;
+    let session = planner.session_id;
+
+    let mut follower = Follower::open(ctl, &session, 0, Form::Answer).await?;
+    verdict(&follower.turn(&planner.turn_id).await?)?;
 
     let plan_id = plan_saved_by(ctl, &session).await?;
     if !ctl.json {

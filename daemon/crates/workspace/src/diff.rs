@@ -3,12 +3,13 @@
 
 pub(crate) mod patch;
 mod readable;
+pub mod review;
 
 use std::path::{Path, PathBuf};
 
 use agentd_protocol::tool::{Change, ChangeKind};
 use agentd_text::edits;
-use similar::{ChangeTag, group_diff_ops};
+use similar::{ChangeTag, DiffOp, group_diff_ops};
 
 pub use self::patch::MAX_PATCH_BYTES;
 pub use self::readable::{for_approval, without_binary_data};
@@ -57,12 +58,16 @@ struct Hunks {
 
 impl Hunks {
     fn between(old: &str, new: &str) -> Self {
-        // Only a line feed ends a line, as for git and patch. A lone carriage return does not.
-        let old_lines: Vec<&str> = old.split_inclusive('\n').collect();
-        let new_lines: Vec<&str> = new.split_inclusive('\n').collect();
+        let old_lines = lines(old);
+        let new_lines = lines(new);
+        let steps = edits(&old_lines, &new_lines);
+        Self::of(steps, &old_lines, &new_lines, CONTEXT_LINES)
+    }
 
+    /// Writes `steps` out with these lines, and with `context` unchanged lines around each change.
+    fn of(steps: Vec<DiffOp>, old_lines: &[&str], new_lines: &[&str], context: usize) -> Self {
         let mut hunks = Self::default();
-        for ops in group_diff_ops(edits(&old_lines, &new_lines), CONTEXT_LINES) {
+        for ops in group_diff_ops(steps, context) {
             let Some(first) = ops.first() else { continue };
             let old_count: usize = ops.iter().map(|op| op.old_range().len()).sum();
             let new_count: usize = ops.iter().map(|op| op.new_range().len()).sum();
@@ -74,7 +79,7 @@ impl Hunks {
             hunks.text += &format!("@@ -{old_range} +{new_range} @@\n");
 
             for op in &ops {
-                for change in op.iter_changes(old_lines.as_slice(), new_lines.as_slice()) {
+                for change in op.iter_changes(old_lines, new_lines) {
                     hunks.add_line(change.tag(), change.value());
                 }
             }
@@ -90,6 +95,11 @@ impl Hunks {
             self.text += "\n\\ No newline at end of file\n";
         }
     }
+}
+
+/// Only a line feed ends a line, as for git and patch. A lone carriage return does not.
+fn lines(text: &str) -> Vec<&str> {
+    text.split_inclusive('\n').collect()
 }
 
 /// Formats one side of a hunk's header, for `count` lines that follow `preceding` lines.

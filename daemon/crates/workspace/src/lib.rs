@@ -6,6 +6,7 @@
 //! - [`notebook`] shows and changes the cells of a Jupyter notebook.
 //! - [`Checkpoints`] records what each turn did, for undo and redo.
 //! - [`Repository`], [`Branch`] and [`worktree`] keep an agent's work apart from the checkout.
+//! - [`push`] finds all that a push would send, and what of that must stay here.
 //! - [`saved_work`] copies that work into a backup, and brings it back.
 //! - [`conflicts`] shows a merge's conflicts in a worktree, and finds those that are undecided.
 //! - [`grading`] puts back the tests and checks that an agent has changed.
@@ -31,8 +32,10 @@ pub mod notebook;
 mod notes;
 pub mod page;
 mod project_copy;
+pub mod push;
 pub mod read;
 mod repository;
+mod review;
 pub mod saved_work;
 pub mod search;
 mod secret_files;

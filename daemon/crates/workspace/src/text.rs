@@ -83,6 +83,16 @@ impl Format {
         self.encoding.name()
     }
 
+    /// Names the encoding, and the byte order mark if there is one.
+    pub(crate) fn description(self) -> String {
+        let mark = if self.has_bom {
+            " with a byte order mark"
+        } else {
+            ""
+        };
+        format!("{}{mark}", self.name())
+    }
+
     /// Turns `text` into bytes in this format.
     pub fn encode(self, text: &str) -> Result<Vec<u8>, Unencodable> {
         let text = if self.has_bom && !text.starts_with(BYTE_ORDER_MARK) {

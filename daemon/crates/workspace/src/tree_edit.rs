@@ -91,6 +91,17 @@ impl Repository {
         env: &[(&str, &Path)],
         input: &[u8],
     ) -> Result<String> {
+        let output = self.bytes_with_input(arguments, env, input).await?;
+        Ok(String::from_utf8_lossy(&output).trim_end().to_owned())
+    }
+
+    /// Like [`Repository::git_with_input`], for output that need not be text.
+    pub(crate) async fn bytes_with_input(
+        &self,
+        arguments: &[&str],
+        env: &[(&str, &Path)],
+        input: &[u8],
+    ) -> Result<Vec<u8>> {
         // Unlike a pipe, a file cannot fill up, and a crash cannot cut it short for git.
         let file = tempfile::NamedTempFile::new()?;
         tokio::fs::write(file.path(), input).await?;
@@ -102,8 +113,6 @@ impl Repository {
         if !output.status.success() {
             return Err(crate::repository::failure(&output));
         }
-        Ok(String::from_utf8_lossy(&output.stdout)
-            .trim_end()
-            .to_owned())
+        Ok(output.stdout)
     }
 }

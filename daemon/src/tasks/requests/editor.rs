@@ -2,14 +2,17 @@
 
 use std::path::Path;
 
+use agentd_config::Settings;
 use agentd_core::tasks::Graph;
 use agentd_core::tasks::edit::{self, Origin};
 use agentd_core::{ApiError, only_match};
 use agentd_protocol::Method;
+use agentd_protocol::external::OWN_AGENT;
 use agentd_protocol::id::{PlanId, SessionId, TaskId};
 use agentd_protocol::plan::{Plan, PlanDetail, PlanGet};
 use agentd_protocol::task::{NewTasks, Task, TaskDetail, TaskImport, TaskStatus, TaskUpdate};
 
+use crate::external_agents::ExternalAgent;
 use crate::session;
 use crate::tasks::graphs::Graphs;
 
@@ -26,7 +29,11 @@ impl TaskEditor {
         model: Option<&SessionId>,
     ) -> Result<NewTasks, ApiError> {
         let cwd = session::folder(&params.cwd).await?;
-        let project = &self.graphs.project(&cwd).await?.project;
+        let config = self.graphs.project(&cwd).await?;
+        let project = &config.project;
+        for draft in &params.tasks {
+            check_agent(draft.agent.as_deref(), &config.settings)?;
+        }
         self.graphs.secrets(&cwd, params.env.as_ref()).await;
         // What a model writes into a task is no secret from it.
         if model.is_none() {
@@ -35,6 +42,15 @@ impl TaskEditor {
         }
         let scope = format!("{} {}", TaskImport::NAME, project.key);
 
+        let graph = self.graphs.load(&project.key).await?;
+        let joined = |graph: &Graph| {
+            let plan = params
+                .plan_id
+                .as_ref()
+                .map(|id| find_plan(graph, id.as_str()));
+            plan.transpose()
+                .map(|plan| plan.map(|it| it.plan_id.clone()))
+        };
         let origin = Origin {
             project: project.main_root.clone(),
             folder: cwd
@@ -42,8 +58,8 @@ impl TaskEditor {
                 .unwrap_or(Path::new(""))
                 .to_owned(),
             session: model.cloned(),
+            plan: graph.read(joined)?,
         };
-        let graph = self.graphs.load(&project.key).await?;
         let carry_out = |receipt| async move {
             let adding = |graph: &Graph| edit::add(graph, &origin, params.tasks, params.plan);
             graph.commit_with_receipt(&receipt, adding).await
@@ -71,6 +87,11 @@ impl TaskEditor {
                     crate::secrets::overhear(text, &config.project).await;
                 }
             }
+        }
+        if params.agent.is_some() {
+            let project = graph.read(|graph| graph.task(index).spec.project.clone());
+            let config = self.graphs.config.project(project).await;
+            check_agent(params.agent.as_deref(), &config.settings)?;
         }
         let cancels = params.status == Some(TaskStatus::Cancelled);
         graph
@@ -136,6 +157,16 @@ impl TaskEditor {
             .await?
             .read_committed(detail)
             .await
+    }
+}
+
+/// Refuses a name that no agent has. Whether the agent is installed matters only to a run.
+fn check_agent(name: Option<&str>, settings: &Settings) -> Result<(), ApiError> {
+    match name.map(str::trim) {
+        None | Some("" | OWN_AGENT) => Ok(()),
+        Some(name) => ExternalAgent::find(name, settings)
+            .map(drop)
+            .map_err(ApiError::invalid),
     }
 }
 

@@ -7,7 +7,7 @@ use agentd_policy::Policy;
 use agentd_protocol::agent::Applied;
 use agentd_protocol::code;
 use agentd_protocol::id::{CommitId, RunId};
-use agentd_protocol::review::{CommitRange, Report};
+use agentd_protocol::review::{CommitRange, Report, RunReport};
 use agentd_protocol::run::{Patch, Run, RunApplied, RunApply, RunDiff, TaskDiff};
 use agentd_protocol::task::TaskKind;
 use agentd_workspace::diff::MAX_PATCH_BYTES;
@@ -68,9 +68,14 @@ impl RunResults {
         Ok(applied)
     }
 
-    pub(crate) async fn report(&self, query: RunQuery) -> Result<Report, ApiError> {
-        let (graph, id) = self.graphs.load_run(&query).await?;
-        let report = run_report::of(&self.graphs, &graph, &id).await?;
+    pub(crate) async fn report(&self, params: RunReport) -> Result<Report, ApiError> {
+        let RunReport { run_id, cwd, .. } = params;
+        let (graph, id) = self.graphs.load_run(&RunQuery { run_id, cwd }).await?;
+        let report = if params.without_files {
+            run_report::without_files(&self.graphs, &graph, &id).await?
+        } else {
+            run_report::of(&self.graphs, &graph, &id).await?
+        };
         let secrets = self.graphs.secrets(&report.run.spec.cwd, None).await;
         crate::secrets::redacted(report, &secrets)
     }

@@ -13,7 +13,7 @@ use agentd_protocol::run::{Retried, Run};
 use agentd_protocol::task::{Task, TaskStatus};
 use agentd_protocol::turn::{Accepted, SessionPrompt};
 use agentd_protocol::{Env, Method};
-use agentd_workspace::Branch;
+use agentd_workspace::{Branch, Repository};
 
 use super::control::RunControl;
 use super::run_report;
@@ -47,7 +47,18 @@ impl Rework {
         let cwd = params.cwd.as_deref();
         let (graph, index) = graphs.find_task(&params.task_id, cwd).await?;
         let key = params.idempotency_key.as_deref();
-        self.start_revision(&graph, index, params.comments, params.env, key)
+        let mut comments = params.comments;
+        rework::check_comments(&comments)?;
+        let branch_of = |graph: &Graph| {
+            let state = rework::run_of_landed_task(graph, index).ok()?;
+            Some((Repository(state.run.spec.cwd.clone()), state.tip.clone()?))
+        };
+        if let Some((repository, tip)) = graph.read(branch_of) {
+            repository
+                .follow_comments(&mut comments, tip.as_str())
+                .await?;
+        }
+        self.start_revision(&graph, index, comments, params.env, key)
             .await?;
         graph.read_committed(|it| Ok(it.task(index).clone())).await
     }

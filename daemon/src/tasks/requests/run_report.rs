@@ -37,6 +37,29 @@ pub(super) async fn of(
     graph: &LoadedGraph,
     id: &RunId,
 ) -> Result<Report, ApiError> {
+    let (mut report, changes) = with_commits(graphs, graph, id).await?;
+    let repository = Repository(report.run.spec.cwd.clone());
+    for (task, changes) in report.tasks.iter_mut().zip(changes) {
+        // Git may have dropped the commits of a branch that was deleted.
+        task.files = files(&repository, &changes).await.unwrap_or_default();
+    }
+    Ok(report)
+}
+
+pub(super) async fn without_files(
+    graphs: &Graphs,
+    graph: &LoadedGraph,
+    id: &RunId,
+) -> Result<Report, ApiError> {
+    Ok(with_commits(graphs, graph, id).await?.0)
+}
+
+/// The report without files, and the commits of each of its tasks.
+async fn with_commits(
+    graphs: &Graphs,
+    graph: &LoadedGraph,
+    id: &RunId,
+) -> Result<(Report, Vec<Vec<CommitRange>>), ApiError> {
     let reading = |graph: &Graph| {
         let state = &graph.runs[id];
         let proof = known_proof(graph, state, &state.last_commit()).unwrap_or_default();
@@ -57,7 +80,7 @@ pub(super) async fn of(
     }
 
     let spending = graphs.store.spending();
-    let repository = Repository(report.run.spec.cwd.clone());
+    let mut changes = Vec::new();
     for mut draft in drafts {
         for session in &draft.sessions {
             draft.report.usage += spending
@@ -65,15 +88,14 @@ pub(super) async fn of(
                 .await?
                 .0;
         }
-        // Git may have dropped the commits of a branch that was deleted.
-        draft.report.files = files(&repository, &draft.changes).await.unwrap_or_default();
+        changes.push(draft.changes);
         report.tasks.push(draft.report);
     }
     let (usage, _) = spending
         .total(Payer::Run(id.as_str()), Time::default())
         .await?;
     report.run.usage = Some(usage);
-    Ok(report)
+    Ok((report, changes))
 }
 
 /// The files that these commits change, with their lines added up.

@@ -3,6 +3,7 @@
 mod crashes;
 mod rebuilding;
 mod report;
+mod reviewing;
 mod revising;
 
 use super::*;

@@ -184,6 +184,13 @@ fn parent(batch: &BatchFormed, position: usize) -> &CommitId {
 }
 
 impl MergeQueue {
+    /// The attempts from the front, each with whether it is in the batch that is being checked.
+    pub(super) fn members(&self) -> impl Iterator<Item = (&AttemptId, bool)> {
+        let in_batch = self.batch.as_ref().map_or(0, |batch| batch.members.len());
+        let attempts = self.attempts.iter().enumerate();
+        attempts.map(move |(position, id)| (id, position < in_batch))
+    }
+
     pub(super) fn set_batch(&mut self, formed: &BatchFormed) {
         self.batch = Some(formed.clone());
         self.shorten_batch();

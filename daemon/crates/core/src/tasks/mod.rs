@@ -37,6 +37,7 @@ pub mod status;
 pub mod steering;
 #[cfg(test)]
 mod tests;
+pub mod timeline;
 mod validation;
 
 pub use self::action::{Action, Cleanup, Question, next_action, stop_request};

@@ -215,6 +215,7 @@ fn answer(graph: &Graph, request: &Request) -> Option<Vec<Entry>> {
                 project: "/p".into(),
                 folder: "".into(),
                 session: None,
+                plan: None,
             };
             edit::add(
                 graph,

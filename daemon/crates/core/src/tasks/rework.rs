@@ -229,7 +229,8 @@ fn reopen(graph: &Graph, state: &RunState) -> Result<Option<Entry>, ApiError> {
     Ok(Some(Entry::new(running)))
 }
 
-fn check_comments(comments: &[Comment]) -> Result<(), ApiError> {
+/// Refuses comments that say nothing, or too much.
+pub fn check_comments(comments: &[Comment]) -> Result<(), ApiError> {
     if comments.is_empty() || comments.iter().any(|it| it.text.trim().is_empty()) {
         return Err(ApiError::invalid(
             "a revision needs comments, each with a text",

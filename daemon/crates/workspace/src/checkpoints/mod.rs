@@ -20,6 +20,7 @@ mod prune;
 mod record;
 mod report;
 mod restore;
+mod review;
 mod rewrite;
 mod rules;
 mod scan;

@@ -27,6 +27,8 @@ pub struct Origin {
     pub folder: PathBuf,
     /// Set when a model wrote the tasks.
     pub session: Option<SessionId>,
+    /// The saved plan that the tasks join, unless they come with a plan of their own.
+    pub plan: Option<PlanId>,
 }
 
 /// Returns the events that add the tasks, and the answer for the client.
@@ -42,7 +44,7 @@ pub fn add(
     within("one request", drafts.len(), MAX_TASKS_AT_ONCE, "tasks")?;
 
     let mut entries = Vec::new();
-    let mut plan_id = None;
+    let mut plan_id = origin.plan.clone();
     if let Some(draft) = plan {
         let plan = new_plan(draft, origin)?;
         plan_id = Some(plan.plan_id.clone());
@@ -130,6 +132,7 @@ impl<'a> Batch<'a> {
             .verify_by_model(verify.is_some() && origin.session.is_some())
             .verify(verify)
             .owner(draft.owner.as_deref().and_then(non_blank))
+            .agent(draft.agent.as_deref().and_then(non_blank))
             .metadata(draft.metadata.clone())
             .created_by(origin.session.clone());
         check_task(&spec).map_err(|error| about(draft, error))?;
