@@ -76,6 +76,19 @@ fn a_gateway_gets_its_token_and_not_the_key_for_anthropic() {
 }
 
 #[test]
+fn a_server_of_your_own_that_is_named_after_a_model_does_not_get_the_vendors_key() {
+    for (name, key) in [
+        ("gemini", "GOOGLE_API_KEY"),
+        ("deepseek", "DEEPSEEK_API_KEY"),
+    ] {
+        let rig = Rig::new([say("Hello")]).env(key, "key-for-the-vendor");
+        rig.configure(&rig.model.provider(name, Api::Chat));
+        rig.ctl(["run", "--model", name, "hi"]).ok();
+        assert!(!rig.model.request(0).headers.contains_key("authorization"));
+    }
+}
+
+#[test]
 fn with_no_key_a_running_server_is_found_and_asked_about_its_model_once() {
     for (name, path) in [
         ("ollama", ""),

@@ -20,6 +20,7 @@ fn the_default_models_have_prices_and_keep_to_a_budget() {
     for name in ["anthropic", "openai", "openrouter", "gemini", "deepseek"] {
         let rig = Rig::new([say("Hello").usage(1000, 0, 1000)]);
         rig.configure(&rig.model.provider(name, Api::Chat));
+        rig.configure("providers.deepseek.api_key_env = 'DEEPSEEK_API_KEY'");
         let rig = rig.env("DEEPSEEK_API_KEY", "key-for-the-test");
         let shown = show(&rig, name);
         assert!(shown["contextWindow"].as_u64() > Some(500_000), "{shown}");

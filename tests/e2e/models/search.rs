@@ -82,8 +82,9 @@ fn each_provider_searches_in_its_own_way_and_the_cost_is_counted() {
     ] {
         let is_google = found.is_none();
         let replies = [Some(search()), found, Some(done())].into_iter().flatten();
-        let rig =
-            hosted(model, api, Vec::from_iter(replies)).env("GEMINI_API_KEY", "key-for-the-test");
+        let rig = hosted(model, api, Vec::from_iter(replies))
+            .settings("providers.gemini.api_key_env = 'GEMINI_API_KEY'")
+            .env("GEMINI_API_KEY", "key-for-the-test");
         let route = "/v1/models/gemini-3.5-flash:generateContent";
         rig.model.route(route, http(200, of_google.clone()));
 

@@ -222,6 +222,10 @@ pub const BUILT_IN: &[BuiltIn] = &[
     },
 ];
 
+/// The built-in providers that are named like their models. People give these names to servers of
+/// their own too, and such a server must not get the vendor's key.
+const MODEL_FAMILIES: [&str; 2] = ["gemini", "deepseek"];
+
 /// The providers that are tried, in order, when no model is set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -254,6 +258,10 @@ impl Settings {
         let table = self.providers.get(provider);
         if let Some(name) = table.and_then(|table| table.api_key_env.as_deref()) {
             return vec![name];
+        }
+        let is_self_contained = table.is_some_and(|it| it.api.is_some() && it.base_url.is_some());
+        if is_self_contained && MODEL_FAMILIES.contains(&provider) {
+            return Vec::new();
         }
         let built_in = BUILT_IN.iter().find(|built_in| built_in.name == provider);
         let hosted = built_in.and_then(|built_in| built_in.hosted.as_ref());

@@ -182,13 +182,13 @@ fn unquoted(value: &Value) -> String {
     }
 }
 
+fn without_brackets(list: &str) -> &str {
+    let inner = list.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+    inner.unwrap_or(list)
+}
+
 /// Splits a text such as `Read, Bash(git log *) Grep` at commas and spaces outside parentheses.
 fn split_list(text: &str) -> Vec<String> {
-    let text = text
-        .strip_prefix('[')
-        .and_then(|inner| inner.strip_suffix(']'))
-        .unwrap_or(text);
-
     let mut depth = 0;
     let is_separator = |character: char| {
         match character {
@@ -198,7 +198,8 @@ fn split_list(text: &str) -> Vec<String> {
         }
         depth == 0 && (character == ',' || character.is_whitespace())
     };
-    text.split(is_separator)
+    without_brackets(text)
+        .split(is_separator)
         .map(|item| item.trim_matches(['"', '\'']))
         .filter(|item| !item.is_empty())
         .map(str::to_owned)
@@ -208,11 +209,6 @@ fn split_list(text: &str) -> Vec<String> {
 /// Splits a text at line ends, and at commas outside braces. The text may be a list that YAML has
 /// refused, because an unquoted `*` starts an alias there.
 fn split_globs(text: &str) -> Vec<String> {
-    let text = text
-        .strip_prefix('[')
-        .and_then(|inner| inner.strip_suffix(']'))
-        .unwrap_or(text);
-
     let mut depth = 0;
     let is_separator = |character: char| {
         match character {
@@ -222,7 +218,8 @@ fn split_globs(text: &str) -> Vec<String> {
         }
         character == '\n' || (depth == 0 && character == ',')
     };
-    text.split(is_separator)
+    without_brackets(text)
+        .split(is_separator)
         .map(|item| item.split(" #").next().unwrap_or(item).trim())
         .map(|item| {
             item.trim_start_matches("- ")
