@@ -4,6 +4,7 @@ use agentd_core::{Message, State, Turn};
 use agentd_protocol::phase::RequestKind;
 use agentd_protocol::tool::ChangeKind;
 use agentd_workspace::Checkpoints;
+use agentd_workspace::grading::configures_a_runner;
 
 use super::analyze::first_prompt;
 use super::{is_user_session, turn_changes};
@@ -39,6 +40,14 @@ pub(super) async fn doubt(
     }
     if (has_check && !turn.must_pass_checks()) || request.allows_test_changes() {
         return None;
+    }
+    let mut paths = diff.changes.iter().map(|it| &it.path);
+    if let Some(settings) = paths.find(|path| configures_a_runner(path)) {
+        return Some(format!(
+            "The model changed {}, which says how the tests run, so the passing check does not \
+             show a fix. `agentctl undo` takes that back.",
+            settings.display()
+        ));
     }
     let mut existing = diff
         .changes

@@ -30,6 +30,7 @@ use tokio::task::spawn_blocking;
 
 use self::files::{Entry, Files};
 use self::reach::{Place, Reach, Role};
+pub use self::runners::configures_a_runner;
 use crate::Repository;
 use crate::tree_edit::{Edit, edit_tree};
 

@@ -104,6 +104,11 @@ static SETTINGS: LazyLock<(GlobSet, Vec<(&str, usize)>)> = LazyLock::new(|| {
     (set.build().unwrap_or_default(), owners)
 });
 
+/// Whether a well-known runner of tests or checks reads its settings from a file of this name.
+pub fn configures_a_runner(path: &Path) -> bool {
+    SETTINGS.0.is_match(path)
+}
+
 pub(super) fn is_runner(program: &str) -> bool {
     RUNNERS.iter().any(|(_, all, _)| has(program, all))
 }
