@@ -23,7 +23,9 @@ smoke:
 # make test ONLY=crashes
 test: build-tests
 	tests/interop/install.sh
-	scripts/provide tmux socat jq curl nvim git-lfs uv poetry pnpm:pnpm=10 yarn:yarn=1 go:go-nocgo
+	tests/agents/install.sh
+	tests/e2e/page/install.sh
+	scripts/provide tmux socat jq curl nvim gh git-lfs uv poetry pnpm:pnpm=10 yarn:yarn=1 go:go-nocgo
 	PATH="$$PATH:$(CURDIR)/target/tools/bin" cargo test --workspace --locked --no-fail-fast -- $(ONLY)
 
 # The built-in embedding model is not part of a default build, so it has a build and a test run of its own.

@@ -1,4 +1,4 @@
-"""Prints the licence notices of the crates and the data that are linked into agentd and agentctl."""
+"""Prints the licence notices of the crates, scripts and data that are linked into agentd and agentctl."""
 
 import json
 import re
@@ -13,6 +13,7 @@ NOTICE_FILE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)(?!.*\
 FEATURES = "--features=agentd/embeddings"
 ROOT = Path(__file__).resolve().parent.parent
 MODELS_NOTICE = ROOT / "daemon/crates/llm/src/catalogue/NOTICE"
+PAGE_NOTICES = ROOT / "daemon/web/page/vendor/LICENSES.txt"
 INTRODUCTION = """\
 Third-party software in agentd and agentctl
 
@@ -52,6 +53,7 @@ def main(target: str) -> None:
     # agentd has the same licence as these sources, so its own file has their terms.
     terms = (ROOT / "LICENSE").read_text("utf-8").partition("Permission")
     print(f"\n{'=' * 100}\n{MODELS_NOTICE.read_text('utf-8')}\n{''.join(terms[1:])}")
+    print(f"\n{'=' * 100}\n{PAGE_NOTICES.read_text('utf-8')}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::agent::{Untracked, Worktree};
-use crate::id::{SessionId, TurnId};
+use crate::id::{RunId, SessionId, TurnId};
 use crate::message::Usage;
 use crate::{Done, Env, Event, Subscription, Time};
 
@@ -13,7 +13,7 @@ method! {
         cwd: PathBuf,
     } optional {
         /// The model, as `provider/model`. By default the settings decide, or else the keys and
-        /// local servers that are present.
+        /// local servers that are present. `agent:NAME` hands the work to another vendor's agent.
         model: Option<String>,
         #[serde(deserialize_with = "crate::declare::known_if_given")]
         permission_mode: Option<PermissionMode>,
@@ -76,6 +76,8 @@ method! {
         open: bool,
         /// List only this session's subagents.
         parent_id: Option<SessionId>,
+        /// Leave out subagents, and the sessions of runs.
+        top_level: bool,
         cursor: Option<String>,
         limit: Option<u32>,
     } -> Sessions;
@@ -151,6 +153,8 @@ wire! {
         name: Option<String>,
         agent: Option<String>,
         worktree: Option<Worktree>,
+        /// The run that the session works for, as an attempt, a check or a subagent of one.
+        run_id: Option<RunId>,
     }
 
     /// The first event of every session.

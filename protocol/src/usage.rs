@@ -33,6 +33,10 @@ wire! {
         usage: Usage,
         /// The input and output tokens of models on this machine.
         local_tokens: u64,
+    } optional {
+        /// What the calls with a known price cost, in US dollars. Set only if `usage` has no cost,
+        /// because the price of another call is unknown.
+        known_cost: f64,
     }
 }
 

@@ -36,5 +36,9 @@ async fn stats(sessions: Sessions, params: UsageStats) -> Result<Stats, ApiError
         total.usage += group.usage;
         total.local_tokens += group.local_tokens;
     }
+    if total.usage.cost.is_none() {
+        let known = |group: &Spending| group.usage.cost.unwrap_or(group.known_cost);
+        total.known_cost = groups.iter().map(known).sum();
+    }
     Ok(Stats::new(groups, total))
 }

@@ -134,7 +134,8 @@ impl SpendingTable<'_> {
             " AS name, count(*) AS calls, sum(input) AS input, sum(output) AS output,
              sum(cache_read) AS cache_read, sum(cache_write) AS cache_write,
              sum(is_local * (input + output)) AS local_tokens,
-             coalesce(sum(nano_usd), 0) AS nano_usd, count(*) = count(nano_usd) AS all_priced
+             coalesce(sum(nano_usd), 0) AS nano_usd, count(*) = count(nano_usd) AS all_priced,
+               max(model LIKE 'agent:%' AND input + output = 0) AS unreported
              FROM spending",
         );
         push_filter(&mut query, payer, since);
@@ -224,10 +225,12 @@ fn read_sum(row: &SqliteRow) -> sqlx::Result<(Spending, f64)> {
     let usage = Usage::new(number("input")?, number("output")?)
         .cache_read_tokens(number("cache_read")?)
         .cache_write_tokens(number("cache_write")?)
+        .unreported(row.try_get::<bool, _>("unreported")?)
         .cost(all_priced.then_some(dollars));
     let name: String = row.try_get("name")?;
     Ok((
-        Spending::new(name, number("calls")?, usage, number("local_tokens")?),
+        Spending::new(name, number("calls")?, usage, number("local_tokens")?)
+            .known_cost(if all_priced { 0.0 } else { dollars }),
         dollars,
     ))
 }
