@@ -1,6 +1,6 @@
 // How a component reads from the daemon, follows it and acts on it.
 
-import { useEffect, useMemo, useRef, useState } from "../vendor/vendor.js";
+import { useLayoutEffect, useMemo, useRef, useState } from "../vendor/vendor.js";
 import { epoch, follow } from "./connection.js";
 import { hasCode, NO_CONNECTION } from "./link.js";
 import { oneAtATime } from "./one-at-a-time.js";
@@ -43,7 +43,8 @@ export function useLoad(load, deps) {
     return state;
   }, deps);
 
-  useEffect(() => {
+  // Unlike `useEffect`, this does not wait for a frame, which each step of a chain of loads would pay.
+  useLayoutEffect(() => {
     const stop = epoch.subscribe(() => void loader.reload());
     return () => {
       loader.isWanted = false;
@@ -64,7 +65,7 @@ export function useLoad(load, deps) {
 export function useFollow(method, params, onEvents, onError) {
   const latest = useRef({ onEvents, onError });
   latest.current = { onEvents, onError };
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (!params) return;
     return follow(
       method,

@@ -18,14 +18,15 @@ const WORDING = {
   gate: { yes: "Approve", no: "Reject", note: "Why not (optional)" },
 };
 
-/** @typedef {{approval: Api.Approval, busy: boolean, answer: (decision: Api.Decision, message?: string) => void}} Props */
+/** @typedef {(decision: Api.Decision, message?: string) => void} Answer */
+/** @typedef {{approval: Api.Approval, busy: boolean, answer: Answer}} Props */
 
 /** @param {{approval: Api.Approval}} props */
 export function Answers({ approval }) {
   const { busy, error, run } = useAction();
   const [isAnswered, setAnswered] = useState(false);
 
-  /** @type {Props["answer"]} */
+  /** @type {Answer} */
   const answer = (decision, message) =>
     run(async () => {
       try {
@@ -39,7 +40,10 @@ export function Answers({ approval }) {
     });
 
   const Form = approval.kind === "question" ? Reply : Verdict;
-  return html`<${Failure} error=${error} /><${Form} approval=${approval} busy=${busy || isAnswered} answer=${answer} />`;
+  return html`
+    <${Failure} error=${error} />
+    <${Form} approval=${approval} busy=${busy || isAnswered} answer=${answer} />
+  `;
 }
 
 /** @param {Props} props */
@@ -86,7 +90,9 @@ function Reply({ approval, busy, answer }) {
     ${
       choices.length > 0 &&
       html`<div class="row">
-        ${choices.map((choice) => html`<${Button} class="choice" onClick=${() => answer("allow", choice)}>${visible(choice)}<//>`)}
+        ${choices.map(
+          (choice) => html`<${Button} class="choice" onClick=${() => answer("allow", choice)}>${visible(choice)}<//>`,
+        )}
       </div>`
     }
     <form class="answer-form" onSubmit=${send}>

@@ -40,7 +40,12 @@ export function ApprovalCard({ approval, isWanted, within }) {
   );
 
   const { label, icon } = KINDS[approval.kind] ?? KINDS.permission;
-  return html`<article class="card approval ${isWanted ? "wanted" : ""}" ref=${card} tabindex="-1" aria-labelledby=${titleId}>
+  return html`<article
+    class="card approval ${isWanted ? "wanted" : ""}"
+    ref=${card}
+    tabindex="-1"
+    aria-labelledby=${titleId}
+  >
     <div class="approval-head">
       <span class="tile tone-warn"><${Icon} name=${icon} /></span>
       <div class="grow">
@@ -66,7 +71,9 @@ function Origin({ sessionId }) {
   return html`
     ${session && html`<bdi title=${session.cwd}>${baseName(session.cwd)}</bdi>`}
     ${session?.runId && html`<span><a href=${href(`/run/${session.runId}`)}>Run</a></span>`}
-    <span class="truncate"><a href=${href(`/session/${sessionId}`)}>${session?.name ?? (session?.title || "Session")}</a></span>
+    <span class="truncate">
+      <a href=${href(`/session/${sessionId}`)}>${session?.name ?? (session?.title || "Session")}</a>
+    </span>
   `;
 }
 

@@ -24,7 +24,9 @@ export function RunsScreen({ query }) {
   };
   return html`<${Page} title="Runs" actions=${html`<${ProjectFilter} cwd=${query.cwd} /><${NewPlan} />`}>
     <${List} key=${query.cwd} list=${list} cwd=${query.cwd}>
-      <${Empty} icon="run" title="No runs yet">A run works through a plan's tasks, and lands each when its checks pass.<//>
+      <${Empty} icon="run" title="No runs yet">
+        A run works through a plan's tasks, and lands each when its checks pass.
+      <//>
     <//>
   <//>`;
 }

@@ -28,7 +28,9 @@ export function WorkRows({ work }) {
 }
 
 export function NewSession() {
-  return html`<${Button} kind="primary" icon="plus" needs="session/create" onClick=${() => go("/sessions/new")}>New session<//>`;
+  return html`<${Button} kind="primary" icon="plus" needs="session/create" onClick=${() => go("/sessions/new")}>
+    New session
+  <//>`;
 }
 
 export function NewPlan() {
@@ -60,7 +62,7 @@ export function useRunTitle(run) {
 
 /** @param {{session: Api.Session}} props */
 function SessionRow({ session }) {
-  const { sessionId, status } = session;
+  const { sessionId, status, runningJobs } = session;
   const { value: pause } = useLoad(
     async () => (status === "paused" ? (await call("session/brief", { sessionId })).paused : undefined),
     [status],
@@ -71,7 +73,7 @@ function SessionRow({ session }) {
     path="/session/${sessionId}"
     title=${session.title || "New session"}
     status=${statusOf(session)}
-    facts=${[session.usage && cost(session.usage), session.runningJobs && plural(session.runningJobs, "background command")]}
+    facts=${[session.usage && cost(session.usage), runningJobs && plural(runningJobs, "background command")]}
     reason=${pause?.message}
   >
     <${Status} value=${statusOf(session)} />
@@ -83,6 +85,7 @@ function RunRow({ run }) {
   const total = taskCount(run);
   const done = (run.counts.completed ?? 0) + (run.counts.skipped ?? 0);
   const status = run.status === "completed" ? (run.verification ?? run.status) : run.status;
+  const share = (/** @type {string} */ name) => `${(100 * (run.counts[name] ?? 0)) / total}%`;
   const hasWork = hasEnded(run) && run.branch && run.counts.completed > 0;
   return html`<${Row}
     item=${run}
@@ -97,7 +100,7 @@ function RunRow({ run }) {
     ${
       !hasEnded(run) &&
       html`<span class="progress" aria-hidden="true">
-        ${BAR.map((name) => html`<i class="tone-${toneOf(name)}" style=${{ width: `${(100 * (run.counts[name] ?? 0)) / total}%` }} />`)}
+        ${BAR.map((name) => html`<i class="tone-${toneOf(name)}" style=${{ width: share(name) }} />`)}
       </span>`
     }
     <${Status} value=${status} />

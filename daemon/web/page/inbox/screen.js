@@ -56,7 +56,12 @@ function Inbox({ approvals, sessions, runs, wanted }) {
       )}
       <${WorkRows} work=${paused.value} />
     <//>
-    ${running.length > 0 && html`<${Section} title="Running" count=${running.length}><${WorkRows} work=${running} /><//>`}
+    ${
+      running.length > 0 &&
+      html`<${Section} title="Running" count=${running.length}>
+      <${WorkRows} work=${running} />
+    <//>`
+    }
     ${ended.length > 0 && html`<${Section} title="Ended"><${WorkRows} work=${ended.slice(0, MAX_ENDED)} /><//>`}
   `;
 }

@@ -19,7 +19,9 @@ export function Composer({ session, onSent }) {
   const { busy, error, run } = useAction();
 
   if (!may("session/prompt")) {
-    return html`<${Note} icon="lock">A paired device can follow this session and answer it, but cannot prompt or stop it.<//>`;
+    return html`<${Note} icon="lock">
+      A paired device can follow this session and answer it, but cannot prompt or stop it.
+    <//>`;
   }
   if (session.runId && !turnId) return null;
 
@@ -52,10 +54,17 @@ export function Composer({ session, onSent }) {
         onKeyDown=${submitOnEnter}
       />
       <div class="row">
-        ${turnId && html`<${Button} kind="quiet" icon="stop" onClick=${() => call("session/cancel", { sessionId, turnId })}>Cancel turn<//>`}
+        ${
+          turnId &&
+          html`<${Button} kind="quiet" icon="stop" onClick=${() => call("session/cancel", { sessionId, turnId })}>
+          Cancel turn
+        <//>`
+        }
         <span class="grow" />
         ${turnId && html`<${Button} disabled=${!text.trim()} onClick=${() => send("queue")}>Queue<//>`}
-        <${Button} kind="primary" type="submit" icon="send" busy=${busy} disabled=${!text.trim()}>${turnId ? "Steer" : "Send"}<//>
+        <${Button} kind="primary" type="submit" icon="send" busy=${busy} disabled=${!text.trim()}>
+          ${turnId ? "Steer" : "Send"}
+        <//>
       </div>
     </form>
   `;

@@ -92,7 +92,9 @@ function Queued({ prompt, session }) {
 
 /** @param {import("./remarks.js").Words} props */
 function Remark({ tone, text, details }) {
-  const heading = html`<span class="remark tone-${tone}"><${Icon} name=${REMARK_ICONS[tone]} /><span>${message(text)}</span></span>`;
+  const heading = html`<span class="remark tone-${tone}">
+    <${Icon} name=${REMARK_ICONS[tone]} /><span>${message(text)}</span>
+  </span>`;
   if (!details?.trim()) return html`<div class="step">${heading}</div>`;
   return html`<${Fold} heading=${heading}>${() => html`<${Output} text=${details} />`}<//>`;
 }

@@ -59,7 +59,14 @@ function Form({ folder }) {
     <${ProjectField} value=${cwd} onInput=${setFolder} />
     <label class="field">
       <span>Prompt</span>
-      <textarea required rows="5" placeholder="What should the agent do?" value=${text} onInput=${into(setText)} onKeyDown=${submitOnEnter} />
+      <textarea
+        required
+        rows="5"
+        placeholder="What should the agent do?"
+        value=${text}
+        onInput=${into(setText)}
+        onKeyDown=${submitOnEnter}
+      />
     </label>
     <div class="columns">
       <label class="field">

@@ -33,7 +33,8 @@ export function Panel({ session, brief, subagents }) {
   return html`<div class="panel">
     <${List} title="Todos" rows=${todos.map(
       (todo) => html`<li class="todo ${todo.status}">
-        <${Icon} name=${TODO_ICONS[todo.status]} /><span>${todo.content}<span class="sr-only">, ${words(todo.status)}</span></span>
+        <${Icon} name=${TODO_ICONS[todo.status]} />
+        <span>${todo.content}<span class="sr-only">, ${words(todo.status)}</span></span>
       </li>`,
     )} />
     <${List} title="Subagents" rows=${subagents.map(
@@ -58,8 +59,11 @@ export function FoldedPanel(props) {
     todos.length > 0 && `${done} of ${plural(todos.length, "todo")} done`,
     props.subagents.length > 0 && plural(props.subagents.length, "subagent"),
   ];
-  const heading = html`<${Icon} name="list" /><span class="grow truncate">${parts.filter(Boolean).join(" · ") || "Details"}</span>`;
-  return html`<${Fold} heading=${heading}>${() => html`<div class="folded-panel" tabindex="0"><${Panel} ...${props} /></div>`}<//>`;
+  const summary = parts.filter(Boolean).join(" · ") || "Details";
+  const heading = html`<${Icon} name="list" /><span class="grow truncate">${summary}</span>`;
+  return html`<${Fold} heading=${heading}>
+    ${() => html`<div class="folded-panel" tabindex="0"><${Panel} ...${props} /></div>`}
+  <//>`;
 }
 
 /** @param {{title: string, rows: View[]}} props */

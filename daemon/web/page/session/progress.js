@@ -39,7 +39,16 @@ function Paused({ sessionId, pause }) {
         <div class="row">
           ${
             pause.reason === "budget" &&
-            html`<input class="filter" type="number" min="0" step="any" aria-label="New budget in dollars" placeholder="New budget in $" value=${budget} onInput=${change} />`
+            html`<input
+              class="filter"
+              type="number"
+              min="0"
+              step="any"
+              aria-label="New budget in dollars"
+              placeholder="New budget in $"
+              value=${budget}
+              onInput=${change}
+            />`
           }
           <${Button} icon="play" type="submit" needs="session/resume" busy=${busy}>Resume<//>
         </div>

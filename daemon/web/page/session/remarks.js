@@ -21,12 +21,7 @@ export function remark(event, request) {
     case "check.finished":
       return checkRemark(event);
     case "hook.finished":
-      if (event.status === "ok" && !event.message) return undefined;
-      return {
-        tone: "warn",
-        text: `The ${event.event} hook ${event.status === "ok" ? "says" : event.status}: ${event.reason || event.message || ""}`,
-        details: event.reason ? event.message : undefined,
-      };
+      return hookRemark(event);
     case "approval.answered": {
       // A call and a question show their own outcome.
       if (!request || request.kind === "permission" || request.kind === "question") return undefined;
@@ -93,6 +88,16 @@ function checkRemark({ name, verdict, output }) {
   if (verdict === "pass") return { tone: "good", text: `Check passed: ${name}`, details: output };
   if (verdict === "fail") return { tone: "bad", text: `Check failed: ${name}`, details: output };
   return { tone: "warn", text: `Check passed in part: ${name}`, details: output };
+}
+
+/**
+ * @param {Api.HookFinished} hook
+ * @returns {Words | undefined}
+ */
+function hookRemark({ event, status, reason = "", message }) {
+  if (status === "ok" && !message) return undefined;
+  const text = `The ${event} hook ${status === "ok" ? "says" : status}: ${reason || message || ""}`;
+  return { tone: "warn", text, details: reason && message };
 }
 
 /** @param {{tokensBefore: number, tokensAfter: number}} event */

@@ -21,29 +21,37 @@ import { UndoDialog } from "./undo.js";
 import { useEnd } from "./use-end.js";
 import { useTranscript } from "./use-transcript.js";
 
+/** If a session has more checkpoints than this, one of them is taken to be undoable. */
+const CHECKPOINTS = 5;
+
 /** @param {ScreenProps} props */
 export function SessionScreen({ id }) {
   const found = useLoad(() => call("session/get", { sessionId: id }), [id]);
   if (found.value) return html`<${Session} opened=${found.value} />`;
-  return html`<${Page} title="Session" back=${{ href: href("/sessions"), label: "Sessions" }}><${Loaded} of=${found} /><//>`;
+  return html`<${Page} title="Session" back=${{ href: href("/sessions"), label: "Sessions" }}>
+    <${Loaded} of=${found} />
+  <//>`;
 }
 
 /** @param {{opened: Api.Session}} props */
 function Session({ opened }) {
   const { sessionId } = opened;
   const standing = useLoad(async () => {
-    const [brief, approvals, subagents] = await Promise.all([
+    const [brief, approvals, subagents, { checkpoints, nextCursor }] = await Promise.all([
       call("session/brief", { sessionId }),
       listAll("approval/list", { sessionId }, "approvals"),
       listAll("session/list", { parentId: sessionId }, "sessions"),
+      call("checkpoint/list", { sessionId, limit: CHECKPOINTS }),
     ]);
-    return { brief, approvals, subagents };
+    const canUndo = nextCursor !== undefined || checkpoints.some(({ status }) => status === "applied");
+    return { brief, approvals, subagents, canUndo };
   }, [sessionId]);
   // What a subagent does is not in its parent's stream.
   useEffect(standing.reload, [overview.value]);
   const { transcript, isLoaded, error, loadEarlier } = useTranscript(opened, standing.reload);
   const { isAway, jump } = useEnd(transcript.start);
   const [undoing, setUndoing] = useState(/** @type {"session/undo" | "session/redo" | undefined} */ (undefined));
+  const endUndoing = () => setUndoing(undefined);
 
   const { brief, approvals = [], subagents = [] } = standing.value ?? {};
   const session = brief?.session ?? opened;
@@ -59,8 +67,20 @@ function Session({ opened }) {
   const actions =
     !session.runId &&
     html`
-      ${transcript.canRedo && html`<${Button} icon="retry" needs="session/redo" onClick=${() => setUndoing("session/redo")}>Redo<//>`}
-      <${Button} icon="undo" needs="session/undo" onClick=${() => setUndoing("session/undo")}>Undo<//>
+      ${
+        transcript.canRedo &&
+        html`<${Button} icon="retry" needs="session/redo" onClick=${() => setUndoing("session/redo")}>
+        Redo
+      <//>`
+      }
+      <${Button}
+        icon="undo"
+        needs="session/undo"
+        disabled=${!standing.value?.canUndo}
+        onClick=${() => setUndoing("session/undo")}
+      >
+        Undo
+      <//>
       <a class="button" href=${href(`/session/${sessionId}/review`)}><${Icon} name="diff" />Review</a>
     `;
 
@@ -76,7 +96,13 @@ function Session({ opened }) {
         <div class="session-main">
           <div class="transcript" role="log" aria-label="Transcript" aria-busy=${session.status === "running"}>
             ${!isLoaded && !error && html`<${Loading} />`}
-            ${isLoaded && transcript.start > 0 && html`<${Button} class="centred" onClick=${loadEarlier}>Show earlier<//>`}
+            ${
+              isLoaded &&
+              transcript.start > 0 &&
+              html`<${Button} class="centred" onClick=${loadEarlier}>
+              Show earlier
+            <//>`
+            }
             ${isLoaded && isEmpty && html`<${Empty} icon="chat" title="Nothing has been said yet" />`}
             ${isLoaded && html`<${Items} transcript=${transcript} session=${session} subagents=${subagents} />`}
           </div>
@@ -91,7 +117,7 @@ function Session({ opened }) {
         </div>
         ${hasRoomForPanel.value && html`<div class="session-side" tabindex="0"><${Panel} ...${panel} /></div>`}
       </div>
-      ${undoing && html`<${UndoDialog} sessionId=${sessionId} method=${undoing} onClose=${() => setUndoing(undefined)} />`}
+      ${undoing && html`<${UndoDialog} sessionId=${sessionId} method=${undoing} onClose=${endUndoing} />`}
     <//>
   </div>`;
 }

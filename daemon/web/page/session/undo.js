@@ -29,7 +29,9 @@ export function UndoDialog({ sessionId, method, onClose }) {
       <${Paths} title="These files stay as they are, because no copy of them was kept:" paths=${diff.uncovered} />
       <${Paths} title="Someone else may have changed these files too:" paths=${diff.doubtful} />
       ${diff.gaps?.map((gap) => html`<${Note} tone="warn">${gap}<//>`)}
-      <p class="muted">This changes ${plural(diff.changes.length, "file")}.${isUndo && " Redo brings the changes back."}</p>
+      <p class="muted">
+        This changes ${plural(diff.changes.length, "file")}.${isUndo && " Redo brings the changes back."}
+      </p>
       <${Changes} changes=${diff.changes} />
       <${Failure} error=${error} />
       <div class="row dialog-actions">

@@ -5,7 +5,7 @@ import { useFollow } from "../daemon/hooks.js";
 import { useRef, useState } from "../vendor/vendor.js";
 import { Transcript } from "./transcript.js";
 
-const FIRST_EVENTS = 300;
+const FIRST_EVENTS = 200;
 const EARLIER_EVENTS = 1000;
 
 /**

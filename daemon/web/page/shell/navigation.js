@@ -37,7 +37,9 @@ export function Navigation({ path, onSkip }) {
           ${link.path === "/" && waitingCount.value > 0 && html`<b class="counter">${waitingCount.value}</b>`}
         </a>`,
       )}
-      <button type="button" onClick=${() => showSettings(true)}><${Icon} name="settings" /><span>Settings</span></button>
+      <button type="button" onClick=${() => showSettings(true)}>
+        <${Icon} name="settings" /><span>Settings</span>
+      </button>
     </nav>
     <p class="presence tone-${isOpen ? "good" : "warn"}">
       <i />${isOpen ? "Connected" : "Reconnecting"}${isDevice() && " as a paired device"}

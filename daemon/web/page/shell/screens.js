@@ -32,6 +32,17 @@ export function sectionOf(path) {
   return find(path)?.section;
 }
 
+/**
+ * Starts to fetch a view's code, so that this overlaps with logging in.
+ * @param {string} path
+ */
+export function preload(path) {
+  // The screen reports a failure when it is to be shown.
+  find(path)
+    ?.load()
+    .catch(() => {});
+}
+
 /** @param {{path: string, query: ScreenProps["query"]}} props */
 export function Screen({ path, query }) {
   const screen = find(path);

@@ -47,7 +47,11 @@ export function DayChart({ groups, since, unit }) {
       <table class="table">
         <thead><tr><th>Day</th><th>Calls</th><th>${unit.label}</th></tr></thead>
         <tbody>
-          ${[...byDay].map(([day, group]) => html`<tr><td>${DAY_NAME.format(day)}</td><td>${group.calls}</td><td>${unit.show(group)}</td></tr>`)}
+          ${[...byDay].map(
+            ([day, group]) => html`<tr>
+              <td>${DAY_NAME.format(day)}</td><td>${group.calls}</td><td>${unit.show(group)}</td>
+            </tr>`,
+          )}
         </tbody>
       </table>
     </details>
@@ -64,10 +68,14 @@ export function Shares({ groups, unit, areFolders }) {
   return html`<ul class="card pad shares">
     ${sorted.map(
       (group) => html`<li key=${group.name}>
-        <span class="truncate" title=${group.name}>${areFolders && isUnique(group.name) ? baseName(group.name) : group.name}</span>
+        <span class="truncate" title=${group.name}>
+          ${areFolders && isUnique(group.name) ? baseName(group.name) : group.name}
+        </span>
         <span class="small muted">${plural(group.calls, "call")}</span>
         <strong>${unit.show(group)}</strong>
-        <span class="progress"><i class="tone-accent" style=${{ width: `${(100 * unit.of(group)) / (top || 1)}%` }} /></span>
+        <span class="progress">
+          <i class="tone-accent" style=${{ width: `${(100 * unit.of(group)) / (top || 1)}%` }} />
+        </span>
       </li>`,
     )}
   </ul>`;

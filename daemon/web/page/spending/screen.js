@@ -42,7 +42,9 @@ export function SpendingScreen({ query }) {
 function Spending({ days, models, projects, since, unit }) {
   const { total } = days;
   if (total.calls === 0) {
-    return html`<div class="card"><${Empty} icon="chart" title="Nothing was spent">No model was called in this period.<//></div>`;
+    return html`<div class="card">
+      <${Empty} icon="chart" title="Nothing was spent">No model was called in this period.<//>
+    </div>`;
   }
   const { inputTokens, cacheReadTokens = 0 } = total.usage;
   const stats = [
@@ -52,8 +54,15 @@ function Spending({ days, models, projects, since, unit }) {
     ["Input read from cache", `${Math.round((100 * cacheReadTokens) / (inputTokens || 1))}%`],
   ];
   return html`
-    <dl class="stats">${stats.map(([name, value]) => html`<div class="stat"><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>
-    ${total.usage.cost === undefined && html`<${Note}>The price of some calls is unknown, so the costs leave them out.<//>`}
+    <dl class="stats">
+      ${stats.map(([name, value]) => html`<div class="stat"><dt>${name}</dt><dd>${value}</dd></div>`)}
+    </dl>
+    ${
+      total.usage.cost === undefined &&
+      html`<${Note}>
+      The price of some calls is unknown, so the costs leave them out.
+    <//>`
+    }
     <${Section} title="By day"><${DayChart} groups=${days.groups} since=${since} unit=${unit} /><//>
     <div class="columns">
       <${Section} title="By model"><${Shares} groups=${models.groups} unit=${unit} /><//>

@@ -4,7 +4,7 @@ import { h, html, MarkdownIt, useMemo } from "../vendor/vendor.js";
 import { Code } from "./highlight.js";
 import { visible } from "./visible.js";
 
-const parser = new MarkdownIt({ html: false, linkify: true, breaks: true });
+const parser = new MarkdownIt({ html: false, breaks: true });
 // Otherwise a file's name such as setup.py would be a link to a host.
 parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
 
@@ -14,7 +14,13 @@ const PLAIN_TAGS = new Set(["p", "ul", "li", "blockquote", "strong", "em", "s", 
 
 /** @param {{text: string}} props */
 export function Markdown({ text }) {
-  return useMemo(() => html`<div class="markdown">${build(parser.parse(text, {}))}</div>`, [text]);
+  return useMemo(() => html`<div class="markdown">${build(parse(text))}</div>`, [text]);
+}
+
+/** @param {string} text */
+function parse(text) {
+  // The patterns that find bare addresses are slow to compile, and most replies have none.
+  return parser.set({ linkify: text.includes("://") }).parse(text, {});
 }
 
 /**

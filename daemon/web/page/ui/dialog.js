@@ -17,7 +17,12 @@ export function Dialog({ title, onClose, wide, children }) {
     return () => dialog?.close();
   }, []);
 
-  return html`<dialog class="dialog ${wide ? "wide" : ""}" ref=${element} aria-labelledby=${titleId} onCancel=${onClose}>
+  return html`<dialog
+    class="dialog ${wide ? "wide" : ""}"
+    ref=${element}
+    aria-labelledby=${titleId}
+    onCancel=${onClose}
+  >
     <div class="dialog-head">
       <h2 id=${titleId} class="grow">${title}</h2>
       <${Button} kind="quiet" icon="x" aria-label="Close" onClick=${onClose} />

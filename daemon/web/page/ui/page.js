@@ -16,7 +16,12 @@ export function Page({ title, subtitle, back, badges, actions, wide, children })
 
   return html`<div class="page ${wide ? "wide" : ""}">
     <div class="page-head">
-      ${back && html`<a class="page-back" href=${back.href}><${Icon} name="back" /><span class="truncate">${back.label}</span></a>`}
+      ${
+        back &&
+        html`<a class="page-back" href=${back.href}>
+        <${Icon} name="back" /><span class="truncate">${back.label}</span>
+      </a>`
+      }
       <div class="page-title">
         <div class="row"><h1>${title}</h1>${badges}</div>
         ${subtitle && html`<div class="page-subtitle">${subtitle}</div>`}
@@ -41,6 +46,8 @@ export function Section({ title, count, actions, children }) {
 /** @param {{label: string, items: {label: Children, href: string, current?: boolean}[]}} props */
 export function Tabs({ label, items }) {
   return html`<nav class="tabs" aria-label=${label}>
-    ${items.map((item) => html`<a href=${item.href} aria-current=${item.current ? "true" : undefined}>${item.label}</a>`)}
+    ${items.map(
+      (item) => html`<a href=${item.href} aria-current=${item.current ? "true" : undefined}>${item.label}</a>`,
+    )}
   </nav>`;
 }

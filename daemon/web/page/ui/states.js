@@ -43,5 +43,7 @@ export function Loaded({ of: { value, error, reload }, children }) {
 /** @param {{tone?: Tone, icon?: string, children?: Children}} props */
 export function Note({ tone = "neutral", icon, children }) {
   const usual = { good: "check", warn: "alert", bad: "alert", neutral: "info", accent: "info" }[tone];
-  return html`<div class="note tone-${tone}"><${Icon} name=${icon ?? usual} /><div class="grow">${children}</div></div>`;
+  return html`<div class="note tone-${tone}">
+    <${Icon} name=${icon ?? usual} /><div class="grow">${children}</div>
+  </div>`;
 }
