@@ -68,7 +68,7 @@ export function FileCard({ desk, group, file, canComment, flag, isTarget }) {
 
   const slash = file.path.lastIndexOf("/") + 1;
   const formerPath = file.before?.path !== file.path && file.before?.path;
-  return html`<li class="file ${isViewed ? "file-viewed" : ""}" ref=${card}>
+  return html`<li class="file ${isOpen ? "file-open" : "file-closed"} ${isViewed ? "file-viewed" : ""}" ref=${card}>
     <div class="file-head">
       <button class="file-toggle" type="button" aria-expanded=${isOpen} onClick=${toggle}>
         <${Icon} name="chevron" />

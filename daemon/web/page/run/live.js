@@ -2,27 +2,31 @@
 
 import { call } from "../daemon/connection.js";
 import { useFollow, useLoad } from "../daemon/hooks.js";
+import { hasEnded } from "../daemon/overview.js";
 import { useThrottled } from "../review/throttle.js";
-import { useRef } from "../vendor/vendor.js";
+import { useEffect } from "../vendor/vendor.js";
 
 /**
  * Reloads after events in a project's task stream.
- * @param {{cwd: string} | undefined} project
+ * @param {Api.Run | {cwd: string} | undefined} shown A run as it was loaded, or only a project.
  * @param {() => void} reload
  * @param {RegExp} [types] The events that matter. By default all do.
  */
-export function useTaskEvents(project, reload, types = /./) {
-  const cwd = project?.cwd;
+export function useTaskEvents(shown, reload, types = /./) {
+  const cwd = shown?.cwd;
   // If the project's folder is gone, there is no stream to follow, and what was loaded stays.
-  const start = useLoad(async () => {
-    return cwd === undefined ? undefined : { cwd, after: (await call("task/list", { cwd, limit: 1 })).lastSeq };
-  }, [cwd]).value;
+  const { value: start } = useLoad(async () => {
+    if (!shown) return undefined;
+    const { lastSeq: after } = await call("task/list", { cwd, limit: 1 });
+    // Something may have happened since the screen loaded. Only of an ended run is that cheap to rule out.
+    const hasRested =
+      "runId" in shown && hasEnded(shown) && (await call("run/get", { runId: shown.runId })).lastSeq === shown.lastSeq;
+    return { params: { cwd: shown.cwd, after }, isBehind: !hasRested };
+  }, [cwd]);
+
   const request = useThrottled(reload);
-  const caughtUp = useRef(start);
-  useFollow("task/subscribe", start, (events) => {
-    // Something may have happened between the first load and the subscription.
-    const isBehind = caughtUp.current !== start;
-    caughtUp.current = start;
-    if (isBehind || events.some((event) => types.test(event.type))) request();
-  });
+  useEffect(() => {
+    if (start?.isBehind) request();
+  }, [start]);
+  useFollow("task/subscribe", start?.params, (events) => events.some((event) => types.test(event.type)) && request());
 }

@@ -31,7 +31,7 @@ export function RunScreen({ id, query }) {
   const run = runLoad.value;
   const runId = run?.runId;
   const tasksLoad = useLoad(async () => runId && listAll("task/list", { runId, limit: PAGE_LENGTH }, "tasks"), [runId]);
-  const timelineLoad = useLoad(() => call("run/timeline", { runId: id }), [id]);
+  const timelineLoad = useLoad(async () => (runId ? call("run/timeline", { runId }) : undefined), [runId]);
   const reload = () => {
     for (const load of [runLoad, tasksLoad, timelineLoad]) load.reload();
   };
@@ -70,7 +70,7 @@ export function RunScreen({ id, query }) {
         ${approvals.map((approval) => html`<${ApprovalCard} key=${approval.approvalId} approval=${approval} />`)}
       <//>`
     }
-    <${Figures} run=${run} standings=${tasks.map(standing)} />
+    <${Figures} run=${run} timeline=${timelineLoad.value} standings=${tasks.map(standing)} />
     <${Loaded} of=${tasksLoad}>${() => html`<${Tasks} ...${{ tasks, standing, link }} />`}<//>
     <${Loaded} of=${timelineLoad}>
       ${(/** @type {Api.Timeline} */ timeline) => html`<div class="run-lower">
@@ -102,12 +102,15 @@ function approvalsOf(run, attempts) {
   return approvals.filter((approval) => ids.has(approval.sessionId));
 }
 
-/** @param {{run: Api.Run, standings: string[]}} props */
-function Figures({ run, standings }) {
+/** @param {{run: Api.Run, timeline?: Api.Timeline, standings: string[]}} props */
+function Figures({ run, timeline, standings }) {
   useEvery(!hasEnded(run) && 1000);
   const { usage, maxCost, counts } = run;
   const total = Object.values(counts).reduce((sum, number) => sum + number, 0);
-  const end = hasEnded(run) ? Date.parse(run.updatedAt) : Date.now();
+  // Applying a run counts as an update of it, and is no work.
+  const work = [...(timeline?.attempts ?? []), ...(timeline?.checks ?? [])];
+  const last = work.reduce((latest, { finishedAt }) => Math.max(latest, finishedAt ? Date.parse(finishedAt) : 0), 0);
+  const end = hasEnded(run) ? last || Date.parse(run.updatedAt) : Date.now();
   /** @type {Map<string, number>} */
   const shares = new Map();
   for (const standing of standings) shares.set(standing, (shares.get(standing) ?? 0) + 1);
@@ -119,7 +122,7 @@ function Figures({ run, standings }) {
     <dl>
       <div><dt>Completed</dt><dd>${counts.completed ?? 0}<small> of ${total}</small></dd></div>
       <div><dt>Cost</dt><dd>${cost(usage)}${maxCost !== undefined && html`<small> of ${dollars(maxCost)}</small>`}</dd></div>
-      <div><dt>Tokens</dt><dd>${count(usage?.inputTokens ?? 0)}<small> in </small>${count(usage?.outputTokens ?? 0)}<small> out</small></dd></div>
+      <div><dt>${usage?.unreported ? "Tokens, at least" : "Tokens"}</dt><dd>${count(usage?.inputTokens ?? 0)}<small> in </small>${count(usage?.outputTokens ?? 0)}<small> out</small></dd></div>
       <div><dt>Time</dt><dd>${duration(end - Date.parse(run.createdAt))}</dd></div>
     </dl>
     <div class="run-bar" aria-hidden="true">
@@ -134,7 +137,8 @@ function Figures({ run, standings }) {
 /** @param {{timeline: Api.Timeline, tasks: Api.Task[], link: (task: Api.Task) => string, isOpen: boolean}} props */
 function LiveTimeline({ isOpen, ...props }) {
   useEvery(isOpen && 1000);
-  return html`<${Timeline} ...${props} now=${Date.now()} />`;
+  // An ended run has nothing that lasts until now, and need not be laid out again.
+  return html`<${Timeline} ...${props} now=${isOpen ? Date.now() : 0} />`;
 }
 
 /** @param {{timeline: Api.Timeline, tasks: Api.Task[], link: (task: Api.Task) => string}} props */

@@ -61,7 +61,8 @@ export function TaskDialog({ task, tasks, standing, runId, onClose }) {
 }
 
 /** @param {{task: Api.TaskDetail}} props */
-function Details({ task: { prompt, verify, attempts, evidence, output } }) {
+function Details({ task }) {
+  const { prompt, verify, attempts, evidence, output } = task;
   const [results, more] = useFirst(evidence.toReversed(), FIRST_RESULTS, "result");
   const answer =
     typeof output === "string"
@@ -85,7 +86,7 @@ function Details({ task: { prompt, verify, attempts, evidence, output } }) {
                 </span>
                 <a href=${href(`/session/${sessionId}`)}>Transcript</a>
               </div>
-              ${reason && html`<p class="small verbatim">${sentence(reason)}</p>`}
+              ${reason && reason !== task.reason && html`<p class="small verbatim">${sentence(reason)}</p>`}
               ${kept && html`<p class="small">Its work is kept in <code>${visible(kept.path)}</code>.</p>`}
             </li>`,
           )}

@@ -3,10 +3,10 @@
 import { useFirst } from "../review/first.js";
 import { duration, plural, words } from "../text/format.js";
 import { toneOf } from "../ui/badge.js";
-import { html } from "../vendor/vendor.js";
+import { html, useMemo } from "../vendor/vendor.js";
 
 /**
- * @typedef {{start: number, end: number, tone: string, label: string, row: number}} Span
+ * @typedef {{start: number, end: number, tone: string, label: () => string}} Span
  * @typedef {{task?: Api.Task, attempts: Span[], checks: Span[], last: number}} Lane
  */
 
@@ -15,6 +15,8 @@ const FIRST_LANES = 20;
 const MAX_IDLE_SHARE = 0.04;
 /** Spans that overlap get rows of their own, up to this many. */
 const MAX_ROWS = 8;
+/** More spans than this in one lane are joined by their colour. */
+const MAX_SPANS = 100;
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 const DAY_AND_CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 /** @type {Record<string, string>} */
@@ -28,7 +30,7 @@ const PURPOSES = {
 
 /** @param {{timeline: Api.Timeline, tasks: Api.Task[], now: number, link: (task: Api.Task) => string}} props */
 export function Timeline({ timeline, tasks, now, link }) {
-  const lanes = lanesOf(timeline, tasks, now);
+  const lanes = useMemo(() => lanesOf(timeline, tasks, now), [timeline, tasks, now]);
   // Of a long run, the latest work is what is wanted first.
   const isLong = lanes.length > FIRST_LANES;
   const [first, more] = useFirst(
@@ -39,13 +41,14 @@ export function Timeline({ timeline, tasks, now, link }) {
   if (lanes.length === 0) return html`<p class="card pad muted">No attempt has started yet.</p>`;
 
   const axis = axisOf(first.flatMap((lane) => [...lane.attempts, ...lane.checks]));
-  const clock = now - axis.start > 12 * 3600_000 ? DAY_AND_CLOCK : CLOCK;
+  const clock = Date.now() - axis.start > 12 * 3600_000 ? DAY_AND_CLOCK : CLOCK;
   /** @type {(spans: Span[], kind: string) => Children} */
   const track = (spans, kind) => {
-    const rows = spans.reduce((most, span) => Math.max(most, span.row + 1), 0);
+    const { placed, rows } = inRows(spans.length > MAX_SPANS ? joined(spans) : spans);
     return html`<div class="timeline-${kind}" style=${{ "--rows": String(rows) }}>
-      ${spans.map(({ start, end, tone, label, row }) => {
+      ${placed.map(({ start, end, tone, label: name, row }) => {
         const style = { left: `${axis.at(start)}%`, width: `${axis.at(end) - axis.at(start)}%`, "--row": String(row) };
+        const label = `${name()}, ${duration(end - start)}`;
         return html`<span class="tone-${tone}" style=${style} role="img" aria-label=${label} title=${label} />`;
       })}
     </div>`;
@@ -55,7 +58,7 @@ export function Timeline({ timeline, tasks, now, link }) {
     <ul>
       ${first.map(
         ({ task, attempts, checks }) => html`<li key=${task?.taskId ?? ""}>
-          ${task ? html`<a class="truncate" href=${link(task)}>${task.title}</a>` : html`<span class="muted">The branch</span>`}
+          ${task ? html`<a class="truncate" href=${link(task)}>${task.title}</a>` : html`<span class="muted">The whole run</span>`}
           <div class="timeline-track">
             ${axis.breaks.map((at) => html`<i class="timeline-break" style=${{ left: `${at}%` }} />`)}
             ${track(attempts, "attempts")}${track(checks, "checks")}
@@ -89,7 +92,7 @@ function lanesOf({ attempts, checks }, tasks, now) {
    * @param {"attempts" | "checks"} kind
    * @param {{taskId?: string, startedAt: string, finishedAt?: string}} item
    * @param {string} tone
-   * @param {string} label
+   * @param {() => string} label Called only for what is drawn.
    */
   const add = (kind, { taskId, startedAt, finishedAt }, tone, label) => {
     const task = byId.get(taskId ?? "");
@@ -98,25 +101,52 @@ function lanesOf({ attempts, checks }, tasks, now) {
     lanes.set(task, lane);
     const start = Date.parse(startedAt);
     const end = Math.max(finishedAt ? Date.parse(finishedAt) : now, start);
-    const taken = new Set(lane[kind].slice(-4 * MAX_ROWS).flatMap((span) => (span.end > start ? [span.row] : [])));
-    let row = 0;
-    while (taken.has(row) && row < MAX_ROWS - 1) row++;
-    lane[kind].push({ start, end, tone, row, label: `${label}, ${duration(end - start)}` });
+    lane[kind].push({ start, end, tone, label });
     lane.last = Math.max(lane.last, end);
   };
 
   for (const attempt of attempts) {
     const { outcome, stage, cause } = attempt;
     const tone = outcome ? toneOf(outcome) : "accent";
-    add("attempts", attempt, tone, `Attempt ${words(cause ?? outcome ?? stage ?? "running")}`);
+    add("attempts", attempt, tone, () => `Attempt ${words(cause ?? outcome ?? stage ?? "running")}`);
   }
   for (const check of checks) {
     const { command = "The verifier", purpose, verdict, finishedAt } = check;
     const result = { pass: "passed", fail: "failed" }[String(verdict)] ?? verdict ?? (finishedAt ? "stopped" : "runs");
     const tone = !finishedAt ? "accent" : purpose === "before" ? "neutral" : toneOf(verdict ?? "");
-    add("checks", check, tone, `${command} ${result} ${PURPOSES[purpose] ?? ""}`);
+    add("checks", check, tone, () => `${command} ${result} ${PURPOSES[purpose] ?? ""}`);
   }
   return [...lanes.values()].sort((one, other) => Number(!one.task) - Number(!other.task));
+}
+
+/**
+ * Gives each span the first row that is free.
+ * @param {Span[]} spans
+ */
+function inRows(spans) {
+  /** @type {number[]} */
+  const ends = [];
+  const placed = spans.map((span) => {
+    const free = ends.findIndex((end) => end <= span.start);
+    const row = free < 0 ? Math.min(ends.length, MAX_ROWS - 1) : free;
+    ends[row] = Math.max(ends[row] ?? 0, span.end);
+    return { ...span, row };
+  });
+  return { placed, rows: ends.length };
+}
+
+/**
+ * One span for each colour, from its first start to its last end.
+ * @param {Span[]} spans
+ * @returns {Span[]}
+ */
+function joined(spans) {
+  return [...new Set(spans.map((span) => span.tone))].map((tone) => {
+    const alike = spans.filter((span) => span.tone === tone);
+    const end = alike.reduce((latest, span) => Math.max(latest, span.end), 0);
+    const rest = alike.length > 1 ? `, and ${alike.length - 1} more like it` : "";
+    return { start: alike[0].start, end, tone, label: () => alike[0].label() + rest };
+  });
 }
 
 /**

@@ -22,6 +22,7 @@ pub const EVENT_TYPES: &[&str] = &[
     "attempt.inspected",
     "attempt.started",
     "batch.formed",
+    "run.started",
 ];
 
 /// A run's attempts and its merge queue, without its checks.
@@ -68,6 +69,8 @@ pub fn own_checks(graph: &Graph, run: &RunId) -> HashMap<TaskId, String> {
 pub fn checks(events: &[Event], run: &RunId, own: &HashMap<TaskId, String>) -> Vec<TimedCheck> {
     let mut open: BTreeMap<&AttemptId, OpenAttempt> = BTreeMap::new();
     let mut positions: HashMap<&AssessmentId, usize> = HashMap::new();
+    // The commits that are checked for the run's own sake, apart from those of its branch.
+    let mut runs_own: HashMap<CommitId, CheckPurpose> = HashMap::new();
     let mut checks = Vec::new();
     for event in events {
         let mut note = |id: &AttemptId, commit: &CommitId, purpose| {
@@ -106,12 +109,20 @@ pub fn checks(events: &[Event], run: &RunId, own: &HashMap<TaskId, String>) -> V
                 open.remove(&finished.attempt_id);
             }
             EventKind::AssessmentStarted(started) if started.run_id == *run => {
-                if let Some(check) = begin(started, event.at, &open) {
+                if let Some(check) = begin(started, event.at, &open, &runs_own) {
                     positions.insert(&started.assessment_id, checks.len());
                     checks.push(check);
                 }
             }
+            EventKind::RunStarted(started) if started.run_id == *run => {
+                let first = started.commit.as_deref().map(CommitId::from);
+                runs_own.extend(first.map(|commit| (commit, CheckPurpose::Before)));
+            }
             EventKind::AssessmentFinished(finished) => {
+                let inspection = finished.inspection.as_ref();
+                if let Some(originals) = inspection.and_then(|it| it.originals.as_ref()) {
+                    runs_own.insert(originals.commit.clone(), CheckPurpose::Originals);
+                }
                 if let Some(position) = positions.remove(&finished.assessment_id) {
                     checks[position].finished_at = Some(event.at);
                     checks[position].verdict = finished.check.as_ref().map(|it| it.verdict);
@@ -135,6 +146,7 @@ fn begin(
     started: &AssessmentStarted,
     at: Time,
     open: &BTreeMap<&AttemptId, OpenAttempt>,
+    runs_own: &HashMap<CommitId, CheckPurpose>,
 ) -> Option<TimedCheck> {
     let command = match &started.subject {
         Subject::Check(spec) => &spec.command,
@@ -158,7 +170,10 @@ fn begin(
             TimedCheck::new(CheckPurpose::Batch, at).task_id(owner.task.clone())
         }
         (Some((attempt, purpose)), _) => TimedCheck::new(purpose, at).task_id(attempt.task.clone()),
-        (None, _) => TimedCheck::new(CheckPurpose::Branch, at),
+        (None, _) => {
+            let purpose = runs_own.get(&started.commit).copied();
+            TimedCheck::new(purpose.unwrap_or(CheckPurpose::Branch), at)
+        }
     };
     Some(check.command(command.clone()))
 }
