@@ -115,7 +115,7 @@ impl Status {
             .iter()
             .filter(|task| task.spec.kind != TaskKind::Workflow)
         {
-            if task.waiting.is_some() {
+            if task.waiting.is_some() && !self.waits_for_event(task) {
                 sections.waiting.push(task_row(task));
             } else {
                 sections.running.push(task_row(task));
@@ -141,6 +141,16 @@ impl Status {
         sections.ended.sort_by_key(|row| Reverse(row.time));
         sections.ended.truncate(MAX_ENDED);
         sections
+    }
+
+    /// Whether a waiting task is a step that polls. A step with no agent has no other reason to wait
+    /// than that, an approval and an outage.
+    fn waits_for_event(&self, task: &Task) -> bool {
+        let mut approvals = self.approvals.iter();
+        let mut runs = self.runs.iter();
+        task.spec.kind != TaskKind::Agent
+            && !approvals.any(|it| Some(&it.session_id) == task.session_id.as_ref())
+            && !runs.any(|it| Some(&it.run_id) == task.run_id.as_ref() && it.outage.is_some())
     }
 }
 

@@ -14,6 +14,7 @@ use super::envs::RunEnvs;
 use super::loaded::LoadedGraph;
 use super::notifier::RunNotifier;
 use crate::worker::Worktrees;
+use crate::workflows::FOLLOW;
 
 pub(crate) struct RunEnd {
     pub(crate) worktrees: Worktrees,
@@ -47,6 +48,9 @@ impl RunEnd {
     pub(super) async fn announce(&self, graph: &LoadedGraph, id: &RunId) {
         let run = graph.read(|graph| graph.run(id).clone());
         tracing::info!(run = %id, status = %run.status, "a run ended");
+        if let Some((milestone, why)) = graph.read(|graph| stopped_following(graph, &run)) {
+            self.notifier.needs_user(milestone, &why).await;
+        }
         // Whoever cancelled a run knows that it has ended.
         if matches!(run.status, RunStatus::Completed | RunStatus::Failed) {
             self.notifier.ended(run).await;
@@ -71,6 +75,19 @@ impl RunEnd {
         }
         Ok(())
     }
+}
+
+/// If the following of one of several pull requests has stopped, the run that goes on with the others,
+/// and the reason. That run may not end for a day.
+fn stopped_following(graph: &Graph, run: &Run) -> Option<(Run, String)> {
+    let has_stopped =
+        run.spec.workflow.as_deref() == Some(FOLLOW) && run.status == RunStatus::Failed;
+    let outermost = graph
+        .lineage(&run.run_id)
+        .skip(2)
+        .last()
+        .filter(|_| has_stopped)?;
+    Some((graph.run(outermost).clone(), run.reason.clone()?))
 }
 
 fn branches_of_ended_runs(graph: &Graph) -> Vec<String> {

@@ -67,7 +67,7 @@ impl Template {
         Ok(filled)
     }
 
-    /// Returns the names of the command inputs that are blank in `filled`.
+    /// Returns the names of the command inputs that have no default, and are blank in `filled`.
     pub(crate) fn missing_commands<'a>(
         &'a self,
         filled: &'a Inputs,
@@ -75,6 +75,7 @@ impl Template {
         self.inputs
             .iter()
             .filter(|(name, input)| input.kind() == InputKind::Command && is_blank(filled, name))
+            .filter(|(_, input)| input.default.is_none())
             .map(|(name, _)| name)
     }
 

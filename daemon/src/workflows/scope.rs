@@ -16,6 +16,7 @@ const STEP_FIELDS: [&str; 4] = ["status", "output", "tries", "reason"];
 const FAILURE_FIELDS: [&str; 4] = ["step", "reason", "output", "item"];
 
 /// The names that have a value at one point of a run.
+#[derive(Clone)]
 pub(super) struct Scope<'a> {
     template: &'a Template,
     /// The indexes of the steps whose results can be used.
@@ -63,6 +64,13 @@ impl<'a> Scope<'a> {
     /// Adds a top-level name.
     pub(super) fn define(&mut self, name: &'static str) {
         self.roots.push(name);
+    }
+
+    /// Returns a copy that has one more top-level name.
+    pub(super) fn with(&self, name: &'static str) -> Self {
+        let mut scope = self.clone();
+        scope.define(name);
+        scope
     }
 
     /// Checks a text with `{{ }}` tags. A key that is absent passes.

@@ -3,6 +3,7 @@
 use agentd_protocol::Time;
 use agentd_protocol::message::Usage;
 use agentd_protocol::run::{Run, RunStatus};
+use agentd_protocol::task::TaskKind;
 use agentd_protocol::workflow::{Inputs, StepState, Workflow, WorkflowState};
 
 use crate::commands::task::display::run_status;
@@ -114,9 +115,15 @@ pub(super) fn print_next_steps(state: &WorkflowState) {
         );
     } else if let Some(outage) = &run.outage {
         note!("It waits, and will go on by itself. {}", outage.message);
-    } else if run.waiting > 0 {
+    } else if run.waiting > 0 && !state.steps.iter().all(needs_nobody) {
         note!("It waits for you: see `agentctl approval list`, or `agentctl workflow watch {id}`.");
     }
+}
+
+/// A nested run waits only as its own steps do, and a `builtin` step only for an outside event.
+fn needs_nobody(step: &StepState) -> bool {
+    let kind = step.task.spec.kind;
+    step.task.waiting.is_none() || matches!(kind, TaskKind::Workflow | TaskKind::Builtin)
 }
 
 /// Returns the time and the cost of a run so far.
@@ -140,6 +147,9 @@ pub(super) fn time_and_cost(millis: u64, usage: &Usage) -> String {
 /// Returns the cost in dollars, or in tokens if the price is unknown or zero.
 pub(super) fn cost(usage: &Usage) -> String {
     let tokens = usage.input_tokens + usage.output_tokens;
+    if usage.unreported && usage.cost.is_none() {
+        return "unknown".to_owned();
+    }
     if tokens == 0 {
         return String::new();
     }

@@ -56,6 +56,9 @@ impl Executor {
         cleanup: Cleanup,
     ) -> Result<(), Stop> {
         self.worker.sessions.halt(&attempt.state.session).await?;
+        if attempt.task.spec.step.is_some() {
+            self.delete_session_of_polls(attempt).await?;
+        }
         let kept = match self.clean_up_unless_outage(attempt, cleanup).await {
             // A cancel does not wait for the surroundings, and the worktree stays as it is.
             Err(Stop::Outage(_)) if attempt.graph.read(|graph| attempt.is_run_cancelled(graph)) => {

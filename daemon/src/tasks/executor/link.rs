@@ -82,6 +82,7 @@ impl CurrentAttempt {
                 event = event
                     .reason(waiting.reason.clone())
                     .asks(waiting.asks)
+                    .polls(waiting.polls)
                     .outage(waiting.outage);
             }
             entries.push(Entry::new(event));

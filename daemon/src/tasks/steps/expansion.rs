@@ -1,6 +1,7 @@
 //! Turns steps into tasks: those that a run begins with, and one for each item of a step's list.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
 
 use agentd_core::Entry;
@@ -138,15 +139,21 @@ pub(super) fn items(
     Ok(items)
 }
 
-/// Adds a task for each item, and has the step wait for them all.
-pub(super) fn fan_out(graph: &Graph, index: usize, step: &Step, items: &[Item]) -> Vec<Entry> {
+/// Adds a task for each item whose position is `due`, and has the step wait for them all.
+pub(super) fn fan_out(
+    graph: &Graph,
+    index: usize,
+    step: &Step,
+    items: &[Item],
+    due: Range<usize>,
+) -> Vec<Entry> {
     let task = graph.task(index);
     let Some(run) = &task.run_id else {
         return Vec::new();
     };
     let ids: Vec<TaskId> = items.iter().map(|item| item.id.clone()).collect();
     let mut entries = Vec::new();
-    for position in order(0..items.len(), |position| &items[position].after).unwrap_or_default() {
+    for position in order(due.clone(), |position| &items[position].after).unwrap_or_default() {
         let item = &items[position];
         let number = position as u32 + 1;
         let mut depends_on = task.spec.depends_on.clone();
@@ -166,7 +173,7 @@ pub(super) fn fan_out(graph: &Graph, index: usize, step: &Step, items: &[Item]) 
             TaskCreated::new(&ids[position], spec).run_id(run.clone()),
         ));
     }
-    entries.extend(wait_for(graph, index, ids, None));
+    entries.extend(wait_for(graph, index, ids[due].to_vec(), None));
     entries
 }
 

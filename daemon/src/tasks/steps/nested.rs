@@ -122,6 +122,7 @@ async fn start(
         .variables
         .table(&workflow.inputs)?
         .into_iter()
+        .filter(|(name, _)| template.has_input(name))
         .collect();
     let settings = &config.project(checkout).await.settings;
     let inputs = template.fill(given, settings.validate.command.as_deref())?;
@@ -170,7 +171,7 @@ fn from_branch_of(attempt: &CurrentAttempt) -> Option<String> {
     })
 }
 
-/// While all of the nested run waits for a person, so does its step, which frees the step's slot.
+/// While all of the nested run waits, so does its step, which may free the step's slot.
 async fn wait_for_end(attempt: &CurrentAttempt, id: &RunId) -> Result<(), Stop> {
     let has_ended = |graph: &Graph| graph.run(id).status.has_ended();
     let is_stale = |graph: &Graph| waiting(graph, id) != graph.live[attempt.id()].waiting;
@@ -195,9 +196,11 @@ fn waiting(graph: &Graph, id: &RunId) -> Option<Waiting> {
         .filter(|attempt| attempt.stage != Stage::Finished)
         .map(|attempt| attempt.waiting.as_ref())
         .collect::<Option<_>>()?;
+    let asks = waits.iter().all(|waiting| waiting.asks);
     Some(Waiting {
         reason: waits.first()?.reason.clone(),
-        asks: waits.iter().all(|waiting| waiting.asks),
+        asks,
+        polls: !asks && waits.iter().all(|waiting| waiting.frees_slot()),
         // The outer run learns of an outage from the nested attempts themselves.
         outage: None,
     })
@@ -209,5 +212,10 @@ fn step_output(graph: &Graph, id: &RunId) -> Result<Value, ApiError> {
     // A run that changed nothing has had its branch deleted.
     let has_changes = state.tip.as_deref() != spec.base.as_deref();
     let branch = spec.branch.as_ref().filter(|_| has_changes);
-    Ok(json!({ "run": id, "branch": branch, "output": templates::run_output(graph, id)? }))
+    let mut output =
+        json!({ "run": id, "branch": branch, "output": templates::run_output(graph, id)? });
+    if let Some(details) = templates::run_details(graph, id)? {
+        output["details"] = details;
+    }
+    Ok(output)
 }

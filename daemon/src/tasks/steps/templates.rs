@@ -41,3 +41,13 @@ pub(in crate::tasks) fn run_output(graph: &Graph, run: &RunId) -> Result<Option<
         .map(Some)
         .map_err(ApiError::failed)
 }
+
+/// The further results that a run's template defines, if it has any and the run is completed.
+pub(super) fn run_details(graph: &Graph, run: &RunId) -> Result<Option<Value>, ApiError> {
+    let details = of_run(graph, run)?.details;
+    if details.is_empty() || graph.run(run).status != RunStatus::Completed {
+        return Ok(None);
+    }
+    let filled = variables::at_end(graph, run).table(&details);
+    Ok(Some(filled.map_err(ApiError::failed)?.into()))
+}

@@ -19,8 +19,9 @@ use super::merge_queue::{landing, rejection};
 use super::status::{blocks, is_met};
 use crate::Entry;
 
-/// A task that asks a person frees its slot. Each keeps a worktree, so only this many do.
-const MAX_ASKING: usize = 32;
+/// A task that waits for a person or an outside event frees its slot. Each may keep a worktree, so
+/// only this many do.
+const MAX_WITHOUT_SLOT: usize = 32;
 /// How many tasks of a branch that is being rebuilt land again at a time.
 const MAX_RELANDING: usize = 64;
 
@@ -185,15 +186,15 @@ fn free_slots(state: &RunState, live: &[&LiveAttempt]) -> usize {
     let spec = &state.run.spec;
     let unfinished = live.iter().filter(|it| it.stage != Stage::Finished);
     let tasks: BTreeSet<usize> = unfinished.clone().map(|it| it.task).collect();
-    let at_work = unfinished.filter(|it| !it.asks() && it.stage != Stage::Candidate);
+    let at_work = unfinished.filter(|it| !it.frees_slot() && it.stage != Stage::Candidate);
     let at_work: BTreeSet<usize> = at_work.map(|it| it.task).collect();
-    let asks = |task: &&usize| live.iter().any(|it| it.task == **task && it.asks());
+    let waits = |task: &&usize| live.iter().any(|it| it.task == **task && it.frees_slot());
     // Outside git, a second task would work among the first one's unfinished changes.
-    let asking = match spec.branch {
-        Some(_) => tasks.difference(&at_work).filter(asks).count(),
+    let waiting = match spec.branch {
+        Some(_) => tasks.difference(&at_work).filter(waits).count(),
         None => 0,
     };
-    let slots = spec.parallel as usize + asking.min(MAX_ASKING);
+    let slots = spec.parallel as usize + waiting.min(MAX_WITHOUT_SLOT);
     slots.saturating_sub(tasks.len())
 }
 

@@ -202,6 +202,7 @@ impl Update<'_> {
         assessment.waiting = event.reason.clone().map(|reason| Waiting {
             reason,
             asks: event.asks,
+            polls: false,
             outage: event.outage,
         });
         Some(())
