@@ -10,6 +10,7 @@ use crate::agent::Worktree;
 use crate::id::{AttemptId, CommitId, RunId, SessionId, TaskId};
 use crate::outage::OutageCause;
 use crate::proof::{CheckSpec, Inspection, Proof};
+use crate::publish::PlannedPush;
 use crate::task::TaskStatus;
 use crate::turn::{Check, Verdict};
 
@@ -118,6 +119,8 @@ wire! {
         check: Option<CheckSpec>,
         /// The step's work lands only if the project's checks pass on it.
         validate: bool,
+        /// What the step's command pushes. It may push no more than this.
+        pushes: Vec<PlannedPush>,
     }
 
     /// The step's `done_if` command found that no earlier attempt took effect.
@@ -198,6 +201,9 @@ wire! {
         reason: Option<String>,
         /// Whether the attempt waits for a human's answer. It holds no slot meanwhile.
         asks: bool,
+        /// Whether the attempt is a workflow's step that waits for an outside event. It holds no slot
+        /// meanwhile, and goes on by itself.
+        polls: bool,
         /// Set if the attempt waits for its surroundings. Its run starts no task meanwhile.
         outage: Option<OutageCause>,
     }

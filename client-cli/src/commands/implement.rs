@@ -12,7 +12,8 @@ use crate::input;
 /// Take a ticket to a pull request
 ///
 /// This runs the workflow `ticket` from HEAD, in a worktree. Its steps gather context, implement,
-/// test, fix, verify and commit. The push and the pull request each wait for your approval.
+/// test, fix, verify and commit. The push and the pull request each wait for your approval. A
+/// ticket that has an open pull request is skipped.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

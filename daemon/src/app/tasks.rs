@@ -13,9 +13,9 @@ use crate::propose::Proposer;
 use crate::rpc;
 use crate::session::TurnReview;
 use crate::tasks::{
-    Executor, Graphs, PlanDrafter, Rework, RunControl, RunEnd, RunEnvs, RunNotifier, RunPublisher,
-    RunResults, RunReview, RunStarter, Scheduler, TaskEditor, TaskTool, WorkflowLibrary,
-    WorkflowStarter, WorkflowViews,
+    Executor, Graphs, PlanDrafter, RevisionGuard, Rework, RunControl, RunEnd, RunEnvs, RunNotifier,
+    RunPublisher, RunResults, RunReview, RunStarter, Scheduler, TaskEditor, TaskTool,
+    WorkflowLibrary, WorkflowStarter, WorkflowViews,
 };
 use crate::trial::{PlannerGuide, Trials, TryCheck};
 use crate::worker::{ContextBuilder, SessionHandles, Worker, Worktrees};
@@ -26,7 +26,7 @@ pub(super) fn wire(core: &mut Core, index: Index) -> (WorkflowStarter, RunContro
     rpc::work::register(&mut core.router, &worker);
     let trials = trials(core, &worker);
 
-    let envs = RunEnvs::new(core.paths.data.join("run-env"));
+    let envs = RunEnvs::new(core.paths.data.join("run-env"), &core.default_env);
     let graphs = graphs(core, worker, &envs);
     let editor = TaskEditor {
         graphs: graphs.clone(),
@@ -57,6 +57,11 @@ pub(super) fn wire(core: &mut Core, index: Index) -> (WorkflowStarter, RunContro
             config: core.config.clone(),
         },
         rework: rework.clone(),
+        guard: RevisionGuard {
+            graphs: graphs.clone(),
+            sessions: core.session.sessions.clone(),
+            exec: core.exec.clone(),
+        },
     };
     let drafter = PlanDrafter {
         lifecycle: core.session.lifecycle.clone(),

@@ -3,7 +3,7 @@
 
 use agentd_core::ApiError;
 use agentd_protocol::publish::RunPublish;
-use agentd_protocol::review::{RunRebase, RunReport, RunVerify, TaskDrop, TaskRevise};
+use agentd_protocol::review::{RunRebase, RunReport, RunVerify, TaskDrop};
 use agentd_protocol::run::{
     RunApply, RunCancel, RunDiff, RunGet, RunList, RunPause, RunPreview, RunResume, RunRetry, Runs,
     TaskDiff, TaskRun,
@@ -79,9 +79,6 @@ pub(crate) fn register_publish(router: &mut Router, publisher: &RunPublisher) {
 }
 
 pub(crate) fn register_rework(router: &mut Router, rework: &Rework) {
-    router.method(rework, |rework, params: TaskRevise| async move {
-        rework.revise(params).await
-    });
     router.method(rework, |rework, params: SessionPrompt| async move {
         rework.prompt(params).await
     });

@@ -1,7 +1,7 @@
 //! One project's task graph in memory, with the journal that appends to its stream.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
 
 use agentd_core::tasks::Graph;
 use agentd_core::{ApiError, Entry};
@@ -10,7 +10,7 @@ use agentd_protocol::id::RunId;
 use agentd_protocol::run::Run;
 use agentd_store::{Batch, Journal, Receipt};
 use serde::Serialize;
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::sync::{Mutex, Notify, RwLock, watch};
 
 /// A graph stays loaded for as long as anyone but its scheduler holds it.
 pub(super) struct LoadedGraph {
@@ -24,6 +24,9 @@ pub(super) struct LoadedGraph {
     pub(super) env_lock: Mutex<()>,
     /// Held while the branch of a run that is being rebuilt is moved back.
     pub(super) rewind_lock: Mutex<()>,
+    /// Held while a ticket is claimed, so that two runs cannot both find it free.
+    pub(super) claim_lock: Mutex<()>,
+    branch_locks: parking_lot::Mutex<HashMap<RunId, Weak<RwLock<()>>>>,
     /// Has the attempts that wait for their surroundings look again at once.
     pub(super) resumed: Notify,
     /// The runs whose repository may still hold what an earlier daemon left half done.
@@ -42,9 +45,21 @@ impl LoadedGraph {
             changes: watch::Sender::new(()),
             env_lock: Mutex::new(()),
             rewind_lock: Mutex::new(()),
+            claim_lock: Mutex::new(()),
+            branch_locks: parking_lot::Mutex::default(),
             resumed: Notify::new(),
             unrecovered: Mutex::new(open_runs),
         }
+    }
+
+    /// A landing writes this lock, and a call that was approved for the run's branch as it is reads
+    /// it. No such call outlives the daemon, so the lock need not either.
+    pub(super) fn branch_lock(&self, run: &RunId) -> Arc<RwLock<()>> {
+        let mut locks = self.branch_locks.lock();
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        let lock = locks.get(run).and_then(Weak::upgrade).unwrap_or_default();
+        locks.insert(run.clone(), Arc::downgrade(&lock));
+        lock
     }
 
     /// Reads the graph as it is in memory, with events that may not be on disk yet.

@@ -31,8 +31,8 @@ pub(crate) use self::executor::Executor;
 pub(crate) use self::graphs::{Graphs, RunQuery};
 pub(crate) use self::notifier::RunNotifier;
 pub(crate) use self::requests::{
-    PlanDrafter, Rework, RunControl, RunPublisher, RunResults, RunReview, RunStarter, TaskEditor,
-    WorkflowLibrary, WorkflowStarter, WorkflowViews,
+    PlanDrafter, RevisionGuard, Rework, RunControl, RunPublisher, RunResults, RunReview,
+    RunStarter, TaskEditor, WorkflowLibrary, WorkflowStarter, WorkflowViews,
 };
 pub(crate) use self::run_end::RunEnd;
 pub(crate) use self::scheduler::Scheduler;

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::command::{Command, fill_variable};
 use super::language::Variables;
+use super::wait::Wait;
 
 /// A `run` or `tool` step as the template has it.
 #[derive(Debug)]
@@ -25,11 +26,14 @@ pub(crate) struct CallStep {
     pub(crate) consequence: Option<String>,
     /// A shell command that exits with 0 if an earlier try took effect, and with 1 if none did.
     pub(crate) done_if: Option<String>,
+    pub(crate) wait: Option<Wait>,
     pub(super) has_worktree: bool,
     /// Environment variables for the command and for `done_if`. Their values are templates.
     pub(super) env: BTreeMap<String, String>,
     /// Overrides the decision whether the call needs approval.
     pub(super) approve: Option<bool>,
+    /// An expression. If it is true, the user has given the approval in advance.
+    pub(crate) approved_if: Option<String>,
 }
 
 #[derive(Debug)]
@@ -80,10 +84,14 @@ pub(super) struct Rights {
 impl CallStep {
     /// Fills in the step's values. The error is the reason for which the step fails.
     pub(crate) fn fill(&self, variables: &Variables) -> Result<FilledCall, String> {
-        match &self.target {
-            CallTarget::Command(command) => self.fill_command(command, variables),
-            CallTarget::Tool(tool) => self.fill_tool(tool, variables),
+        let mut filled = match &self.target {
+            CallTarget::Command(command) => self.fill_command(command, variables)?,
+            CallTarget::Tool(tool) => self.fill_tool(tool, variables)?,
+        };
+        if self.wait.is_some() {
+            filled.description += "\nThis is repeated until what the step waits for has happened.";
         }
+        Ok(filled)
     }
 
     fn fill_command(&self, command: &Command, variables: &Variables) -> Result<FilledCall, String> {

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use agentd_config::{ProjectConfig, read_text};
 use agentd_core::ApiError;
 use agentd_protocol::code;
+use agentd_protocol::external::{OWN_AGENT, agent_in};
+use agentd_protocol::task::TaskKind;
 use agentd_protocol::workflow::Workflow;
 use agentd_text::head;
 
@@ -18,13 +20,33 @@ use super::error::{Key, TemplateError};
 use super::language::has_tags;
 use super::step::{Action, Step};
 use super::template::Template;
+use crate::external_agents::ExternalAgent;
 use crate::routing::Router;
 
+/// The name of the workflow that follows a pull request.
+pub(crate) const FOLLOW: &str = "follow";
 /// The name and the text of each built-in template.
-const BUILT_IN: [(&str, &str); 3] = [
+const BUILT_IN: [(&str, &str); 6] = [
+    (FOLLOW, include_str!("built_in/follow.toml")),
+    ("follow-round", include_str!("built_in/follow_round.toml")),
     ("milestone", include_str!("built_in/milestone.toml")),
     ("review", include_str!("built_in/review.toml")),
-    ("ticket", include_str!("built_in/ticket.toml")),
+    (
+        "ticket",
+        concat!(
+            include_str!("built_in/ticket.toml"),
+            "\n",
+            include_str!("built_in/publishing.toml")
+        ),
+    ),
+    (
+        agentd_protocol::publish::WORKFLOW,
+        concat!(
+            include_str!("built_in/publish_run.toml"),
+            "\n",
+            include_str!("built_in/publishing.toml")
+        ),
+    ),
 ];
 /// The maximum size of a template's file, in bytes.
 const MAX_TEMPLATE_BYTES: usize = 256 << 10;
@@ -48,6 +70,8 @@ pub(crate) struct Loaded {
     pub(crate) texts: BTreeMap<String, String>,
     /// Whether any of those templates has an agent step, and so needs a model.
     pub(crate) has_agents: bool,
+    /// The agents that those steps name, as `agent:NAME`, with `None` for a step that names none.
+    pub(crate) agents: BTreeSet<Option<String>>,
 }
 
 /// The text of a template, and where the text came from.
@@ -179,7 +203,17 @@ impl Catalogue {
         let chain = [callers, &[source.name.as_str()]].concat();
         let mut outline = template.describe(source.outline());
         let mut texts = BTreeMap::from([(source.name.clone(), text.to_owned())]);
-        let mut has_agents = template.steps.iter().any(|step| step.agent().is_some());
+        let agent_steps = template
+            .steps
+            .iter()
+            .filter(|it| it.kind() == TaskKind::Agent);
+        let named = |step: &Step| {
+            step.agent()?
+                .model
+                .clone()
+                .filter(|it| agent_in(it).is_some())
+        };
+        let mut agents: BTreeSet<_> = agent_steps.map(named).collect();
 
         for (index, step) in template.steps.iter().enumerate() {
             let key = Key::step(index);
@@ -192,10 +226,17 @@ impl Catalogue {
                 .nested_source(&nested.name, &chain)
                 .map_err(|message| locate(key.child("workflow").error(message)))?;
             let inner = self.load_nested(inner_source, &chain, cache)?;
-            check_nested_inputs(&template, nested, &inner.template, &key).map_err(locate)?;
+            let mut nested = nested.clone();
+            // The user's own `ticket` need not have every input that the built-in one has.
+            if source.file.is_none() {
+                nested
+                    .inputs
+                    .retain(|name, _| inner.template.has_input(name));
+            }
+            check_nested_inputs(&template, &nested, &inner.template, &key).map_err(locate)?;
 
             texts.extend(inner.texts.clone());
-            has_agents |= inner.has_agents;
+            agents.extend(inner.agents.iter().cloned());
             outline.untrusted |= inner.outline.untrusted;
         }
 
@@ -203,7 +244,8 @@ impl Catalogue {
             template,
             outline,
             texts,
-            has_agents,
+            has_agents: !agents.is_empty(),
+            agents,
         })
     }
 
@@ -227,7 +269,9 @@ impl Catalogue {
         let Some(source) = self.source(name) else {
             return Err(format!("there is no workflow {name:?}"));
         };
-        if callers.contains(&name) || callers.len() >= MAX_NESTING {
+        // How deep the built-in workflows nest in each other is nothing that a user can change.
+        let is_too_deep = source.file.is_some() && callers.len() >= MAX_NESTING;
+        if callers.contains(&name) || is_too_deep {
             return Err(format!(
                 "workflows nest up to {MAX_NESTING} deep, and never in themselves: {} -> {name}",
                 callers.join(" -> ")
@@ -250,8 +294,22 @@ impl Catalogue {
             }
         }
         let model = agent.and_then(|agent| agent.model.as_deref());
-        Router::check(model, &self.config.settings)
-            .map_err(|error| key.child("model").error(error.to_string()))?;
+        let settings = &self.config.settings;
+        match model.and_then(agent_in) {
+            Some(OWN_AGENT) => {}
+            named => {
+                let key = key.child(if named.is_some() { "agent" } else { "model" });
+                Router::check(model, settings).map_err(|error| key.error(error.to_string()))?;
+            }
+        }
+        if let Some(name) = agent.map(|agent| agent.prompt.trim())
+            && ExternalAgent::find(name, settings).is_ok()
+        {
+            return Err(key.child("agent").error(format!(
+                "without a prompt key, agent is the step's prompt. To have {name} do the step, \
+                 add prompt = \"…\""
+            )));
+        }
         Ok(())
     }
 

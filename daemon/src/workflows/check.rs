@@ -51,7 +51,7 @@ pub(super) fn check_template(template: &Template) -> Result<(), TemplateError> {
     if let Some(output) = &template.output {
         at_end.check_value(&Key::top("output"), output)?;
     }
-    Ok(())
+    at_end.check_table(&Key::top("details"), &template.details)
 }
 
 fn check_inputs(template: &Template) -> Result<(), TemplateError> {
@@ -141,6 +141,21 @@ fn check_settings(step: &Step, key: &Key) -> Result<(), TemplateError> {
         }
         _ => {}
     }
+    if step.otherwise.is_some() && step.expect.is_none() {
+        return reject(
+            "otherwise",
+            "otherwise is allowed only together with expect",
+        );
+    }
+    if let Some(each) = &step.for_each
+        && each.until.is_some()
+        && each.after.is_some()
+    {
+        return reject(
+            "after",
+            "with until the items run in their order, so remove after",
+        );
+    }
     // These tools would avoid the checks that keep values out of shell text.
     if matches!(step.tool_name(), Some("bash" | "call_tool")) {
         return reject(
@@ -169,6 +184,9 @@ fn check_texts(template: &Template, index: usize) -> Result<(), TemplateError> {
     scope.check_expression(&key.child("when"), step.when.as_deref())?;
     if let Some(each) = &step.for_each {
         scope.check_expression(&key.child("for_each"), Some(&each.list))?;
+        scope
+            .with("output")
+            .check_expression(&key.child("until"), each.until.as_deref())?;
         scope.define("item");
         scope.define("index");
         scope.check_expression(&key.child("key"), each.key.as_deref())?;
@@ -184,13 +202,17 @@ fn check_texts(template: &Template, index: usize) -> Result<(), TemplateError> {
     if step
         .for_each
         .as_ref()
-        .is_some_and(|each| each.after.is_some())
+        .is_some_and(|each| each.after.is_some() || each.until.is_some())
     {
         scope.define("earlier");
     }
     check_action(template, &step.action, &scope, &key)?;
 
     scope.define("output");
+    if let Some(wait) = step.wait() {
+        wait.check(step, &scope, &key)?;
+    }
+    scope.check_text(&key.child("otherwise"), step.otherwise.as_deref())?;
     scope.check_expression(&key.child("expect"), step.expect.as_deref())
 }
 
@@ -208,6 +230,9 @@ fn check_action(
         Action::Call(call) => check_call(template, call, scope, key),
         Action::Gate(gate) => {
             scope.check_text(&key.child("gate"), Some(&gate.question))?;
+            scope
+                .with("passed")
+                .check_expression(&key.child("unless"), gate.unless.as_deref())?;
             scope.check_text(&key.child("consequence"), gate.consequence.as_deref())
         }
         Action::Workflow(nested) => {
@@ -215,6 +240,8 @@ fn check_action(
             scope.check_table(&key.child("inputs"), &nested.inputs)
         }
         Action::Commit { message } => scope.check_text(&key.child("commit"), Some(message)),
+        Action::Merge { commit } => scope.check_text(&key.child("merge"), Some(commit)),
+        Action::Builtin(builtin) => scope.check_table(&key.child("arguments"), &builtin.arguments),
         Action::Value(value) => scope.check_value(&key.child("value"), value),
     }
 }
@@ -238,6 +265,7 @@ fn check_call(
         }
     }
     scope.check_text(&key.child("consequence"), call.consequence.as_deref())?;
+    scope.check_expression(&key.child("approved_if"), call.approved_if.as_deref())?;
 
     if let Some(done_if) = &call.done_if {
         let key = key.child("done_if");

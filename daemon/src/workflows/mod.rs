@@ -3,6 +3,7 @@
 //! The `catalogue` finds a template's text. `raw` parses the text into a [`Template`] of [`Step`]s,
 //! and `check` looks for mistakes before anything runs. Running the steps is the job of `tasks`.
 
+mod builtin;
 mod call;
 mod catalogue;
 mod check;
@@ -21,11 +22,14 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod wait;
 mod weight;
 
+pub(crate) use self::builtin::{Builtin, BuiltinStep};
 pub(crate) use self::call::{CallStep, FilledCall, Invocation, indented};
-pub(crate) use self::catalogue::{Catalogue, Loaded};
+pub(crate) use self::catalogue::{Catalogue, FOLLOW, Loaded};
 pub use self::isolation::serve_one as serve_template;
 pub(crate) use self::language::{Variables, as_text};
 pub(crate) use self::step::{Action, AgentStep, ForEach, NestedStep, Step};
 pub(crate) use self::template::Template;
+pub(crate) use self::wait::Wait;

@@ -7,15 +7,18 @@
 
 use std::collections::BTreeMap;
 
+use agentd_protocol::external::{OWN_AGENT, as_model};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::builtin::{Builtin, BuiltinStep};
 use super::call::{CallStep, CallTarget, ToolCall};
 use super::command::{Command, CommandLine};
 use super::error::{Key, TemplateError};
 use super::inputs::Input;
 use super::step::{Action, AgentStep, FailurePolicy, ForEach, GateStep, NestedStep, Step};
 use super::template::Template;
+use super::wait::Wait;
 
 /// The number of retries of a step that asks for retries and names no number.
 const DEFAULT_RETRIES: u32 = 2;
@@ -41,6 +44,7 @@ pub(super) fn parse(text: &str) -> Result<Template, TemplateError> {
         request: raw.request,
         from: raw.from,
         output: raw.output,
+        details: raw.details,
         one_of: raw.one_of,
         inputs: raw.inputs,
         steps,
@@ -57,6 +61,8 @@ struct RawTemplate {
     request: Option<String>,
     from: Option<String>,
     output: Option<Value>,
+    #[serde(default)]
+    details: Map<String, Value>,
     #[serde(default)]
     one_of: Vec<String>,
     #[serde(default)]
@@ -77,7 +83,9 @@ struct RawStep {
     for_each: Option<String>,
     key: Option<String>,
     after: Option<String>,
+    until: Option<String>,
     expect: Option<String>,
+    otherwise: Option<String>,
     on_failure: Option<OnFailure>,
     retries: Option<u32>,
     recover: Option<String>,
@@ -89,9 +97,13 @@ struct RawStep {
     gate: Option<String>,
     workflow: Option<String>,
     commit: Option<String>,
+    merge: Option<String>,
     value: Option<Value>,
+    builtin: Option<Builtin>,
 
     // These keys apply to some kinds only.
+    /// With this, `agent` is the name of the agent, and not its prompt.
+    prompt: Option<String>,
     read: Option<String>,
     read_changes: Option<bool>,
     model: Option<String>,
@@ -109,8 +121,11 @@ struct RawStep {
     sandbox: Option<bool>,
     arguments: Option<Map<String, Value>>,
     approve: Option<bool>,
+    approved_if: Option<String>,
     consequence: Option<String>,
     done_if: Option<String>,
+    wait: Option<Wait>,
+    unless: Option<String>,
     inputs: Option<Map<String, Value>>,
     from: Option<String>,
 }
@@ -128,9 +143,12 @@ impl RawStep {
     fn into_step(mut self, key: &Key) -> Result<Step, TemplateError> {
         check_id(&key.child("id"), &self.id, "each step needs an id, which")?;
 
+        self.resolve_named_agent(key)?;
+
         let Ok([action]) = <[Action; 1]>::try_from(self.take_actions()) else {
             return Err(key.error(format!(
-                "step {} must have exactly one of: agent, run, tool, gate, workflow, commit, value",
+                "step {} must have exactly one of: agent, run, tool, gate, workflow, commit, merge, \
+                 value, builtin",
                 self.id
             )));
         };
@@ -145,6 +163,7 @@ impl RawStep {
             when: self.when,
             for_each,
             expect: self.expect,
+            otherwise: self.otherwise,
             on_failure,
             action,
         };
@@ -153,6 +172,26 @@ impl RawStep {
             return Err(key.child(name).error(message));
         }
         Ok(step)
+    }
+
+    /// Turns a step that names its agent into the usual form, where `model` says who does the work.
+    fn resolve_named_agent(&mut self, key: &Key) -> Result<(), TemplateError> {
+        let Some(prompt) = self.prompt.take() else {
+            return Ok(());
+        };
+        let Some(name) = self.agent.replace(prompt) else {
+            let message = "prompt needs agent, with the name of an external agent or agentd";
+            return Err(key.child("prompt").error(message));
+        };
+        match &self.model {
+            None => self.model = Some(as_model(&name)),
+            Some(_) if name == OWN_AGENT => {}
+            Some(_) => {
+                let message = format!("the agent {name} chooses its model in its own settings");
+                return Err(key.child("model").error(message));
+            }
+        }
+        Ok(())
     }
 
     /// Takes an action for each key that decides a step's kind. A valid step has exactly one.
@@ -178,6 +217,7 @@ impl RawStep {
         if let Some(question) = self.gate.take() {
             actions.push(Action::Gate(GateStep {
                 question,
+                unless: self.unless.take(),
                 consequence: self.consequence.take(),
             }));
         }
@@ -190,6 +230,18 @@ impl RawStep {
         }
         if let Some(message) = self.commit.take() {
             actions.push(Action::Commit { message });
+        }
+        if let Some(commit) = self.merge.take() {
+            actions.push(Action::Merge { commit });
+        }
+        if let Some(name) = self.builtin.take() {
+            let arguments = self.arguments.take().unwrap_or_default();
+            let wait = self.wait.take();
+            actions.push(Action::Builtin(BuiltinStep {
+                name,
+                arguments,
+                wait,
+            }));
         }
         if let Some(value) = self.value.take() {
             actions.push(Action::Value(value));
@@ -221,9 +273,11 @@ impl RawStep {
             keep_changes: self.keep_changes.take().unwrap_or(!target.is_check()),
             consequence: self.consequence.take(),
             done_if: self.done_if.take(),
-            has_worktree: self.worktree.take().unwrap_or(true),
+            has_worktree: self.worktree.take().unwrap_or(self.wait.is_none()),
+            wait: self.wait.take(),
             env: self.env.take().unwrap_or_default(),
             approve: self.approve.take(),
+            approved_if: self.approved_if.take(),
             target,
         }
     }
@@ -248,8 +302,11 @@ impl RawStep {
             ("sandbox", self.sandbox.is_some()),
             ("arguments", self.arguments.is_some()),
             ("approve", self.approve.is_some()),
+            ("approved_if", self.approved_if.is_some()),
             ("consequence", self.consequence.is_some()),
             ("done_if", self.done_if.is_some()),
+            ("wait", self.wait.is_some()),
+            ("unless", self.unless.is_some()),
             ("inputs", self.inputs.is_some()),
             ("from", self.from.is_some()),
         ];
@@ -285,17 +342,18 @@ impl RawStep {
                 list,
                 key: self.key.take(),
                 after: self.after.take(),
+                until: self.until.take(),
             }));
         }
-        if self.key.is_some() {
-            return Err(key
-                .child("key")
-                .error("key is allowed only together with for_each"));
-        }
-        if self.after.is_some() {
-            return Err(key
-                .child("after")
-                .error("after is allowed only together with for_each"));
+        for (name, value) in [
+            ("key", &self.key),
+            ("after", &self.after),
+            ("until", &self.until),
+        ] {
+            if value.is_some() {
+                let message = format!("{name} is allowed only together with for_each");
+                return Err(key.child(name).error(message));
+            }
         }
         Ok(None)
     }

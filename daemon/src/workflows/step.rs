@@ -5,7 +5,9 @@
 use agentd_protocol::task::TaskKind;
 use serde_json::{Map, Value};
 
+use super::builtin::BuiltinStep;
 use super::call::{CallStep, CallTarget};
+use super::wait::Wait;
 
 /// A step of a workflow, with the settings that all kinds of step share.
 #[derive(Debug)]
@@ -19,11 +21,13 @@ pub(crate) struct Step {
     pub(crate) for_each: Option<ForEach>,
     /// An expression over the step's output. The step fails if the expression is false.
     pub(crate) expect: Option<String>,
+    /// The text that says why the step has failed, if `expect` does not hold.
+    pub(crate) otherwise: Option<String>,
     pub(crate) on_failure: FailurePolicy,
     pub(crate) action: Action,
 }
 
-/// Repeats a step for each item of a list. All three fields are expressions.
+/// Repeats a step for each item of a list. All fields are expressions.
 #[derive(Debug)]
 pub(crate) struct ForEach {
     pub(crate) list: String,
@@ -31,6 +35,8 @@ pub(crate) struct ForEach {
     pub(crate) key: Option<String>,
     /// The key or keys of the items that an item must wait for.
     pub(crate) after: Option<String>,
+    /// If set, the items run one after another, and none follows the one whose output meets it.
+    pub(crate) until: Option<String>,
 }
 
 /// What happens when a step fails.
@@ -51,9 +57,14 @@ pub(crate) enum Action {
     Call(CallStep),
     Gate(GateStep),
     Workflow(NestedStep),
+    Builtin(BuiltinStep),
     /// Turns the run's changes into one commit with this message.
     Commit {
         message: String,
+    },
+    /// Brings in the changes of this commit, and has an agent resolve their conflicts.
+    Merge {
+        commit: String,
     },
     /// Computes a value for later steps.
     Value(Value),
@@ -87,12 +98,14 @@ pub(crate) struct AgentStep {
 #[derive(Debug)]
 pub(crate) struct GateStep {
     pub(crate) question: String,
+    /// An expression that can use the outcome of the checks. Nobody is asked if it is true.
+    pub(crate) unless: Option<String>,
     /// Tells the human what an approval leads to.
     pub(crate) consequence: Option<String>,
 }
 
 /// A step that runs another workflow.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct NestedStep {
     pub(crate) name: String,
     pub(crate) inputs: Map<String, Value>,
@@ -103,7 +116,7 @@ pub(crate) struct NestedStep {
 impl Step {
     pub(crate) fn kind(&self) -> TaskKind {
         match &self.action {
-            Action::Agent(_) => TaskKind::Agent,
+            Action::Agent(_) | Action::Merge { .. } => TaskKind::Agent,
             Action::Call(call) => match call.target {
                 CallTarget::Command(_) => TaskKind::Command,
                 CallTarget::Tool(_) => TaskKind::Tool,
@@ -112,6 +125,7 @@ impl Step {
             Action::Workflow(_) => TaskKind::Workflow,
             Action::Commit { .. } => TaskKind::Commit,
             Action::Value(_) => TaskKind::Value,
+            Action::Builtin(_) => TaskKind::Builtin,
         }
     }
 
@@ -119,6 +133,15 @@ impl Step {
     pub(crate) fn agent(&self) -> Option<&AgentStep> {
         match &self.action {
             Action::Agent(agent) => Some(agent),
+            _ => None,
+        }
+    }
+
+    /// Returns what the step waits for, if it repeats its call until something has happened.
+    pub(crate) fn wait(&self) -> Option<&Wait> {
+        match &self.action {
+            Action::Call(call) => call.wait.as_ref(),
+            Action::Builtin(builtin) => builtin.wait.as_ref(),
             _ => None,
         }
     }
@@ -137,7 +160,7 @@ impl Step {
     /// Whether the step works on files in a worktree.
     pub(crate) fn has_worktree(&self) -> bool {
         match &self.action {
-            Action::Agent(_) => true,
+            Action::Agent(_) | Action::Merge { .. } => true,
             Action::Call(call) => call.has_worktree,
             _ => false,
         }

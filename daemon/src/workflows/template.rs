@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agentd_protocol::workflow::{StepOutline, Workflow};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::error::TemplateError;
 use super::inputs::Input;
@@ -20,6 +20,8 @@ pub(crate) struct Template {
     /// The commit to start from. `None` means the checkout as it is.
     pub(crate) from: Option<String>,
     pub(crate) output: Option<Value>,
+    /// Further results, for the workflow that has started this one.
+    pub(crate) details: Map<String, Value>,
     /// The inputs that identify what a run is about. At least one of them must be given.
     pub(crate) one_of: Vec<String>,
     pub(super) inputs: BTreeMap<String, Input>,
@@ -43,6 +45,15 @@ impl Template {
     /// Parses a template without the checks that a new run needs. `Catalogue::load` makes those.
     pub(crate) fn parse(text: &str) -> Result<Self, TemplateError> {
         raw::parse(text)
+    }
+
+    /// Whether the template's own text has this word, so that no value need have supplied it.
+    pub(crate) fn spells_out(&self, word: &str) -> bool {
+        self.source.contains(word)
+    }
+
+    pub(crate) fn has_input(&self, name: &str) -> bool {
+        self.inputs.contains_key(name)
     }
 
     pub(crate) fn step(&self, id: &str) -> Option<&Step> {

@@ -7,11 +7,23 @@ use super::step::Step;
 use super::template::Template;
 
 /// The keys whose values are expressions. Any other string is a text.
-const EXPRESSION_KEYS: [&str; 5] = ["when", "for_each", "key", "after", "expect"];
+const EXPRESSION_KEYS: [&str; 8] = [
+    "approved_if",
+    "when",
+    "for_each",
+    "key",
+    "after",
+    "until",
+    "unless",
+    "expect",
+];
 
 impl Template {
     /// In doubt the answer is yes, as for `steps[name]`.
     pub(crate) fn uses_output_of(&self, step: &Step) -> bool {
+        if step.for_each.as_ref().is_some_and(|it| it.until.is_some()) {
+            return true;
+        }
         let Ok(document) = agentd_config::parse_toml(&self.source) else {
             return true;
         };

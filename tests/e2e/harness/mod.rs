@@ -3,6 +3,7 @@
 
 mod client;
 mod disk;
+mod github;
 mod model;
 mod outside;
 mod pdf;
@@ -16,6 +17,7 @@ mod waiting;
 
 pub(crate) use client::*;
 pub(crate) use disk::*;
+pub(crate) use github::*;
 pub(crate) use model::*;
 pub(crate) use outside::*;
 pub(crate) use pdf::pdf;

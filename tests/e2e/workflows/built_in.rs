@@ -21,13 +21,13 @@ fn a_ticket_becomes_a_pull_request_and_a_report() {
     ] {
         assert_has(string(&opening["preview"]), part);
     }
-    assert_eq!(hub(&rig, "pulls"), [""; 0]);
+    assert_eq!(pulls(&rig), [""; 0]);
     answer(&rig, &opening, "allow");
     let ran = running.finish().ok();
-    assert_eq!(ran.stdout, "https://hub.example/acme/app/pull/100\n");
+    assert_eq!(ran.stdout, format!("{GITHUB_URL}/pull/100\n"));
     assert_has(&ran.stderr, "without your uncommitted work");
     assert_eq!(
-        on_branch(&rig, "git -C $HUB/remote.git ls-tree --name-only BRANCH"),
+        on_branch(&rig, "git -C $HUB/acme/app.git ls-tree --name-only BRANCH"),
         "base\npart2\n"
     );
     assert!(
@@ -56,28 +56,24 @@ fn a_ticket_becomes_a_pull_request_and_a_report() {
 }
 
 #[test]
-fn a_ticket_that_is_run_again_warns_at_its_start_and_names_its_pull_request_at_the_gate() {
-    let (rig, start) = (hosted(), ["implement", "--ticket", "1", "--detach"]);
+fn a_workflow_that_is_run_again_warns_at_its_start_and_names_the_result_at_the_gate() {
+    let template = r#"
+        one_of = ["id"]
+        inputs.id = {}
+        steps = [{ id = "send", run = "echo receipt-7", approve = true }]"#;
+    let rig = project(template, no_model());
+    let start = ["workflow", "run", "w", "id=1", "--detach"];
     let first = rig.ctl(start).ok();
     assert_lacks(&first.stderr, "had the same");
-    (0..2).for_each(|_| answer(&rig, &gate(&rig), "allow"));
-    let (id, url) = (
-        first.stdout.trim(),
-        rig.ctl(["workflow", "watch"]).ok().stdout,
-    );
-
-    assert_lacks(
-        &rig.ctl(["implement", "--ticket", "2", "--dry-run"])
-            .ok()
-            .stderr,
-        "had the same",
-    );
-    assert_has(
-        &rig.ctl(start).ok().stderr,
-        &format!("run {id} (completed) had the same text or id"),
-    );
     answer(&rig, &gate(&rig), "allow");
-    let warning = format!("Run {id} has done this already for the same text or id. {url}");
+    rig.ctl(["workflow", "watch"]).ok();
+
+    let other = rig.ctl(["workflow", "run", "w", "id=2", "--dry-run"]);
+    assert_lacks(other.ok().stderr, "had the same");
+    let id = first.stdout.trim();
+    let warning = format!("run {id} (completed) had the same id");
+    assert_has(rig.ctl(start).ok().stderr, &warning);
+    let warning = format!("Run {id} has done this already for the same id. receipt-7");
     assert_has(string(&gate(&rig)["preview"]), &warning);
 }
 
@@ -109,7 +105,7 @@ fn what_the_verifier_finds_is_fixed_and_tested_again() {
     assert_has(
         statuses(&rig),
         "test=completed verify=completed fix.1=completed retest=completed commit=completed \
-         push=skipped",
+         draft=skipped push=skipped",
     );
     assert!(
         rig.model
@@ -150,19 +146,13 @@ fn a_ticket_fails_early_and_clearly() {
             .stderr,
         "origin has no branch local",
     );
-    rig.sh("git remote set-url --push origin https://ann:made-up@hub.example/app.git");
     assert_has(
         &rig.ctl(["implement", "--ticket", "9"]).exits(1).stderr,
         "Could not resolve to an issue",
     );
-    assert_eq!(
-        step(&rig, "remote")["output"],
-        "https://hub.example/app.git"
-    );
-    rig.sh("git config --unset remote.origin.pushurl");
     assert_has(
         &rig.ctl(["milestone", "start", "v9"]).exits(1).stderr,
-        "Find 1 to 100 open tickets",
+        "there are no open tickets",
     );
     assert_has(
         &rig.ctl(["implement", "--ticket", "1", "--tool", "bash"])
@@ -260,7 +250,7 @@ fn a_refused_ticket_holds_up_no_other_and_resuming_repeats_nothing() {
     rig.ctl(["workflow", "resume"]).ok();
     (0..2).for_each(|_| answer(&rig, &gate(&rig), "allow"));
     rig.ctl(["workflow", "watch"]).ok();
-    let titles: Vec<_> = hub(&rig, "pulls")
+    let titles: Vec<_> = pulls(&rig)
         .iter()
         .map(|pull| string(&pull["title"]))
         .collect();
@@ -273,10 +263,11 @@ fn a_refused_ticket_holds_up_no_other_and_resuming_repeats_nothing() {
 #[test]
 fn a_milestone_is_ordered_by_the_whole_text_of_its_tickets() {
     let rig = hosted();
-    let issue = |number: u32, body: &str| json!({"number": number, "title": "Add it", "body": body, "milestone": "v1"});
     let long = format!("{}This needs ticket one.", "Some words. ".repeat(200));
-    let issues = format!("{}\n{}\n", issue(1, "Short."), issue(2, &long));
-    rig.write("../hub/issues", issues);
+    for (number, body) in [(1, "Short."), (2, &long)] {
+        let issue = json!({"number": number, "title": "Add it", "body": body, "milestone": "v1"});
+        GitHub::of(&rig).call("add_issue", issue);
+    }
     rig.model.play(no_model());
     rig.ctl(["milestone", "start", "v1", "--no-trial"]).exits(1);
     let order = rig.model.request(0).text();
@@ -306,14 +297,20 @@ fn a_review_reads_your_changes_or_a_pull_request() {
             )),
         }
     }));
-    rig.ctl(["workflow", "run", "review"]).exits(1);
+    let unchanged = rig.ctl(["workflow", "run", "review"]).exits(1);
+    assert_has(unchanged.stderr, "the checkout has no changes since HEAD");
     rig.write("new", "unsaved\n");
     assert_eq!(
         rig.ctl(["workflow", "run", "review"]).ok().stdout,
         "3 local findings.\n"
     );
 
-    rig.write("../hub/100.diff", "+theirs\n");
+    rig.sh(
+        "echo theirs > new; git add new; git commit -qm Theirs; git push -q origin HEAD:theirs; \
+         git reset -q --hard HEAD^",
+    );
+    let pull = json!({"head": "theirs", "title": "Theirs", "body": ""});
+    GitHub::of(&rig).call("add_pull", pull);
     rig.ctl([
         "workflow",
         "run",
@@ -331,12 +328,27 @@ fn a_review_reads_your_changes_or_a_pull_request() {
             .iter()
             .any(|it| it.contains("Review for style") && it.contains("+theirs"))
     );
-    assert_eq!(hub(&rig, "comments"), [""; 0]);
+    assert_eq!(GitHub::of(&rig).rows("comments"), [""; 0]);
     answer(&rig, &gate, "allow");
     rig.ctl(["workflow", "watch"]).ok();
     assert_has(
-        string(&hub(&rig, "comments")[0]["body"]),
+        string(&GitHub::of(&rig).rows("comments")[0]["body"]),
         "0 local findings.",
     );
     assert_eq!(rig.sh("git branch"), "* main\n");
+}
+
+#[test]
+fn a_step_without_its_command_is_skipped_and_nothing_is_fixed() {
+    let template = r#"
+        inputs.test.type = "command"
+        steps = [
+            { id = "test", run = "{{ inputs.test }}", check = true, recover = "fix" },
+            { id = "fix", agent = "Fix it." },
+        ]"#;
+    let rig = project(template, no_model());
+    let ran = rig.ctl(["workflow", "run", "w"]).ok();
+    assert_has(ran.stderr, "there is no test command");
+    assert_eq!(statuses(&rig), "test=skipped");
+    assert_eq!(state(&rig)["run"]["verification"], "unverified");
 }

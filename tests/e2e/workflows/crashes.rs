@@ -38,7 +38,7 @@ fn a_milestone_ends_in_three_pull_requests_although_the_daemon_is_killed_at_ever
                     .count()
             };
             assert!(
-                pushed(&rig).len() <= count("Push") && hub(&rig, "pulls").len() <= count("Open"),
+                pushed(&rig).len() <= count("Push") && pulls(&rig).len() <= count("Open"),
                 "{approved:?}"
             );
             let steps = list(&now["steps"]);
@@ -122,7 +122,7 @@ fn a_milestone_ends_in_three_pull_requests_although_the_daemon_is_killed_at_ever
         "{approved:?}"
     );
 
-    let (branches, mut pulls) = (pushed(&rig), hub(&rig, "pulls"));
+    let (branches, mut pulls) = (pushed(&rig), pulls(&rig));
     pulls.sort_by_key(|pull| string(&pull["title"]));
     let heads: Vec<_> = pulls.iter().map(|pull| string(&pull["head"])).collect();
     assert_eq!(
@@ -136,14 +136,14 @@ fn a_milestone_ends_in_three_pull_requests_although_the_daemon_is_killed_at_ever
         branches.join("\n") + "\n"
     );
     for (number, (pull, base)) in (1..).zip(pulls.iter().zip(["main", "main", &heads[0]])) {
-        let (head, remote) = (string(&pull["head"]), "git -C $HUB/remote.git");
+        let (head, remote) = (string(&pull["head"]), "git -C $HUB/acme/app.git");
         assert_eq!(
             (string(&pull["base"]).as_str(), &pull["title"]),
             (base, &json!(format!("Add part{number} {HOSTILE}")))
         );
         assert_has(
             string(&pull["body"]),
-            &format!("Closes https://hub.example/acme/app/issues/{number}"),
+            &format!("Closes {GITHUB_URL}/issues/{number}"),
         );
         assert_eq!(
             rig.sh(&format!("{remote} rev-list --count {base}..{head}")),
@@ -169,8 +169,7 @@ fn a_milestone_ends_in_three_pull_requests_although_the_daemon_is_killed_at_ever
 }
 
 fn has_session(step: &Value) -> bool {
-    // No ticket here is long, so that step has no item to run its command for.
-    step["path"] != "long" && (step["kind"] == "agent" || step["kind"] == "command")
+    step["kind"] == "agent" || step["kind"] == "command"
 }
 
 fn path_of(steps: &[Value], session: &Value) -> Option<String> {

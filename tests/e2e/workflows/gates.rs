@@ -174,7 +174,8 @@ fn a_gate_shows_all_that_a_push_takes_along_also_when_only_a_value_makes_it_one(
         "'{{ inputs.all }}'",
     ] {
         let rig = hosted();
-        rig.sh("git commit -q --allow-empty -m 'Not pushed yet'; echo private > notes");
+        rig.sh("git commit -q --allow-empty -m 'Not pushed yet'");
+        rig.sh("echo private > notes; git add notes; git commit -qm Notes");
         let inputs = "inputs = { verb.default = 'push', all = { type = 'command', default = 'git \
                       push origin HEAD:x' } }";
         define(
@@ -367,7 +368,7 @@ fn an_approval_does_not_cover_values_that_changed_while_the_gate_was_open() {
 }
 
 #[test]
-fn a_gate_shows_uncommitted_work_whichever_branches_hold_it_by_then() {
+fn uncommitted_work_is_shown_and_not_pushed_whichever_branches_hold_it_by_then() {
     let rig = hosted();
     let look = "[[steps]]\nid = 'look'\ngate = 'Go on?'\n[[steps]]";
     define(&rig, "w", &PUSH.replacen("[[steps]]", look, 1));
@@ -376,9 +377,11 @@ fn a_gate_shows_uncommitted_work_whichever_branches_hold_it_by_then() {
     let first = gate(&rig);
     rig.sh("git branch review $(git for-each-ref --format='%(refname)' 'refs/heads/agentd/w-*')");
     answer(&rig, &first, "allow");
-    let preview = string(&gate(&rig)["preview"]);
-    assert_has(&preview, "git push");
-    assert_has(&preview, "+not for others");
+    assert_has(string(&first["preview"]), "+not for others");
+    assert_has(string(&first["preview"]), "DO NOT PUSH");
+    let refused = rig.ctl(["workflow", "watch"]).exits(1);
+    assert_has(refused.stderr, "it holds your uncommitted work in notes");
+    assert_eq!(pushed(&rig), [""; 0]);
 }
 
 #[test]

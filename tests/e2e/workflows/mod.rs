@@ -1,11 +1,17 @@
 //! Workflows: templates, their steps and gates, and those that are built in.
 
+mod backlog;
 mod built_in;
 mod crashes;
+mod following;
 mod gates;
 mod proof;
+mod publishing;
+mod pushes;
 mod steps;
 mod templates;
+mod tickets;
+mod waiting;
 
 use crate::harness::*;
 
@@ -29,42 +35,21 @@ fn no_model() -> Script {
     script(|_| http_error(400, "no model is to be asked"))
 }
 
-/// A project with a bare remote, the stand-in for `gh` with its login, and a milestone `v1` of
-/// three tickets. The second is wrong at first, and the third builds on the first.
+/// A project on the mock of GitHub, with a milestone `v1` of three tickets. The second is wrong at
+/// first, and the third builds on the first.
 fn hosted() -> Rig {
     let rig = project("steps = [{ id = 'a', value = 1 }]", script(developer));
-    let issue = |number: u32, body: &str| json!({"number": number, "title": format!("Add part{number} {HOSTILE}"), "body": body, "milestone": "v1"});
-    let issues = [
-        issue(1, &format!("DO: echo good > part1\n{HOSTILE}")),
-        issue(2, "DO: echo bad > part2\nFIX: echo good > part2"),
-        issue(3, "DO: cp part1 part3"),
-    ];
-    rig.write(
-        "../hub/issues",
-        issues.map(|issue| format!("{issue}\n")).concat(),
-    );
-    rig.write(
-        rig.home.join(".config/gh/hosts.yml"),
-        "hub.example: {oauth_token: made-up}\n",
-    );
-    let (bin, gh) = (
-        rig.root.join("tools/bin"),
-        workspace().join("tests/e2e/workflows/gh.py"),
-    );
-    rig.sh(&format!(
-        "mkdir -p '{0}' && cp '{1}' '{0}/gh'",
-        bin.display(),
-        gh.display()
-    ));
-    rig.sh(
-        "git init -q --bare $HUB/remote.git && git remote add origin $HUB/remote.git && git push \
-         -q origin main",
-    );
-    rig.env(
-        "PATH",
-        format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()),
-    )
-    .settings("validate.command = 'touch litter; ! grep -q bad part*'")
+    let rig = GitHub::host(rig);
+    for (number, body) in [
+        (1, &*format!("DO: echo good > part1\n{HOSTILE}")),
+        (2, "DO: echo bad > part2\nFIX: echo good > part2"),
+        (3, "DO: cp part1 part3"),
+    ] {
+        let title = format!("Add part{number} {HOSTILE}");
+        let issue = json!({"number": number, "title": title, "body": body, "milestone": "v1"});
+        GitHub::of(&rig).call("add_issue", issue);
+    }
+    rig.settings("validate.command = 'touch litter; ! grep -q bad part*'")
 }
 
 /// Does each step of the built-in workflows. It runs the line after `DO:` in a ticket, and to fix
@@ -143,7 +128,7 @@ fn answer(rig: &Rig, gate: &Value, decision: &str) {
     );
 }
 
-/// The rows that the stand-in has stored under a name.
+/// The JSON lines of a file in `$HUB`.
 fn hub(rig: &Rig, name: &str) -> Vec<Value> {
     let rows = std::fs::read_to_string(rig.root.join("hub").join(name)).unwrap_or_default();
     rows.lines()
@@ -152,15 +137,11 @@ fn hub(rig: &Rig, name: &str) -> Vec<Value> {
 }
 
 fn pushed(rig: &Rig) -> Vec<String> {
-    let heads = rig.root.join("hub/remote.git/refs/heads");
-    let name = |file: std::path::PathBuf| file.strip_prefix(&heads).unwrap().display().to_string();
-    let mut names: Vec<_> = files_under(&heads)
-        .into_iter()
-        .map(name)
-        .filter(|name| name != "main")
-        .collect();
-    names.sort();
-    names
+    GitHub::of(rig).branches("acme/app")
+}
+
+fn pulls(rig: &Rig) -> Vec<Value> {
+    GitHub::of(rig).pulls()
 }
 
 #[track_caller]

@@ -85,7 +85,7 @@ fn a_wrong_template_is_refused_with_its_file_line_and_cause_before_anything_runs
     }
     assert_has(
         &rig.ctl(["workflow", "validate"]).exits(2).stdout,
-        "3 workflows passed",
+        "6 workflows passed",
     );
     assert_has(&rig.ctl(["workflow", "list"]).ok().stdout, "is wrong");
     assert_eq!(

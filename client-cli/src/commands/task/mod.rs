@@ -15,6 +15,7 @@ mod list;
 mod pause;
 mod plan;
 mod proof;
+mod publish;
 mod rebase;
 mod report;
 mod resume;
@@ -75,6 +76,7 @@ verbs! {
     Drop => drop,
     Rebase => rebase,
     Apply => apply,
+    Publish => publish,
 }
 
 pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {

@@ -3,9 +3,11 @@
 
 use std::path::Path;
 
+use agentd_protocol::run::NewRun;
 use agentd_protocol::workflow::{Inputs, WorkflowPreview, WorkflowRun};
 use anyhow::Result;
 
+use super::publishing::PublishFlags;
 use super::{display, watch};
 use crate::commands::service;
 use crate::commands::task::display::note_budget;
@@ -55,26 +57,9 @@ impl Launch {
             .env(env())
             .idempotency_key(key());
         let started = ctl.call_with_retry(&params).await?;
-        for warning in &started.warnings {
-            warn!("{warning}");
-        }
-
-        let id = human::id(started.run_id.as_str());
-        if ctl.json {
-            output::json(&serde_json::to_value(&started)?);
-        } else if self.detach {
-            say!("{id}");
-        } else {
-            note!("Run {id} has begun. Ctrl-C leaves it running.");
-        }
+        announce(ctl, &started, self.detach);
         note_budget(&started);
-
-        if self.detach {
-            service::note_reboot_risk(ctl).await;
-            note!("It goes on without you. `agentctl workflow watch {id}` follows it.");
-            return Ok(());
-        }
-        watch::follow(ctl, started.run_id).await
+        attend(ctl, started, self.detach).await
     }
 
     fn preview_params(&self, ctl: &Ctl, workflow: &str, inputs: Inputs) -> WorkflowPreview {
@@ -101,6 +86,32 @@ impl Launch {
     }
 }
 
+/// Says that a run has started.
+pub(crate) fn announce(ctl: &Ctl, started: &NewRun, detach: bool) {
+    for warning in &started.warnings {
+        warn!("{warning}");
+    }
+    let id = human::id(started.run_id.as_str());
+    if ctl.json {
+        output::json(&serde_json::json!(started));
+    } else if detach {
+        say!("{id}");
+    } else {
+        note!("Run {id} has begun. Ctrl-C leaves it running.");
+    }
+}
+
+/// Follows a run that has started, or says how to.
+pub(crate) async fn attend(ctl: &Ctl, started: NewRun, detach: bool) -> Result<()> {
+    if !detach {
+        return watch::follow(ctl, started.run_id).await;
+    }
+    service::note_reboot_risk(ctl).await;
+    let id = human::id(started.run_id.as_str());
+    note!("It goes on without you. `agentctl workflow watch {id}` follows it.");
+    Ok(())
+}
+
 /// The flags for the inputs that the workflows `ticket` and `milestone` both have.
 #[derive(clap::Args)]
 pub(crate) struct TicketFlags {
@@ -108,14 +119,13 @@ pub(crate) struct TicketFlags {
     #[arg(long, value_name = "COMMAND")]
     test: Option<String>,
     /// Keep the work on a local branch: push nothing, and open no pull request
-    #[arg(long)]
+    #[arg(long, conflicts_with = "publishing")]
     no_pr: bool,
-    /// Push to this remote [default: origin]
-    #[arg(long, conflicts_with = "no_pr")]
-    remote: Option<String>,
-    /// Open the pull request against this branch [default: the branch that the run starts from]
-    #[arg(long, value_name = "BRANCH", conflicts_with = "no_pr")]
-    base: Option<String>,
+    #[command(flatten)]
+    publishing: PublishFlags,
+    /// Do a ticket even if it has an open pull request, or another run has taken it
+    #[arg(long)]
+    again: bool,
     /// Fetch tickets with this MCP tool instead of gh
     #[arg(long, value_name = "mcp__SERVER__TOOL")]
     tool: Option<String>,
@@ -130,17 +140,18 @@ impl TicketFlags {
     pub(crate) fn inputs(self) -> Inputs {
         let texts = [
             ("test", self.test),
-            ("remote", self.remote),
-            ("base", self.base),
             ("tool", self.tool),
             ("argument", self.tool_argument),
         ];
 
-        let mut inputs = Inputs::new();
+        let mut inputs = self.publishing.inputs();
         for (name, text) in texts {
             if let Some(text) = text {
                 inputs.insert(name.into(), text.into());
             }
+        }
+        if self.again {
+            inputs.insert("again".into(), true.into());
         }
         if self.no_pr {
             inputs.insert("publish".into(), false.into());

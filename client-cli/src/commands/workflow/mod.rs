@@ -5,6 +5,7 @@ mod display;
 pub(super) mod launch;
 mod list;
 mod pause;
+pub(super) mod publishing;
 mod report;
 mod resume;
 mod run;

@@ -1,5 +1,5 @@
-//! Prepares the daemon's own calls to git, so that they find what the user's git finds, never
-//! prompt, and leave nothing running.
+//! Prepares the daemon's own calls to git and `gh`, so that they find what the user's would find,
+//! never prompt, and leave nothing running.
 
 use std::env::{join_paths, split_paths, var_os};
 use std::ffi::OsString;
@@ -71,32 +71,54 @@ pub fn with_git_env<F: Future>(
     CLIENT.scope(Client { env, checkout }, Box::pin(work))
 }
 
+/// The environment that [`with_git_env`] has given the running task.
+pub fn git_env() -> Arc<Env> {
+    let env = CLIENT.try_with(|client| client.env.clone());
+    env.unwrap_or_default()
+}
+
 /// A `git` command that runs in `dir`, with no hooks, file monitor, maintenance or prompt, and with
 /// messages in English. Outside [`with_git_env`] it has the daemon's environment.
 pub fn git(dir: &Path) -> Command {
     let mut git = Command::new(program());
-    git.arg("-C").arg(dir).stdin(Stdio::null()).process_group(0);
+    git.arg("-C").arg(dir);
     for setting in SETTINGS {
         git.args(["-c", setting]);
     }
+    for_client(git, dir)
+}
+
+/// A `gh` command that runs in `dir` with the same environment as [`git`], and prints plain text.
+pub fn gh(dir: &Path) -> Command {
+    let mut gh = for_client(Command::new("gh"), dir);
+    gh.current_dir(dir);
+    for name in ["CLICOLOR_FORCE", "DEBUG", "GH_DEBUG", "GH_FORCE_TTY"] {
+        gh.env_remove(name);
+    }
+    gh.envs([("GH_PROMPT_DISABLED", "1"), ("GH_NO_UPDATE_NOTIFIER", "1")]);
+    gh
+}
+
+fn for_client(mut command: Command, dir: &Path) -> Command {
+    command.stdin(Stdio::null()).process_group(0);
     _ = CLIENT.try_with(|client| {
-        git.env_clear();
-        git.envs(var_os("HOME").map(|home| ("HOME", home)));
-        git.envs(client.env.iter());
-        git.env("PATH", client.search_path(dir));
+        command.env_clear();
+        command.envs(var_os("HOME").map(|home| ("HOME", home)));
+        command.envs(client.env.iter());
+        command.env("PATH", client.search_path(dir));
     });
     for name in REPOSITORY_VARIABLES {
-        git.env_remove(name);
+        command.env_remove(name);
     }
-    git.envs([
+    command.envs([
         ("GIT_TERMINAL_PROMPT", "0"),
         ("GIT_OPTIONAL_LOCKS", "0"),
         ("LC_ALL", "C"),
     ]);
     if let Some(mark) = Mark::next() {
-        git.env(mark.name, mark.value);
+        command.env(mark.name, mark.value);
     }
-    git
+    command
 }
 
 impl Client {

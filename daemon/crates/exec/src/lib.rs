@@ -56,8 +56,8 @@ pub use self::escapes::without_escapes;
 pub use self::exit::Exit;
 pub use self::folders::remove_tree;
 use self::folders::{DAY, SharedFolders};
-pub use self::git::{git, with_git_env};
-pub use self::grant::{Abilities, Confinement, Grant, Sandbox};
+pub use self::git::{gh, git, git_env, with_git_env};
+pub use self::grant::{Abilities, AgentRights, Confinement, Grant, Sandbox};
 pub use self::heap::return_free_memory;
 pub use self::launch::NoFolder;
 pub use self::links::is_direct;
@@ -161,6 +161,26 @@ impl Exec {
                 placeholders::clear_around(&cwd);
             }
             Shell::start(command, cwd, env, prepared, streams)
+        };
+        tokio::task::spawn_blocking(start).await?
+    }
+
+    /// Starts a program in a sandbox, with pipes on its standard streams.
+    pub async fn spawn_confined(
+        &self,
+        mut spawn: Spawn,
+        sandbox: Sandbox,
+    ) -> io::Result<(Piped, ProtectedFiles)> {
+        let exec = self.clone();
+        let start = move || {
+            let outputs = exec.output_folder(&sandbox.session);
+            let prepared = exec
+                .0
+                .sandboxes
+                .prepare(&sandbox, &outputs, &mut spawn.env)?;
+            shell::set_unattended(&mut spawn.env, &spawn.cwd);
+            let protected = ProtectedFiles(prepared.guard());
+            Ok((Piped::start(spawn, Some(prepared))?, protected))
         };
         tokio::task::spawn_blocking(start).await?
     }

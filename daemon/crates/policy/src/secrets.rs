@@ -158,6 +158,12 @@ impl Secrets {
         (redacted + &text[copied..]).into()
     }
 
+    /// The parts of `text` that are these secrets.
+    pub fn found_in<'a>(&self, text: &'a str) -> Vec<&'a str> {
+        let spans = matcher::spans(self.matcher.as_deref().into_iter(), text);
+        spans.into_iter().map(|span| &text[span]).collect()
+    }
+
     /// Redacts a text in place, and returns whether it held a secret.
     pub fn redact_in(&self, text: &mut String) -> bool {
         let Cow::Owned(redacted) = self.redact(text) else {

@@ -104,19 +104,21 @@ impl TaskTables<'_> {
     }
 
     /// The run that was started last, of those that are not nested.
+    /// The latest outermost run. A run that has published another leaves that one the latest.
     pub async fn latest_run(&self, project: &str) -> Result<Option<Run>, StoreError> {
-        self.latest_with(project, "$.runId").await
+        let sql = "SELECT summary FROM runs WHERE project = ? AND summary ->> '$.parent' IS NULL
+                   AND (is_open OR summary ->> '$.workflow' IS NOT ?)
+                   ORDER BY first_seq DESC LIMIT 1";
+        let query = sqlx::query_scalar(sql).bind(project);
+        let query = query.bind(agentd_protocol::publish::WORKFLOW);
+        let row: Option<String> = query.fetch_optional(self.0).await?;
+        Ok(row.as_deref().map(serde_json::from_str).transpose()?)
     }
 
     pub async fn latest_workflow(&self, project: &str) -> Result<Option<Run>, StoreError> {
-        self.latest_with(project, "$.workflow").await
-    }
-
-    /// The latest outermost run whose summary has the field at this JSON path.
-    async fn latest_with(&self, project: &str, field: &str) -> Result<Option<Run>, StoreError> {
-        let sql = "SELECT summary FROM runs WHERE project = ? AND summary ->> ? IS NOT NULL
-                   AND summary ->> '$.parent' IS NULL ORDER BY first_seq DESC LIMIT 1";
-        let query = sqlx::query_scalar(sql).bind(project).bind(field);
+        let sql = "SELECT summary FROM runs WHERE project = ? AND summary ->> '$.parent' IS NULL
+                   AND summary ->> '$.workflow' IS NOT NULL ORDER BY first_seq DESC LIMIT 1";
+        let query = sqlx::query_scalar(sql).bind(project);
         let row: Option<String> = query.fetch_optional(self.0).await?;
         Ok(row.as_deref().map(serde_json::from_str).transpose()?)
     }

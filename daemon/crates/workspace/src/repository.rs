@@ -19,7 +19,7 @@ use crate::untracked::UntrackedFiles;
 
 /// The subject of a commit that holds a checkout's uncommitted work. Stored runs start from such
 /// commits, so it must never change.
-const UNCOMMITTED_WORK: &str = "Uncommitted work";
+pub(crate) const UNCOMMITTED_WORK: &str = "Uncommitted work";
 
 /// This many paths fit on one command line, however long they are.
 pub(crate) const MAX_PATHS_PER_COMMAND: usize = 256;

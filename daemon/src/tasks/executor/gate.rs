@@ -1,18 +1,22 @@
 //! The `Ask` action: shows a person what a step is about to do, and records their answer.
 
 use agentd_core::tasks::{Ending, Question};
+use agentd_protocol::Time;
 use agentd_protocol::attempt::{AttemptGated, GateAnswer};
 use agentd_text::headline;
 
 use super::work::stop_for;
 use super::{CurrentAttempt, Executor, Stop, gate_preview, orders};
 use crate::tasks::branch;
+use crate::tasks::publishing::preview;
 use crate::tasks::steps::{CurrentStep, repeats};
 use crate::worker::GateQuestion;
 use crate::workflows::Action;
 
 const MAY_BE_DONE: &str =
     "An earlier try did not end well, but it may have happened already. Check that first.";
+
+const APPROVED_IN_ADVANCE: &str = "approved when the run was started";
 
 /// What a gate asks about.
 struct Subject {
@@ -23,6 +27,8 @@ struct Subject {
     /// Whether the answer is about whatever the branch holds. Any other action is tied to the
     /// commit that was shown, through its worktree or `run.commit`.
     is_about_branch: bool,
+    /// Whether a push may follow that no command's text shows.
+    may_hide_push: bool,
 }
 
 impl Executor {
@@ -33,6 +39,15 @@ impl Executor {
     ) -> Result<(), Stop> {
         let step = CurrentStep::load(attempt)?;
         let subject = Subject::of(&step)?;
+        if let Action::Call(call) = &step.definition().action
+            && let Some(condition) = &call.approved_if
+            && step.variables.holds(condition)?
+        {
+            let digest = attempt.state.call_digest.clone().unwrap_or_default();
+            let answer = GateAnswer::new(subject.title, true, Time::now(), digest);
+            return record(attempt, answer.message(APPROVED_IN_ADVANCE.to_owned())).await;
+        }
+
         let preview = gate_preview::write(attempt, &subject.consequence, &subject.action).await?;
         let digest = preview.digest;
         if let Some(earlier) = question.earlier_approval
@@ -43,6 +58,10 @@ impl Executor {
 
         // Warnings are not part of the digest, since they change from one try to the next.
         let mut parts = warnings(&step, &subject, question.may_be_done);
+        if subject.may_hide_push {
+            let room = gate_preview::MAX_TEXT_BYTES - preview.text.len();
+            parts.extend(preview::of_possible_push(attempt, &self.config, room).await?);
+        }
         parts.push(preview.text);
         let asked = GateQuestion {
             title: subject.title.clone(),
@@ -79,6 +98,7 @@ impl Subject {
                     action: rest.trim().to_owned(),
                     consequence: step.fill(gate.consequence.as_deref())?,
                     is_about_branch: true,
+                    may_hide_push: true,
                 }
             }
             Action::Call(call) => {
@@ -89,6 +109,7 @@ impl Subject {
                         .branch
                         .as_ref()
                         .is_some_and(|name| filled.mentions(name)),
+                    may_hide_push: filled.unconfined && step.attempt.state.pushes.is_empty(),
                     action: filled.description,
                     consequence: step.fill(call.consequence.as_deref())?,
                 }

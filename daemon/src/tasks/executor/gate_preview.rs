@@ -11,8 +11,12 @@ use agentd_workspace::Repository;
 use agentd_workspace::diff::without_binary_data;
 
 use super::CurrentAttempt;
+use crate::tasks::publishing::preview;
 use crate::tools::MAX_PREVIEW_BYTES;
 use crate::workflows::indented;
+
+/// The rest of what an approval can show is for the warnings above the text.
+pub(super) const MAX_TEXT_BYTES: usize = MAX_PREVIEW_BYTES - (64 << 10);
 
 /// What a gate shows.
 pub(super) struct Preview {
@@ -27,26 +31,28 @@ pub(super) async fn write(
     consequence: &str,
     action: &str,
 ) -> anyhow::Result<Preview> {
-    let mut parts = vec![consequence.trim().to_owned(), action.to_owned()];
+    let parts = [consequence.trim(), action];
     let mut changes = String::new();
-    if let (Some(run_base), Some(tip)) = (&attempt.run.spec.base, &attempt.state.base) {
+    if !attempt.state.pushes.is_empty() {
+        let used: usize = parts.iter().map(|part| part.len() + 2).sum();
+        changes = preview::of_pushes(attempt, MAX_TEXT_BYTES.saturating_sub(used)).await?;
+    } else if let (Some(run_base), Some(tip)) = (&attempt.run.spec.base, &attempt.state.base) {
         let repository = Repository(attempt.run.spec.cwd.clone());
         let (from, whose) = match repository.below_uncommitted_work(run_base).await? {
             Some(head) => (head, "Your uncommitted work and the run's changes"),
             None => (run_base.clone(), "The run's changes"),
         };
-        parts.extend(unpushed_commits(&repository, &from).await?);
         changes = diff(&repository, &from, tip, whose).await?;
     }
     let with_changes = |changes: &str| {
-        let all = parts.iter().map(String::as_str).chain([changes]);
+        let all = parts.iter().copied().chain([changes]);
         let filled: Vec<&str> = all.filter(|part| !part.is_empty()).collect();
         filled.join("\n\n")
     };
 
     let text = with_changes(&without_binary_data(&changes));
     anyhow::ensure!(
-        text.len() <= MAX_PREVIEW_BYTES,
+        text.len() <= MAX_TEXT_BYTES,
         "the changes are too large to show for approval (over {} MiB); read them with `agentctl \
          task diff`, and take them with `agentctl task apply`",
         MAX_PREVIEW_BYTES >> 20
@@ -58,9 +64,13 @@ pub(super) async fn write(
 /// Says how the run's checks do on the commit that the gate shows. This is no part of the digest.
 pub(super) fn checks(attempt: &CurrentAttempt) -> Option<String> {
     let commit = attempt.state.base.as_ref()?;
-    let proof = attempt
-        .graph
-        .read(|graph| known_proof(graph, &graph.runs[&attempt.run.run_id], commit))?;
+    let proof = attempt.graph.read(|graph| {
+        let own = known_proof(graph, &graph.runs[&attempt.run.run_id], commit);
+        let of_maker = || known_proof(graph, preview::maker_of(graph, commit)?, commit);
+        own.filter(|proof| !proof.checks.is_empty() || proof.obstacle.is_some())
+            .or_else(of_maker)
+    });
+    let proof = proof.unwrap_or_default();
 
     let mut lines = Vec::new();
     for check in &proof.checks {
@@ -83,30 +93,12 @@ pub(super) fn checks(attempt: &CurrentAttempt) -> Option<String> {
             .obstacle
             .map(|why| format!("They could not run: {why}")),
     );
-    (!lines.is_empty())
-        .then(|| format!("The checks of this work:\n{}", indented(&lines.join("\n"))))
-}
-
-async fn unpushed_commits(repository: &Repository, tip: &str) -> anyhow::Result<Option<String>> {
-    if repository.git(["remote"]).await?.is_empty() {
-        return Ok(None);
+    if lines.is_empty() {
+        let is_push = !attempt.state.pushes.is_empty();
+        return is_push.then(|| "NO CHECK has run on this work.".to_owned());
     }
-    let log = [
-        "log",
-        "--no-show-signature",
-        "--max-count=20",
-        "--format=%h %s",
-    ];
-    let commits = repository
-        .git(log.into_iter().chain([tip, "--not", "--remotes", "--"]))
-        .await?;
-    if commits.is_empty() {
-        return Ok(None);
-    }
-    let commits = indented(&commits);
-    Ok(Some(format!(
-        "The latest commits below the run that no remote has:\n{commits}"
-    )))
+    let lines = indented(&lines.join("\n"));
+    Some(format!("The checks of this work:\n{lines}"))
 }
 
 async fn diff(

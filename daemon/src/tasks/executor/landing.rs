@@ -91,6 +91,8 @@ pub(super) async fn land(
         return Ok(());
     };
     let branch = branch::of(&leader.run)?;
+    let lock = leader.graph.branch_lock(&leader.run.run_id);
+    let moving = leader.unless_stopped(lock.write()).await?;
     if current_tip(leader).await?.as_str() != first.from {
         let queued: Vec<_> = moves.iter().map(|it| it.attempt_id.clone()).collect();
         return form(leader, &queued, config).await;
@@ -113,7 +115,9 @@ pub(super) async fn land(
             step_notes::write(&branch, &merging.to, &note).await?;
         }
     }
-    match branch.advance(&first.from, &last.to).await? {
+    let advance = branch.advance(&first.from, &last.to).await?;
+    drop(moving);
+    match advance {
         Advance::Moved | Advance::Elsewhere => Ok(()),
         Advance::CheckedOut => pause_until_resumed(leader, &branch.name).await,
     }

@@ -9,6 +9,7 @@ use agentd_protocol::work::{WorkDone, WorkFailure, WorkOrder};
 use serde_json::Value;
 
 use super::{CurrentAttempt, Executor, Stop, orders};
+use crate::tasks::publishing::pushes;
 use crate::tasks::steps::CurrentStep;
 use crate::worker::NotDone;
 
@@ -26,6 +27,15 @@ impl Executor {
             None => None,
         };
         let order = orders::for_goal(attempt, step.as_ref(), &goal)?;
+        if let Some(step) = &step
+            && let Some(wait) = step.definition().wait()
+        {
+            return self.poll(step, wait, order).await;
+        }
+        let _branch_stays = match (&step, &goal) {
+            (Some(step), AttemptGoal::Task) => pushes::hold_to_approval(step, &self.config).await?,
+            _ => None,
+        };
         let done = match self.send(attempt, order).await? {
             Ok(done) => done,
             Err(not_done) if goal == AttemptGoal::Probe => {

@@ -240,7 +240,7 @@ fn millis_between(from: Time, to: Time) -> i64 {
 }
 
 /// In whole seconds, unless it is less than one.
-fn duration(millis: i64) -> String {
+pub(super) fn duration(millis: i64) -> String {
     let rounded = if millis < 1000 {
         millis
     } else {
@@ -249,7 +249,10 @@ fn duration(millis: i64) -> String {
     format!("{:#}", SignedDuration::from_millis(rounded))
 }
 
-fn cost(usage: &Usage) -> String {
+pub(super) fn cost(usage: &Usage) -> String {
+    if usage.unreported {
+        return "unknown, because an external agent did not report all of its usage".to_owned();
+    }
     if usage.input_tokens + usage.output_tokens == 0 {
         return "none".to_owned();
     }
@@ -271,7 +274,7 @@ fn aside(remark: Option<&str>) -> String {
 }
 
 /// The text as one line in which Markdown finds no markup.
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let words: Vec<&str> = text.split_whitespace().collect();
     let mut line = String::new();
     for c in headline(&redacted(&words.join(" ")), 400).chars() {
@@ -307,7 +310,7 @@ fn excerpt_block(language: &str, text: &str, max_bytes: usize, command: &str) ->
 }
 
 /// The fence is longer than any run of backticks in the text, so the text cannot close it.
-fn code_block(language: &str, text: &str) -> String {
+pub(super) fn code_block(language: &str, text: &str) -> String {
     let longest_run = text
         .split(|c| c != '`')
         .map(str::len)

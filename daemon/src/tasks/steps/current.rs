@@ -98,7 +98,7 @@ impl<'a> CurrentStep<'a> {
     }
 
     /// Records a result that changes no file, if it is as the template expects.
-    pub(super) async fn record_result(&self, output: Value) -> Result<(), Stop> {
+    pub(in crate::tasks) async fn record_result(&self, output: Value) -> Result<(), Stop> {
         self.record(self.accept(output)?, None, self.attempt.state.worked_ms)
             .await
     }
@@ -133,7 +133,7 @@ impl<'a> CurrentStep<'a> {
                 let is_needed = graph.nodes[index].needs.contains(&earlier);
                 let is_relevant = match task.spec.kind {
                     TaskKind::Agent => is_needed || outputs.len() < MAX_EARLIER_OUTPUTS,
-                    TaskKind::Value => false,
+                    TaskKind::Value | TaskKind::Builtin => false,
                     _ => is_needed,
                 };
                 // The step of a list has the outputs of all its items.
@@ -219,8 +219,8 @@ impl<'a> CurrentStep<'a> {
         (is_repeatable && is_of_commit).then(|| spec.lane(lane))
     }
 
-    /// Holds an output to the step's `schema` and `expect`. With a schema, text becomes JSON.
-    fn accept(&self, mut output: Value) -> Result<Value, Stop> {
+    /// Holds an output to its limit and to the step's `schema`. With a schema, text becomes JSON.
+    pub(super) fn parse(&self, output: Value) -> Result<Value, Stop> {
         let step = self.definition();
         // The size comes first, since an output that is too large may have lost its middle.
         let max_bytes = max_output_bytes(step);
@@ -230,15 +230,25 @@ impl<'a> CurrentStep<'a> {
                 "its output is larger than the limit of {limit} MiB"
             )));
         }
-        if let Some(schema) = step.schema() {
-            output = parse_json(schema, output)?;
+        match step.schema() {
+            Some(schema) => parse_json(schema, output),
+            None => Ok(output),
         }
+    }
+
+    /// Parses an output, and holds it to the step's `expect`.
+    fn accept(&self, output: Value) -> Result<Value, Stop> {
+        let step = self.definition();
+        let output = self.parse(output)?;
         if let Some(expectation) = &step.expect {
             let variables = self.variables.clone().with("output", output.clone());
             if !variables.holds(expectation)? {
                 let json = output.to_string();
                 let quoted = ends(&json, QUOTED_OUTPUT_BYTES);
-                let reason = format!("`{expectation}` does not hold for its output: {quoted}");
+                let reason = match &step.otherwise {
+                    Some(text) => variables.text(text)?,
+                    None => format!("`{expectation}` does not hold for its output: {quoted}"),
+                };
                 return Err(failure_with(output, reason));
             }
         }

@@ -10,10 +10,11 @@ use agentd_protocol::attempt::AttemptPrepared;
 use serde_json::Value;
 
 use super::current::{CurrentStep, failure_with};
-use super::{expansion, landed, nested, variables};
+use super::{builtins, expansion, landed, merge, nested, variables};
 use crate::tasks::branch;
 use crate::tasks::executor::{CurrentAttempt, Stop};
-use crate::workflows::{Action, ForEach};
+use crate::tasks::publishing::pushes;
+use crate::workflows::{Action, ForEach, Invocation};
 
 pub(in crate::tasks) async fn expand(
     attempt: &CurrentAttempt,
@@ -51,8 +52,16 @@ pub(in crate::tasks) async fn expand(
         }
         Action::Call(call) => {
             let filled = call.fill(&step.variables)?;
+            if matches!(&filled.invocation, Invocation::Command(text) if text.is_empty()) {
+                let reason = "it was given no command".to_owned();
+                return Err(Stop::End(Ending::Skipped { reason }));
+            }
+            let pushes = pushes::vetted(&step, &filled, config).await?;
+            let needs_approval =
+                filled.needs_approval || pushes::exceed_their_gate(attempt, &pushes).await?;
             let prepared = prepared
-                .needs_approval(filled.needs_approval)
+                .needs_approval(needs_approval)
+                .pushes(pushes)
                 .call_digest(filled.digest())
                 .has_probe(call.done_if.is_some())
                 .check(step.check(call, filled));
@@ -64,32 +73,52 @@ pub(in crate::tasks) async fn expand(
         },
         Action::Workflow(workflow) => nested::run(&step, workflow, config).await?,
         Action::Commit { message } => commit_message(&step, message).await?.into(),
+        Action::Merge { commit } => return merge::prepare(&step, commit, config).await,
+        Action::Builtin(builtin) => return builtins::perform(&step, builtin, config).await,
         Action::Value(value) => step.variables.value(value)?,
     };
     step.record_result(result).await
 }
 
 /// A step with a list has two attempts. The first adds a task for each item, and the second, which
-/// starts when those are done, collects their outputs.
+/// starts when those are done, collects their outputs. With `until`, each attempt adds one item.
 async fn expand_list(step: &CurrentStep<'_>, for_each: &ForEach) -> Result<(), Stop> {
     let attempt = step.attempt;
     let index = attempt.state.task;
     let outputs = attempt
         .graph
         .read(|graph| variables::item_outputs(graph, index));
-    let items = if outputs.is_empty() {
+    let has_more = match (outputs.last(), &for_each.until) {
+        (None, _) => true,
+        (Some(_), None) => false,
+        (Some(last), Some(until)) => {
+            let variables = step.variables.clone().with("output", last.clone());
+            !variables.holds(until)?
+        }
+    };
+    let items = if has_more {
         landed::items(step, for_each).await?
     } else {
         Vec::new()
     };
-    if items.is_empty() {
+    let due = match for_each.until {
+        Some(_) => outputs.len()..items.len().min(outputs.len() + 1),
+        None => 0..items.len(),
+    };
+    if due.is_empty() {
         return step.record(outputs.into(), None, 0).await;
     }
 
     let adding = attempt.graph.commit(|graph| {
-        let ending = Ending::FannedOut { items: items.len() };
+        let ending = Ending::FannedOut { items: due.len() };
         let mut entries = vec![Entry::new(ending.event(graph, attempt.id()))];
-        entries.extend(expansion::fan_out(graph, index, step.definition(), &items));
+        entries.extend(expansion::fan_out(
+            graph,
+            index,
+            step.definition(),
+            &items,
+            due,
+        ));
         Ok(entries)
     });
     Ok(adding.await?)

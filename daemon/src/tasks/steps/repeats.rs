@@ -1,12 +1,12 @@
-//! Warns when a workflow is run again for the same thing, such as a ticket that already has its
-//! pull request. The inputs that a template lists in `one_of` say what a run is about.
+//! Warns when a workflow is run again for the same thing. The inputs that a template lists in
+//! `one_of` say what a run is about.
 
 use agentd_core::tasks::{Graph, RunState, short_id};
 use agentd_protocol::task::TaskStatus;
 use agentd_protocol::workflow::Inputs;
 use agentd_text::headline;
 
-use crate::workflows::{Template, as_text};
+use crate::workflows::{Action, Builtin, Step, Template, as_text};
 
 /// The warning for a run that is about to start, if an earlier run was about the same thing.
 pub(in crate::tasks) fn of_run(
@@ -15,6 +15,13 @@ pub(in crate::tasks) fn of_run(
     template: &Template,
     inputs: &Inputs,
 ) -> Option<String> {
+    let skips_repeats = |step: &Step| match &step.action {
+        Action::Builtin(it) => matches!(it.name, Builtin::ClaimTicket | Builtin::ListTickets),
+        _ => false,
+    };
+    if template.steps.iter().any(skips_repeats) {
+        return None;
+    }
     let earlier = runs_about_the_same(graph, workflow, template, inputs);
     let latest = &earlier
         .into_iter()

@@ -10,6 +10,7 @@ use agentd_protocol::attempt::{AttemptBased, AttemptChecked, AttemptStarted};
 use agentd_protocol::id::{AttemptId, CommitId, RunId, SessionId};
 use agentd_protocol::outage::{Outage, OutageCause};
 use agentd_protocol::proof::{CheckSpec, Inspection, Proof};
+use agentd_protocol::publish::PlannedPush;
 use agentd_protocol::review::{Comment, CommitRange, FollowUp};
 use agentd_protocol::task::{TaskKind, TaskSpec};
 use agentd_protocol::turn::{Check, Verdict};
@@ -45,6 +46,8 @@ pub struct LiveAttempt {
     pub answers: Vec<String>,
     /// A digest of a step's call as it was prepared, if that call needs approval.
     pub call_digest: Option<String>,
+    /// What a step's command was found to push when it was prepared.
+    pub pushes: Vec<PlannedPush>,
     /// A workflow step's result.
     pub output: Option<Value>,
     /// Whether the step has started or resumed its nested run.
@@ -139,6 +142,8 @@ pub struct Waiting {
     pub reason: String,
     /// Whether it is a question to a person, as opposed to a pause for a key or a budget.
     pub asks: bool,
+    /// Whether it is an outside event, for which a workflow's step polls.
+    pub polls: bool,
     /// Set if it is a fault of the surroundings.
     pub outage: Option<OutageCause>,
 }
@@ -148,12 +153,18 @@ impl From<Outage> for Waiting {
         Self {
             reason: outage.message,
             asks: false,
+            polls: false,
             outage: Some(outage.cause),
         }
     }
 }
 
 impl Waiting {
+    /// Whether the wait may be so long that other work should have the attempt's slot.
+    pub fn frees_slot(&self) -> bool {
+        self.asks || self.polls
+    }
+
     /// The fault of the surroundings, if that is what is waited for.
     pub fn outage(&self) -> Option<Outage> {
         Some(Outage::new(self.outage?, &self.reason))
@@ -185,6 +196,7 @@ impl LiveAttempt {
             commit: None,
             answers: Vec::new(),
             call_digest: None,
+            pushes: Vec::new(),
             output: None,
             has_nested_run: false,
             step_check: None,
@@ -206,6 +218,10 @@ impl LiveAttempt {
     /// Whether the attempt waits for a person's answer.
     pub fn asks(&self) -> bool {
         self.waiting.as_ref().is_some_and(|waiting| waiting.asks)
+    }
+
+    pub(super) fn frees_slot(&self) -> bool {
+        self.waiting.as_ref().is_some_and(Waiting::frees_slot)
     }
 
     /// The fault of the surroundings that the attempt is waiting out.
@@ -237,6 +253,7 @@ impl LiveAttempt {
             EventKind::AttemptBased(based) => self.apply_base(based, task),
             EventKind::AttemptPrepared(prepared) => {
                 self.call_digest.clone_from(&prepared.call_digest);
+                self.pushes.clone_from(&prepared.pushes);
                 self.step_check.clone_from(&prepared.check);
                 self.validates = prepared.validate;
                 self.stage = Stage::Prepared {
@@ -292,6 +309,7 @@ impl LiveAttempt {
                 self.waiting = event.reason.clone().map(|reason| Waiting {
                     reason,
                     asks: event.asks,
+                    polls: event.polls,
                     outage: event.outage,
                 });
             }

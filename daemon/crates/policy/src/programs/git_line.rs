@@ -66,6 +66,11 @@ impl<'a> GitLine<'a> {
         self.arguments.operands.get(index).copied()
     }
 
+    /// The value of the first of the listed flags that is given.
+    pub(crate) fn value(&self, flags: &str) -> Option<&Word> {
+        self.arguments.values(flags).first().copied()
+    }
+
     /// The folders in which git may look for its repository.
     pub(crate) fn folders(&self) -> Folders {
         let mut folders = self.part.folders.clone();

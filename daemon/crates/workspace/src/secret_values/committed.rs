@@ -47,9 +47,13 @@ impl Candidate {
     }
 
     fn looks_made_up(&self) -> bool {
-        let lower = self.secret.value.to_ascii_lowercase();
-        TYPED_PARTS.iter().any(|part| lower.contains(part)) && self.is_bare_key()
+        looks_typed(&self.secret) && self.is_bare_key()
     }
+}
+
+pub(crate) fn looks_typed(secret: &Secret) -> bool {
+    let lower = secret.value.to_ascii_lowercase();
+    TYPED_PARTS.iter().any(|part| lower.contains(part))
 }
 
 /// Drops the bare keys that a test or a sample in `root` holds now. Such a file is often new, and

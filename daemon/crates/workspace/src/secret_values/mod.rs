@@ -16,6 +16,7 @@ use agentd_policy::Secrets;
 use tokio::task::spawn_blocking;
 
 use self::committed::Candidate;
+pub(crate) use self::committed::looks_typed;
 pub use self::scan::Freshness;
 
 /// The user's logins that commands tend to print, from the home folder.

@@ -1,0 +1,13 @@
+//! What stands between a run's work and a pull request.
+//!
+//! `pushes` holds any step's push to what its gate has shown, which `preview` writes. The other
+//! modules are the `builtin` steps that come before any work.
+
+pub(super) mod claim;
+pub(super) mod destination;
+pub(super) mod gh;
+pub(super) mod preview;
+mod pull_requests;
+mod push_plan;
+pub(super) mod pushes;
+pub(super) mod tickets;
