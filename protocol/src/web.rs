@@ -1,7 +1,7 @@
 //! The web page's one-time links, and the logins of browsers and paired devices.
 
 use crate::id::LoginId;
-use crate::{Done, Time};
+use crate::{Done, Env, Time};
 
 method! {
     /// Turns the page on, and makes a link that logs one browser in. The link works once, within
@@ -12,6 +12,9 @@ method! {
         kind: Option<LoginKind>,
         /// What to call the login. Without a name, it is named after the browser that logs in.
         name: Option<String>,
+        /// Variables for work that no client gives an environment, such as work that the page
+        /// starts. They are added to the daemon's own. Only `PATH` outlasts a restart.
+        env: Option<Env>,
     } -> Link;
 
     /// Says where the page is served, and who is logged in.

@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 
 use crate::harness::*;
 
-const TOPIC: &str = "/topic-Zq81xK4mW7";
+pub(crate) const TOPIC: &str = "/topic-Zq81xK4mW7";
 const WEBHOOK: &str = "/services/T0/B0/Zq81xK4mW7";
 /// The part of both paths that must stay secret.
 const KEY: &str = "Zq81xK4mW7";
 
 /// A server that takes any post.
-struct Receiver {
+pub(crate) struct Receiver {
     server: Server,
     state: Arc<Mutex<Received>>,
 }
@@ -26,7 +26,7 @@ struct Received {
 }
 
 impl Receiver {
-    fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let state = Arc::new(Mutex::new(Received::default()));
         let shared = state.clone();
         let take = move |headers: HeaderMap, body: String| async move {
@@ -46,13 +46,13 @@ impl Receiver {
         format!("{}{path}", self.server.url)
     }
 
-    fn setting(&self, path: &str) -> String {
+    pub(crate) fn setting(&self, path: &str) -> String {
         format!("notify.url = '{}'", self.url(path))
     }
 
     /// Waits for the accepted post with this index, and returns its headers and its body.
     #[track_caller]
-    fn post(&self, index: usize) -> (HeaderMap, String) {
+    pub(crate) fn post(&self, index: usize) -> (HeaderMap, String) {
         eventually("a notice is posted", || {
             self.state.lock().accepted.len() > index
         });
@@ -205,6 +205,40 @@ fn a_run_tells_of_its_gate_its_pause_and_its_end_and_not_of_each_step() {
         receiver.post(2).1,
         format!("{name} waits for you at a gate.\n{page}/#/inbox/{asked}")
     );
+}
+
+#[test]
+fn a_pause_and_an_outage_are_told_in_fixed_words() {
+    let no_quota = json!({"error": {"code": "insufficient_quota", "message": "private"}});
+    let outage =
+        "waits, because the provider's credit or quota is used up, and will go on by itself";
+    let needs_key = "providers.scripted.api_key_env = 'SCRIPTED_KEY'";
+    for (noun, settings, words) in [
+        (
+            "Session",
+            needs_key,
+            "is paused, because an API key is missing",
+        ),
+        ("Session", "", outage),
+        ("Run", "", outage),
+    ] {
+        let receiver = Receiver::start();
+        let refusal = http(429, no_quota.clone());
+        let rig = Rig::new(script(move |_| refusal.clone()))
+            .settings(&receiver.setting(TOPIC))
+            .settings(settings)
+            .git();
+        let id = if noun == "Run" {
+            rig.ctl(["task", "add", "private title"]).ok();
+            string(&rig.client().call("task/run", json!({"cwd": rig.project}))["runId"])
+        } else {
+            let session = rig.session();
+            session.prompt("work");
+            session.id.clone()
+        };
+        let expected = format!("{noun} {} in project {words}.", &id[..8]);
+        assert_eq!(receiver.post(0).1, expected);
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
 
 use crate::browser;
-use crate::ctl::{Ctl, by_prefix};
+use crate::ctl::{Ctl, by_prefix, env};
 use crate::exit::usage;
 use crate::output::{Line, Table, human};
 
@@ -67,7 +67,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
 }
 
 async fn print_link(ctl: &Ctl) -> Result<()> {
-    ctl.print(&WebLink::new(), |link| {
+    ctl.print(&WebLink::new().env(env()), |link| {
         say!("{}", link.url);
         note!("This link logs one browser in with all your rights, within 10 minutes.");
     })
@@ -85,7 +85,7 @@ async fn open(ctl: &Ctl) -> Result<()> {
 }
 
 async fn pair(name: Option<String>, ctl: &Ctl) -> Result<()> {
-    let params = WebLink::new().kind(LoginKind::Device).name(name);
+    let params = WebLink::new().kind(LoginKind::Device).name(name).env(env());
     let link = ctl.report(&params, print_pairing).await?;
 
     if link.url.starts_with(&link.address) {

@@ -50,6 +50,8 @@ pub(crate) struct Printer {
     unstarted_calls: HashMap<CallId, Line>,
     /// The call whose denial has been explained already.
     denied: Option<CallId>,
+    /// The latest call that runs no tool, and only puts a plan, changes or a gate to the user.
+    gate: Option<CallId>,
 }
 
 impl Printer {
@@ -67,6 +69,7 @@ impl Printer {
             held_reply: String::new(),
             unstarted_calls: HashMap::new(),
             denied: None,
+            gate: None,
         }
     }
 
@@ -93,7 +96,10 @@ impl Printer {
                 self.line(Line::styled(YELLOW, "(that reply broke off)"));
             }
             EventKind::AssistantMessage(message) => self.reply(message),
-            EventKind::ToolStarted(started) => {
+            EventKind::CallQueued(call) if call.asks.is_some() => {
+                self.gate = Some(call.call_id.clone());
+            }
+            EventKind::ToolStarted(started) if self.gate.as_ref() != Some(&started.call_id) => {
                 self.unstarted_calls.remove(&started.call_id);
                 self.call(describe::call(&started.label));
             }

@@ -13,15 +13,18 @@ use std::sync::Arc;
 
 use agentd_config::{Config, read_text, write_atomic};
 use agentd_core::ApiError;
-use agentd_protocol::Time;
 use agentd_protocol::id::LoginId;
 use agentd_protocol::web::{Link, LoginKind, PageStatus};
+use agentd_protocol::{Env, Time};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use self::logins::Logins;
 pub(crate) use self::logins::{Admission, Grant, Visitor};
 pub(crate) use self::rights::{Caller, methods_of};
+use crate::session::DefaultEnv;
+
+const PATH: &str = "PATH";
 
 /// The handle to the page's links and logins. It is cheap to clone.
 #[derive(Clone)]
@@ -29,6 +32,7 @@ pub(crate) struct Access(Arc<Shared>);
 
 struct Shared {
     config: Config,
+    default_env: DefaultEnv,
     file: PathBuf,
     state: Mutex<State>,
     /// Held while the file is written, so that an older state never replaces a newer one.
@@ -42,6 +46,8 @@ struct State {
     is_on: bool,
     /// The port on which the page was last served. Open pages and proxies expect it there.
     port: Option<u16>,
+    /// The `PATH` of the page's work. Any other variable may hold a key, and is not saved.
+    search_path: Option<String>,
     /// Whether the daemon listens on that port now.
     #[serde(skip)]
     is_served: bool,
@@ -51,7 +57,7 @@ struct State {
 
 impl Access {
     /// Reads the saved logins. This blocks.
-    pub(crate) fn open(config: &Config) -> Self {
+    pub(crate) fn open(config: &Config, default_env: &DefaultEnv) -> Self {
         let file = config.paths().data.join("web.json");
         let mut state = State::default();
         if file.exists() {
@@ -61,8 +67,13 @@ impl Access {
                 Err(_) => tracing::warn!("the page is off: {} is damaged", file.display()),
             }
         }
+        if let Some(path) = state.search_path.clone() {
+            // It passed this check before it was saved.
+            _ = default_env.set_additions(Env::from([(PATH.to_owned(), path)]));
+        }
         Self(Arc::new(Shared {
             config: config.clone(),
+            default_env: default_env.clone(),
             file,
             state: Mutex::new(state),
             writing: Mutex::new(()),
@@ -110,12 +121,27 @@ impl Access {
         Ok(self.save().await?)
     }
 
+    /// Gives these variables to the work that the page starts.
+    pub(crate) async fn set_env(&self, env: Env) -> Result<(), ApiError> {
+        let path = env.get(PATH).cloned();
+        self.0.default_env.set_additions(env)?;
+        self.0.state.lock().search_path = path;
+        Ok(self.save().await?)
+    }
+
     /// Turns the page off. The logins end, because the port is now free for anybody to take.
     pub(crate) async fn turn_off(&self) -> Result<(), ApiError> {
         {
             let mut state = self.0.state.lock();
             state.is_on = false;
             state.is_served = false;
+            // Work that the page has started may still run, so its variables stay in memory.
+            state.search_path = None;
+            // A page that another program serves on the old port could stay in a browser, and read
+            // a later token there. Only a proxy needs the same port again.
+            if self.proxy_address().is_none() {
+                state.port = None;
+            }
         }
         self.revoke_all().await
     }

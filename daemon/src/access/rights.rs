@@ -53,7 +53,8 @@ const ANSWER: &str = "approval/answer";
 const REVOKE: &str = "web/revoke";
 
 /// The methods with which a device changes something, each with the params that it may give. A
-/// param that a method gains later is refused until it is listed.
+/// param that a method gains later is refused until it is listed. `rpc::review` also asks
+/// [`RevisionGuard`](crate::tasks::RevisionGuard) about a device's revision.
 const CHANGES: &[(&str, &[&str])] = &[
     (ANSWER, &["approvalId", "decision", "message"]),
     (
@@ -97,6 +98,10 @@ impl Caller {
             );
             ApiError::new(code::FORBIDDEN, message)
         })
+    }
+
+    pub(crate) fn is_device(&self) -> bool {
+        matches!(self, Self::Login(grant) if grant.kind != LoginKind::Browser)
     }
 
     /// Waits until the caller's login is revoked.

@@ -40,7 +40,7 @@ use crate::backup::Backups;
 use crate::context::Assembler;
 use crate::extensions::hooks::Hooks;
 use crate::notices::Notices;
-use crate::session::{HealthChecks, RouteExplainer, Services, SessionParts};
+use crate::session::{DefaultEnv, HealthChecks, RouteExplainer, Services, SessionParts};
 use crate::tools::jobs::Jobs;
 use crate::tools::{self, Pipeline, Registry};
 use crate::{earlier_use, routing, rpc};
@@ -52,6 +52,7 @@ struct Core {
     config: Config,
     store: Store,
     access: Access,
+    default_env: DefaultEnv,
     exec: Exec,
     jobs: Jobs,
     llm: Llm,
@@ -222,7 +223,9 @@ impl Core {
         };
         let jobs = Jobs::new(&exec);
         let mcp = Mcp::new(&paths, config.clone(), exec.clone());
+        let default_env = DefaultEnv::of_daemon();
         let services = Services {
+            default_env: &default_env,
             paths: &paths,
             config: &config,
             store: &store,
@@ -240,7 +243,8 @@ impl Core {
         let session = SessionParts::new(&services, pipeline);
 
         Ok(Self {
-            access: Access::open(&config),
+            access: Access::open(&config, &default_env),
+            default_env,
             jobs,
             paths,
             config,

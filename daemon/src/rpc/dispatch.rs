@@ -140,7 +140,8 @@ impl Connection {
 
         let params = request.params();
         let limit = MAX_RESPONSE_BYTES;
-        let extensions = Extensions::new();
+        let mut extensions = Extensions::new();
+        extensions.insert(self.caller.clone());
         let response = match callback {
             MethodCallback::Sync(serve) => serve(Id::Null, params, limit, extensions),
             MethodCallback::Async(serve) => {

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 /// The name, code and meaning of each error.
-const ERRORS: [(&str, i32, &str); 12] = [
+const ERRORS: [(&str, i32, &str); 13] = [
     ("parseError", code::PARSE_ERROR, "The text is not JSON."),
     (
         "invalidRequest",
@@ -52,6 +52,11 @@ const ERRORS: [(&str, i32, &str); 12] = [
         "untrusted",
         code::UNTRUSTED,
         "The project must be trusted first.",
+    ),
+    (
+        "forbidden",
+        code::FORBIDDEN,
+        "The login may not do this, or was revoked.",
     ),
 ];
 

@@ -11,7 +11,9 @@ use agentd_protocol::daemon::RpcDiscover;
 use agentd_protocol::{Method, Subscription};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use jsonrpsee::core::server::{Methods, PendingSubscriptionSink, RpcModule, SubscriptionSink};
+use jsonrpsee::core::server::{
+    Extensions, Methods, PendingSubscriptionSink, RpcModule, SubscriptionSink,
+};
 use jsonrpsee::types::{ErrorObject, ErrorObjectOwned};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -19,6 +21,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::metrics::Metrics;
 use super::openrpc::Catalogue;
 use super::params::parse;
+use crate::access::Caller;
 
 /// Collects the methods while the daemon starts.
 pub(crate) struct Router {
@@ -38,7 +41,7 @@ pub(crate) struct Closed;
 
 type Work<T> = BoxFuture<'static, Result<T, ApiError>>;
 /// Parses a request's params, and returns the work that answers the request.
-type Handler<T> = Arc<dyn Fn(Option<&str>) -> Result<Work<T>, ApiError> + Send + Sync>;
+type Handler<T> = Arc<dyn Fn(Option<&str>, &Extensions) -> Result<Work<T>, ApiError> + Send + Sync>;
 
 impl Router {
     pub(crate) fn new() -> Self {
@@ -64,8 +67,26 @@ impl Router {
     {
         self.catalogue.add_method::<M>();
         let handle = handle.clone();
-        let handler: Handler<_> = Arc::new(move |params| {
+        let handler: Handler<_> = Arc::new(move |params, _| {
             let work = serve(handle.clone(), parse(params)?).boxed();
+            Ok(encode_result(work))
+        });
+        self.register(M::NAME, handler);
+    }
+
+    /// Like [`method`](Self::method), for a method that must know who calls it.
+    pub(crate) fn method_with_caller<M, H, F>(&mut self, handle: &H, serve: fn(H, M, Caller) -> F)
+    where
+        M: Method,
+        H: Clone + Send + Sync + 'static,
+        F: Future<Output = Result<M::Result, ApiError>> + Send + 'static,
+    {
+        self.catalogue.add_method::<M>();
+        let handle = handle.clone();
+        let handler: Handler<_> = Arc::new(move |params, extensions| {
+            let caller = extensions.get::<Caller>().cloned();
+            let caller = caller.ok_or_else(|| ApiError::failed("the request has no caller"))?;
+            let work = serve(handle.clone(), parse(params)?, caller).boxed();
             Ok(encode_result(work))
         });
         self.register(M::NAME, handler);
@@ -81,7 +102,7 @@ impl Router {
         self.catalogue.add_method::<M>();
         let handle = handle.clone();
         let handler: Handler<_> =
-            Arc::new(move |params| Ok(serve(handle.clone(), parse(params)?).boxed()));
+            Arc::new(move |params, _| Ok(serve(handle.clone(), parse(params)?).boxed()));
         self.register(M::NAME, handler);
     }
 
@@ -96,7 +117,7 @@ impl Router {
         self.catalogue.add_subscription::<S>();
         let handle = handle.clone();
         let handler: Handler<_> =
-            Arc::new(move |params| Ok(open(handle.clone(), parse(params)?).boxed()));
+            Arc::new(move |params, _| Ok(open(handle.clone(), parse(params)?).boxed()));
         self.register_subscription(S::NAME, S::NOTIFICATION, S::UNSUBSCRIBE, handler);
     }
 
@@ -114,10 +135,10 @@ impl Router {
         let metrics = self.metrics.clone();
         let registered = self
             .module
-            .register_async_method(name, move |params, _, _| {
+            .register_async_method(name, move |params, _, extensions| {
                 let started = Instant::now();
                 let metrics = metrics.clone();
-                let task = handler(params.as_str()).map(tokio::spawn);
+                let task = handler(params.as_str(), &extensions).map(tokio::spawn);
                 async move {
                     let result = async { task?.await.map_err(agentd_exec::task_failed)? }.await;
                     if let Some(metrics) = metrics.get() {
@@ -140,7 +161,9 @@ impl Router {
             name,
             notification,
             unsubscribe,
-            move |params, pending, _, _| run_subscription(handler(params.as_str()), pending),
+            move |params, pending, _, extensions| {
+                run_subscription(handler(params.as_str(), &extensions), pending)
+            },
         );
         assert!(registered.is_ok(), "{name} is registered twice");
     }

@@ -12,6 +12,9 @@ pub(crate) fn register(router: &mut Router, http: &Http, access: &Access) {
     let handle = (http.clone(), access.clone());
     router.method(&handle, |(http, access), params: WebLink| async move {
         http.turn_page_on().await?;
+        if let Some(env) = params.env {
+            access.set_env(env).await?;
+        }
         access.make_link(params.kind.unwrap_or(LoginKind::Browser), params.name)
     });
     router.method(

@@ -35,7 +35,7 @@ use self::timetable::Timetable;
 use self::validate::Validator;
 use crate::extensions::hooks::Hooks;
 use crate::notices::Notices;
-use crate::session::{Envs, SessionParts};
+use crate::session::{DefaultEnv, Envs, SessionParts};
 use crate::tasks::{RunControl, WorkflowStarter};
 
 /// The maximum number of schedules in one daemon.
@@ -70,7 +70,8 @@ impl Schedules {
         notices: Notices,
     ) -> Self {
         let store = session.sessions.store().clone();
-        let envs = Arc::new(Envs::new(paths.data.join("schedule-env")));
+        let folder = paths.data.join("schedule-env");
+        let envs = Arc::new(Envs::new(folder, DefaultEnv::of_daemon()));
         Self(Arc::new(Shared {
             validator: Validator {
                 workflows: workflows.clone(),

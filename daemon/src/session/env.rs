@@ -11,11 +11,13 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentd_config::{own_env, write_atomic};
+use agentd_config::write_atomic;
 use agentd_core::{ApiError, within};
 use agentd_protocol::{Env, code};
 use agentd_text::head;
 use parking_lot::Mutex;
+
+use super::DefaultEnv;
 
 /// How many owners' environments stay in memory. Saved environments are never evicted.
 const MAX_CACHED: usize = 1024;
@@ -30,7 +32,7 @@ const MAX_ENV_BYTES: usize = 2 << 20;
 pub(crate) struct Envs<K> {
     folder: PathBuf,
     /// The environment of an owner that was given none.
-    fallback: Arc<Env>,
+    fallback: DefaultEnv,
     /// The environment that was given most recently is last.
     cache: Mutex<VecDeque<Cached<K>>>,
 }
@@ -46,32 +48,23 @@ struct Cached<K> {
 }
 
 impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
-    /// Environments that are saved in `folder`. An owner that was given none has the daemon's.
-    pub(crate) fn new(folder: PathBuf) -> Self {
-        Self::with_fallback(folder, own_env())
-    }
-
-    pub(super) fn with_fallback(folder: PathBuf, fallback: Env) -> Self {
+    /// Environments that are saved in `folder`.
+    pub(crate) fn new(folder: PathBuf, fallback: DefaultEnv) -> Self {
         Self {
             folder,
-            fallback: Arc::new(fallback),
+            fallback,
             cache: Mutex::default(),
         }
     }
 
-    /// Returns an owner's environment: from memory, else from its file, else the fallback.
+    /// Returns an owner's own environment, or else the fallback.
     pub(crate) async fn of(&self, owner: &K) -> Arc<Env> {
-        let env = match self.with_cached(owner, |cached| cached.env.clone()) {
-            Some(env) => env,
-            None => self.load(owner).await,
-        };
-        env.unwrap_or_else(|| self.fallback.clone())
+        self.own(owner).await.unwrap_or_else(|| self.fallback.get())
     }
 
     /// Returns the environment that a client gave the owner, if any client did.
     pub(crate) async fn given(&self, owner: &K) -> Option<Env> {
-        let env = self.of(owner).await;
-        (!self.is_fallback(&env)).then(|| Env::clone(&env))
+        self.own(owner).await.map(Arc::unwrap_or_clone)
     }
 
     /// Checks an environment from a client, and makes it the owner's.
@@ -84,7 +77,7 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
 
     /// Gives an owner another owner's environment, unless it already has an environment.
     pub(super) async fn inherit(&self, owner: &K, env: &Arc<Env>) {
-        if self.is_fallback(&self.of(owner).await) && !self.is_fallback(env) {
+        if self.own(owner).await.is_none() && !self.is_fallback(env) {
             self.set(owner, env.clone());
         }
     }
@@ -166,6 +159,14 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
         }
     }
 
+    /// Returns the owner's environment from memory, or else from its file.
+    async fn own(&self, owner: &K) -> Option<Arc<Env>> {
+        match self.with_cached(owner, |cached| cached.env.clone()) {
+            Some(env) => env,
+            None => self.load(owner).await,
+        }
+    }
+
     /// Reads the owner's file into the cache, and returns the owner's environment if it has one.
     async fn load(&self, owner: &K) -> Option<Arc<Env>> {
         let json = tokio::fs::read(self.file(owner)).await.ok();
@@ -194,7 +195,7 @@ impl<K: Clone + Display + From<String> + PartialEq> Envs<K> {
     }
 
     fn is_fallback(&self, env: &Arc<Env>) -> bool {
-        Arc::ptr_eq(env, &self.fallback)
+        Arc::ptr_eq(env, &self.fallback.get())
     }
 
     fn file(&self, owner: &K) -> PathBuf {
@@ -213,7 +214,7 @@ fn insert<K>(cache: &mut VecDeque<Cached<K>>, new: Cached<K>) {
 }
 
 /// Refuses an environment with which no command could be started.
-fn check(env: &Env) -> Result<(), ApiError> {
+pub(super) fn check(env: &Env) -> Result<(), ApiError> {
     for (name, value) in env {
         if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
             return Err(ApiError::invalid(format!(

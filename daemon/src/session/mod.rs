@@ -25,6 +25,7 @@ mod abandoned;
 mod added_folders;
 mod control;
 mod create;
+mod default_env;
 mod env;
 mod explain;
 mod health;
@@ -57,6 +58,7 @@ mod worktree;
 
 pub(crate) use self::control::Control;
 pub(crate) use self::create::{Creator, SessionSetup};
+pub(crate) use self::default_env::DefaultEnv;
 pub(crate) use self::env::Envs;
 pub(crate) use self::explain::RouteExplainer;
 pub(crate) use self::health::HealthChecks;

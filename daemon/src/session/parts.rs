@@ -17,8 +17,8 @@ use super::session_envs::SessionEnvs;
 use super::steps::{Budgets, Compactor, Deliverer, Finisher, ModelCaller, Models, Notifier, Steps};
 use super::subagent::{Reports, Spawner};
 use super::{
-    Control, Creator, Deleter, HealthChecks, History, Inbox, Lifecycle, Sessions, Transfer, Undo,
-    Views, Worktrees,
+    Control, Creator, DefaultEnv, Deleter, HealthChecks, History, Inbox, Lifecycle, Sessions,
+    Transfer, Undo, Views, Worktrees,
 };
 use crate::context::Assembler;
 use crate::extensions::hooks::Hooks;
@@ -48,6 +48,7 @@ pub(crate) struct SessionParts {
 pub(crate) struct Services<'a> {
     pub(crate) paths: &'a Paths,
     pub(crate) config: &'a Config,
+    pub(crate) default_env: &'a DefaultEnv,
     pub(crate) store: &'a Store,
     pub(crate) exec: &'a Exec,
     pub(crate) jobs: &'a Jobs,
@@ -66,7 +67,7 @@ impl SessionParts {
     pub(crate) fn new(services: &Services, pipeline: Pipeline) -> Self {
         let paths = Arc::new(services.paths.clone());
         let sessions = Sessions::new(services.store);
-        let envs = SessionEnvs::new(&paths);
+        let envs = SessionEnvs::new(&paths, services.default_env);
         let scopes = Scopes {
             sessions: sessions.clone(),
             envs: envs.clone(),

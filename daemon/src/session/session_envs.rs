@@ -13,7 +13,7 @@ use agentd_protocol::id::SessionId;
 use agentd_protocol::{Env, Paths};
 use agentd_workspace::Redirection;
 
-use super::{Envs, Session};
+use super::{DefaultEnv, Envs, Session};
 use crate::extensions::hooks::exports::Exports;
 
 /// The environments and MCP servers of all sessions. Cheap to clone.
@@ -27,10 +27,10 @@ pub(super) struct SessionEnvs {
 }
 
 impl SessionEnvs {
-    pub(super) fn new(paths: &Paths) -> Self {
-        let servers = Envs::with_fallback(paths.data.join("session-mcp"), Env::default());
+    pub(super) fn new(paths: &Paths, default_env: &DefaultEnv) -> Self {
+        let servers = Envs::new(paths.data.join("session-mcp"), DefaultEnv::default());
         Self {
-            variables: Arc::new(Envs::new(paths.data.join("env"))),
+            variables: Arc::new(Envs::new(paths.data.join("env"), default_env.clone())),
             servers: Arc::new(servers),
             exports: Exports::new(paths),
         }

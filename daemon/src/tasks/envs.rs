@@ -15,14 +15,14 @@ use agentd_store::Receipt;
 use serde::Serialize;
 
 use super::loaded::LoadedGraph;
-use crate::session::Envs;
+use crate::session::{DefaultEnv, Envs};
 
 #[derive(Clone)]
 pub(crate) struct RunEnvs(pub(super) Arc<Envs<RunId>>);
 
 impl RunEnvs {
-    pub(crate) fn new(folder: PathBuf) -> Self {
-        Self(Arc::new(Envs::new(folder)))
+    pub(crate) fn new(folder: PathBuf, default_env: &DefaultEnv) -> Self {
+        Self(Arc::new(Envs::new(folder, default_env.clone())))
     }
 
     /// Deletes the files that a crash left behind for any run but these.

@@ -227,7 +227,7 @@ fn words_do_not_take_back_the_changes_of_a_turn() {
             == 2
     });
     running.send("/allow\n");
-    running.finish().ok();
+    assert_lacks(running.finish().ok().stdout, "confirm");
     assert!(rig.exists("data.bin"));
 }
 

@@ -2,6 +2,7 @@
 
 use super::{Web, request};
 use crate::harness::*;
+use crate::tasks::{add, project, show};
 
 const FORBIDDEN: i64 = 1008;
 
@@ -103,6 +104,51 @@ fn a_device_answers_and_comments_but_adds_no_rule_and_no_variable() {
     assert_has(device.post(request("session/revise", comment)), "turnId");
     assert_eq!(link.event("turn.finished")["answer"], "Renamed.");
     assert!(!rig.exists("commanded"));
+}
+
+#[test]
+fn a_device_revises_only_changes_and_only_work_that_asks_or_has_a_sandbox() {
+    let rig = project();
+    let device = Web::log_in(&rig, &["pair"]);
+    let browser = Web::log_in(&rig, &["--no-open"]);
+    let revise = |web: &Web, method: &str, mut params: Value| {
+        params["comments"] = json!([{"text": "Again."}]);
+        web.post(request(method, params))
+    };
+    let revise_session =
+        |web: &Web, id: &Value| revise(web, "session/revise", json!({"sessionId": id}));
+    let assert_refused = |response: Value, words: &str| {
+        assert_eq!(response["error"]["code"], FORBIDDEN, "{response}");
+        assert_has(response, words);
+    };
+
+    let landed = |name: &str, mode: &str| {
+        let task = add(&rig, name, &format!("DO: echo work > {name}"), json!({}));
+        rig.ctl(["task", "run", "--wait", "--mode", mode]).ok();
+        json!({"taskId": task})
+    };
+    let task = landed("unconfined", "bypassPermissions");
+    assert_refused(revise(&device, "task/revise", task), "no sandbox");
+    // A lower mode for the task's session does not lower that of the run's checks.
+    let agent = &show(&rig, "unconfined")["attempts"][0]["sessionId"];
+    let lower = json!({"sessionId": agent, "permissionMode": "default"});
+    rig.client().call("session/update", lower);
+    assert_refused(revise_session(&device, agent), "no sandbox");
+    let task = landed("confined", "auto");
+    assert_has(&revise(&device, "task/revise", task)["result"], "taskId");
+    // The revision changes nothing, so the run ends in need of a review.
+    rig.ctl(["task", "watch"]).exits(3);
+
+    rig.model
+        .play([bash("touch made"), say("Done."), say("Revised.")]);
+    let session = rig.session_in("bypassPermissions");
+    session.run("work").ok();
+    let unconfined = json!(session.id);
+    assert_refused(revise_session(&device, &unconfined), "no sandbox");
+    let unchanged = json!(rig.session_in("auto").id);
+    assert_refused(revise_session(&device, &unchanged), "changed no file");
+    let turn = string(&revise_session(&browser, &unconfined)["result"]["turnId"]);
+    assert_eq!(session.finish(&turn).ok().answer(), "Revised.");
 }
 
 #[test]

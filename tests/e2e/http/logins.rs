@@ -77,7 +77,18 @@ fn turning_the_page_off_closes_the_port_and_its_connections_and_ends_every_token
     assert!(listeners(&rig).is_empty());
     assert_has(rig.ctl(["web", "list"]).ok().stderr, "The page is off");
 
-    assert_eq!(Web::log_in(&rig, BROWSER).address, web.address);
+    // The page does not go back to its port, unless a proxy expects it there.
+    let saved: Value = serde_json::from_str(&rig.read(rig.data.join("web.json"))).unwrap();
+    assert_eq!(saved["port"], Value::Null);
+    let address = Web::log_in(&rig, BROWSER).address;
+    rig.configure("http.hosts = ['box.example']");
+    rig.ctl(["web", "off"]).ok();
+    assert_eq!(Web::log_in(&rig, BROWSER).address, address);
+
+    let [web, owner] = [web.token, owner.token].map(|token| Web {
+        address: address.clone(),
+        token,
+    });
     assert_eq!((web.status(), owner.status()), (401, 401));
     assert_eq!(web.submit("/login", json!({"secret": unused})), Err(401));
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod devices;
+mod environment;
 mod logins;
 mod methods;
 mod metrics;

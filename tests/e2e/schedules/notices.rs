@@ -1,6 +1,7 @@
 //! Who is told what came of a firing.
 
 use super::*;
+use crate::notices::{Receiver, TOPIC};
 
 const HOOK: &str = r#"hooks.Notification = [{ matcher = "schedule_.*", hooks = [{ command = 'grep . >> ~/told' }] }]"#;
 
@@ -60,6 +61,23 @@ fn clients_hear_of_each_firing_and_a_hook_of_a_failure_or_a_pause() {
     let pause = told(&rig, 2);
     assert_eq!(pause["notification_type"], "schedule_paused");
     assert_has(&pause["message"], "agentctl schedule resume job");
+}
+
+#[test]
+fn a_firing_that_fails_posts_a_notice() {
+    let receiver = Receiver::start();
+    let rig = answering().settings(HOOK).settings(&receiver.setting(TOPIC));
+    let rig = Clocked::new(rig.file("inner/file", ""), "06-01T08:30");
+    add(&rig, ["-C", "inner", "--cron", "@hourly", "private prompt"]);
+    rig.sh("mv inner away");
+    rig.pass_to("06-01T09:00");
+    // The notice waits for others to join it, by a clock that moves only when it is told to.
+    told(&rig, 1);
+    rig.pass_to("06-01T09:01");
+
+    let (_, notice) = receiver.post(0);
+    assert!(notice.starts_with("Schedule "), "{notice}");
+    assert!(notice.ends_with(" could not start its work."), "{notice}");
 }
 
 #[test]

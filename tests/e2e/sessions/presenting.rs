@@ -107,7 +107,21 @@ fn an_approval_shows_its_whole_command_or_each_files_diff_wherever_it_is_served(
         "+line\n".repeat(5000)
     );
     let created = format!("diff created {outside} 5000");
+    // The title names three files, and the arguments do not say where the fourth is.
+    let disguised = "*** Begin Patch\n*** Add File: b\n+b\n*** Add File: c\n+c\n\
+                     *** Add File: d\n+d\n*** Add File: ../outside\n+e\n*** End Patch";
+    let fourth = format!("diff created {outside} 1");
     let rows = [
+        (
+            call("apply_patch", json!({"input": disguised})),
+            "edit",
+            vec![
+                "diff created b 1",
+                "diff created c 1",
+                "diff created d 1",
+                fourth.as_str(),
+            ],
+        ),
         (
             bash("cat > p <<END\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\nEND"),
             "execute",
@@ -150,6 +164,16 @@ fn an_approval_shows_its_whole_command_or_each_files_diff_wherever_it_is_served(
         session.client.call("approval/answer", denial);
         session.finish(&turn).ok();
     }
+}
+
+#[test]
+fn a_nul_does_not_hide_what_a_patch_writes() {
+    let patch = "*** Begin Patch\n*** Add File: run.sh\n+rm -r x\n+#\0\n*** End Patch";
+    let rig = Rig::new([call("apply_patch", json!({"input": patch}))]);
+    let session = rig.session_in("default");
+    session.prompt("work");
+    let asked = session.wait("approval.requested");
+    assert_eq!(asked["preview"], "Write run.sh\n  rm -r x\n  #\0\n");
 }
 
 #[test]

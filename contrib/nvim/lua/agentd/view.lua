@@ -8,6 +8,7 @@ local HIGHLIGHTS = vim.api.nvim_create_namespace("agentd")
 ---@field private buffer integer
 ---@field private settled integer How many lines are final.
 ---@field private draft? { id: string, text: string } The reply that is arriving.
+---@field private gate? string The id of the latest call that only asks.
 ---@field private request agentd.Block[]
 ---@field private status? string
 local View = {}
@@ -56,6 +57,12 @@ function View:add(event)
   -- A whole message replaces its deltas. Those of a reply that broke off, or that a crash cut, are void.
   if vim.list_contains({ "message.assistant", "message.discarded", "turn.recovered", "turn.finished" }, event.type) then
     self.draft = nil
+  end
+  -- A gate's call runs no tool, and shows as its approval.
+  if event.type == "call.queued" and event.asks then
+    self.gate = event.callId
+  elseif event.type == "tool.started" and event.callId == self.gate then
+    return
   end
   self:draw(words.event(event))
 end

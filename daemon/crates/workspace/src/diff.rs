@@ -116,8 +116,8 @@ fn label(side: &str, path: &Path, content: Option<&[u8]>) -> String {
     if content.is_none() {
         return "/dev/null".to_owned();
     }
-    let relative = path.strip_prefix("/").unwrap_or(path);
-    let name = format!("{side}/{}", relative.display());
+    // An absolute path keeps its slash, so that `/etc/x` cannot pass for the project's `etc/x`.
+    let name = format!("{side}/{}", path.display());
     if name.contains(char::is_control) {
         format!("{name:?}")
     } else {

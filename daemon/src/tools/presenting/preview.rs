@@ -1,7 +1,5 @@
 //! Divides an approval's preview into typed parts. The parts' texts add up to the preview.
 
-use std::path::Path;
-
 use agentd_policy::Secrets;
 use agentd_protocol::approval::{ApprovalKind, ApprovalRequested, PreviewKind, PreviewPart};
 use agentd_protocol::tool::ToolKind;
@@ -26,29 +24,10 @@ pub(super) fn parts(request: &ApprovalRequested, secrets: &Secrets) -> Vec<Previ
         }
         // A command that contains a diff is still a command, and must not look like an edit.
         (_, Some(ToolKind::Execute)) => whole(PreviewKind::Command),
-        (_, Some(ToolKind::Edit | ToolKind::Delete | ToolKind::Move)) => edits(request),
+        (_, Some(ToolKind::Edit | ToolKind::Delete | ToolKind::Move)) => diffs::split(preview),
         _ if is_json_object(preview) => whole(PreviewKind::Json),
         _ => whole(PreviewKind::Text),
     }
-}
-
-/// A diff's header has an absolute path without its first slash. The request's title or its
-/// arguments tell such a path from a relative one.
-fn edits(request: &ApprovalRequested) -> Vec<PreviewPart> {
-    let named_in = format!("{} {}", request.title, request.arguments);
-    let mut parts = diffs::split(&request.preview);
-    for path in parts.iter_mut().filter_map(|part| part.path.as_mut()) {
-        let absolute = Path::new("/").join(&*path);
-        let is_named = |path: &Path, text: &str| {
-            let word = format!(" {}", path.display());
-            let mut rests = text.split(&word).skip(1);
-            rests.any(|rest| rest.is_empty() || rest.starts_with([',', ' ', '\\', '"']))
-        };
-        if !is_named(path, &request.title) && is_named(&absolute, &named_in) {
-            *path = absolute;
-        }
-    }
-    parts
 }
 
 fn is_json_object(text: &str) -> bool {

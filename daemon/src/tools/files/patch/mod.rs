@@ -170,7 +170,7 @@ fn intent(jobs: &[Job], scope: &Scope) -> Result<Intent, ToolError> {
             targets.all(|target| scope.policy.reads_freely(&target.unresolved))
         };
         match job.plan(scope) {
-            Ok(steps) => previews.extend(steps.iter().map(Step::preview)),
+            Ok(steps) => previews.extend(steps.iter().map(|step| job.preview(step))),
             // As for an edit, the error must not reveal a file that is read only with approval.
             Err(error) if reads_freely() => return Err(nothing_changed(error)),
             Err(_) => {}

@@ -93,6 +93,24 @@ impl Job {
         }])
     }
 
+    /// Shows what one of this job's steps does. Text with a NUL in it has no diff, nor has text that
+    /// replaces a binary file, so such text is shown whole.
+    pub(super) fn preview(&self, step: &Step) -> String {
+        let mut preview = step.preview();
+        let only_moves = matches!(&self.file.action, Action::Update { sections, .. }
+            if sections.iter().all(Vec::is_empty));
+        if let Step::Write { plan, .. } = step
+            && !only_moves
+            && plan.change.diff.is_empty()
+            && plan.old.bytes.as_ref() != Some(&plan.content)
+        {
+            for line in String::from_utf8_lossy(&plan.content).split_terminator('\n') {
+                preview += &format!("  {line}\n");
+            }
+        }
+        preview
+    }
+
     /// `place` is what is at the destination now.
     fn plan_move<'a>(
         &'a self,
@@ -186,7 +204,7 @@ impl Step<'_> {
     }
 
     /// The step's diff. An empty or a binary file has none, and must be seen all the same.
-    pub(super) fn preview(&self) -> String {
+    fn preview(&self) -> String {
         let (verb, target, change) = match self {
             Self::Write { target, plan, .. } => ("Write", target, &plan.change),
             Self::Delete { target, change, .. } => ("Delete", target, change),
