@@ -66,7 +66,9 @@ fn clients_hear_of_each_firing_and_a_hook_of_a_failure_or_a_pause() {
 #[test]
 fn a_firing_that_fails_posts_a_notice() {
     let receiver = Receiver::start();
-    let rig = answering().settings(HOOK).settings(&receiver.setting(TOPIC));
+    let rig = answering()
+        .settings(HOOK)
+        .settings(&receiver.setting(TOPIC));
     let rig = Clocked::new(rig.file("inner/file", ""), "06-01T08:30");
     add(&rig, ["-C", "inner", "--cron", "@hourly", "private prompt"]);
     rig.sh("mv inner away");
