@@ -86,7 +86,7 @@ fn red_ci_and_two_comments_become_green_although_the_daemon_is_killed_at_each_st
     revising.reached();
     rig.restart();
     revising.open();
-    eventually("the test runs", || !rig.processes("sleep 3141 ").is_empty());
+    eventually("the test runs", || !rig.processes("sleep 3141").is_empty());
     rig.kill9();
     rig.sh("rm $HUB/slow");
     rig.start();
