@@ -3,6 +3,7 @@
 
 use std::str::FromStr;
 
+use agentd_protocol::external::{OWN_AGENT, as_model};
 use agentd_protocol::id::SessionId;
 use agentd_protocol::session::{Effort, PermissionMode, SessionCreate, SessionUpdate};
 use anyhow::Result;
@@ -19,6 +20,9 @@ pub(crate) struct Choices {
     /// Use this model, given as PROVIDER/MODEL
     #[arg(long, short)]
     pub(crate) model: Option<String>,
+    /// Hand the work to this external agent, such as claude or codex
+    #[arg(long, value_name = "NAME", conflicts_with = "model")]
+    pub(crate) agent: Option<String>,
     /// Set how hard a reasoning model thinks
     #[arg(long, value_parser = one_of::<Effort>(Effort::NAMES))]
     pub(crate) effort: Option<Effort>,
@@ -37,12 +41,18 @@ impl Choices {
     pub(crate) async fn create_from(&self, ctl: &Ctl, params: SessionCreate) -> Result<SessionId> {
         let params = params
             .permission_mode(self.mode)
-            .model(self.model.clone())
+            .model(self.named_model())
             .effort(self.effort)
             .local_only(self.local_only)
             .env(env())
             .idempotency_key(key());
         Ok(ctl.call_with_retry(&params).await?.session_id)
+    }
+
+    /// The model or the agent that was named, as the daemon takes a model.
+    pub(crate) fn named_model(&self) -> Option<String> {
+        let agent = self.agent.as_deref().filter(|name| *name != OWN_AGENT);
+        agent.map(as_model).or(self.model.clone())
     }
 
     /// Applies these choices to an existing session. Makes no call if nothing was chosen.
@@ -57,7 +67,7 @@ impl Choices {
     pub(crate) fn update(&self, session: &SessionId) -> SessionUpdate {
         SessionUpdate::new(session)
             .permission_mode(self.mode)
-            .model(self.model.clone())
+            .model(self.named_model())
             .effort(self.effort)
             .local_only(self.local_only)
     }

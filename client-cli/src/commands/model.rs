@@ -117,6 +117,9 @@ fn print_model(info: &ModelInfo) {
     };
 
     say!("{}, because {}", info.model, info.reason);
+    if agentd_protocol::external::agent_in(&info.model).is_some() {
+        return;
+    }
     say!("runs    {location}");
     say!(
         "window  {} tokens, of which a reply may take {}",

@@ -48,11 +48,16 @@ pub(super) fn print_stats(stats: &Stats, grouping: Grouping, if_empty: &str) {
     for row in rows {
         let usage = row.usage;
         let cost = usage.cost.map_or("unknown".to_owned(), human::dollars);
+        let tokens = |count| match count {
+            0 if usage.unreported => "unknown".to_owned(),
+            _ if usage.unreported => format!("{}+", human::amount(count)),
+            _ => human::amount(count),
+        };
         table.row([
             row.name.as_str().into(),
             row.calls.to_string().into(),
-            human::amount(usage.input_tokens).into(),
-            human::amount(usage.output_tokens).into(),
+            tokens(usage.input_tokens).into(),
+            tokens(usage.output_tokens).into(),
             percent(usage.cache_read_tokens, usage.input_tokens).into(),
             percent(row.local_tokens, usage.input_tokens + usage.output_tokens).into(),
             cost.into(),

@@ -131,7 +131,7 @@ impl<'a> Chat<'a> {
         self.conversation.effort = self.choices.effort;
         self.greet("new session").await;
 
-        let lookup = self.find_model(self.choices.model.clone());
+        let lookup = self.find_model(self.choices.named_model());
         match timeout(OPTIONAL_CALL_TIMEOUT, lookup).await {
             Ok(Ok(model)) => self.conversation.model = Some(model),
             Ok(Err(error)) => {
@@ -269,6 +269,7 @@ impl<'a> Chat<'a> {
         }
         if let Some(model) = change.model {
             self.choices.model = Some(model.clone());
+            self.choices.agent = None;
             self.conversation.model = Some(model);
         }
         if let Some(mode) = change.mode {

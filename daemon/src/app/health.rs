@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use agentd_llm::{Llm, Model};
 use agentd_protocol::Paths;
 use agentd_protocol::daemon::{Finding, Health};
+use agentd_protocol::external::agent_in;
 use agentd_store::{StoreError, check_database};
 use agentd_workspace::CHECKPOINTS_FILE;
 
 use super::Core;
 use crate::session::ProjectContext;
-use crate::{earlier_use, routing};
+use crate::{earlier_use, external_agents, routing};
 
 pub(super) fn wire(core: &mut Core) {
     let paths = core.paths.clone();
@@ -23,6 +24,10 @@ pub(super) fn wire(core: &mut Core) {
     let llm = core.llm.clone();
     core.health
         .add(move |project| check_model(routing.clone(), llm.clone(), project));
+
+    let exec = core.exec.clone();
+    core.health
+        .add(move |project| external_agents::findings(exec.clone(), project.config, project.env));
 }
 
 async fn check_events(paths: Paths) -> Vec<Finding> {
@@ -59,8 +64,20 @@ async fn check_checkpoints(file: PathBuf) -> Vec<Finding> {
 
 /// Checks that the project has a default model, and that its provider can be reached.
 async fn check_model(routing: routing::Router, llm: Llm, project: ProjectContext) -> Vec<Finding> {
+    let settings = &project.config.settings;
+    // The agent has a finding of its own.
+    if let Some(name) = settings
+        .model
+        .as_deref()
+        .filter(|it| agent_in(it).is_some())
+    {
+        let (health, message) = match routing::Router::check(Some(name), settings) {
+            Ok(()) => (Health::Ok, format!("{name}, because the settings name it")),
+            Err(error) => (Health::Error, error.to_string()),
+        };
+        return vec![Finding::new("model", health, message)];
+    }
     let reach_model = async {
-        let settings = &project.config.settings;
         let model = routing.resolve(None, settings, &project.env).await?;
         llm.reach(&model).await?;
         anyhow::Ok(model)

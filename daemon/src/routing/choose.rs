@@ -8,8 +8,10 @@ use std::sync::Arc;
 use agentd_config::Settings;
 use agentd_llm::Model;
 use agentd_protocol::Env;
+use agentd_protocol::external::agent_in;
 
 use super::{ChoiceError, Router};
+use crate::external_agents::ExternalAgent;
 
 /// The router together with one session's settings and restrictions.
 #[derive(Clone, Copy)]
@@ -30,35 +32,73 @@ impl Chooser<'_> {
         }
         let mut name = name;
         if name.is_none() && self.settings.model.is_none() {
-            let routing = &self.settings.routing;
-            name = routing.cloud.as_deref().or(routing.local.as_deref());
+            name = self.default_name();
         }
         self.router.resolve(name, self.settings, self.env).await
     }
 
-    /// Returns the same as [`Self::model`], or a fallback while that model is down.
+    /// Returns the same as [`Self::model`], or a fallback while that model or agent is down.
     pub(crate) async fn available(&self, name: Option<&str>) -> Result<Arc<Model>, ChoiceError> {
-        let preferred = self.model(name).await?;
-        if self.router.is_down(&preferred)
-            && let Some(fallback) = self.fallback(&preferred).await
+        let preferred = self.model(name).await;
+        let preferred_name = match &preferred {
+            Ok(model) => Some(model.name.as_str()),
+            Err(_) => name.or(self.default_name()).filter(|name| is_agent(name)),
+        };
+        if let Some(down) = preferred_name.filter(|name| self.router.is_down(name))
+            && let Some(fallback) = self.stand_in(down).await
+            && let Ok(model) = self.model(Some(&fallback)).await
         {
-            let reason = format!("it is the fallback while {} is down", preferred.name);
-            return Ok(with_reason(&fallback, reason));
+            let reason = format!("it is the fallback while {down} is down");
+            return Ok(with_reason(&model, reason));
         }
-        Ok(preferred)
+        preferred
     }
 
-    /// Returns the first model in `routing.fallback` that is neither `failed` nor down.
-    pub(crate) async fn fallback(&self, failed: &Model) -> Option<Arc<Model>> {
+    /// Returns the external agent that works in place of the model `name`, as `agent:NAME`. That is
+    /// `name` itself, or a fallback while `name` is down.
+    pub(crate) async fn external_agent(&self, name: Option<&str>) -> Option<String> {
+        if self.local_only {
+            return None;
+        }
+        let may_fall_back = self.settings.routing.fallback.iter().any(|it| is_agent(it));
+        let mut chosen = match name.or(self.default_name()) {
+            Some(name) if is_agent(name) => name.to_owned(),
+            _ if may_fall_back => self.model(name).await.ok()?.name.clone(),
+            _ => return None,
+        };
+        if self.router.is_down(&chosen) {
+            chosen = self.stand_in(&chosen).await.unwrap_or(chosen);
+        }
+        is_agent(&chosen).then_some(chosen)
+    }
+
+    /// Returns the name of the first model or agent in `routing.fallback` that is usable, and is
+    /// neither `failed` nor down.
+    pub(crate) async fn stand_in(&self, failed: &str) -> Option<String> {
         for name in &self.settings.routing.fallback {
-            if let Ok(model) = self.model(Some(name)).await
-                && model.name != failed.name
-                && !self.router.is_down(&model)
-            {
-                return Some(model);
+            let usable = match agent_in(name) {
+                Some(agent) => self.can_start(agent).await.then(|| name.clone()),
+                None => self.model(Some(name)).await.ok().map(|it| it.name.clone()),
+            };
+            if let Some(name) = usable.filter(|name| name != failed && !self.router.is_down(name)) {
+                return Some(name);
             }
         }
         None
+    }
+
+    async fn can_start(&self, agent: &str) -> bool {
+        match ExternalAgent::find(agent, self.settings) {
+            Ok(agent) if !self.local_only => agent.find_program(self.env, &[]).await.is_ok(),
+            _ => false,
+        }
+    }
+
+    /// What the settings name for work that names nothing itself.
+    fn default_name(&self) -> Option<&str> {
+        let routing = &self.settings.routing;
+        let routed = routing.cloud.as_ref().or(routing.local.as_ref());
+        self.settings.model.as_ref().or(routed).map(String::as_str)
     }
 
     /// Returns the requested model if it is local, or else the first local model that the settings
@@ -89,6 +129,10 @@ impl Chooser<'_> {
                        one, or set routing.local";
         Err(ChoiceError::NoModel(message.to_owned()))
     }
+}
+
+fn is_agent(name: &str) -> bool {
+    agent_in(name).is_some()
 }
 
 /// Returns a copy of `model` that tells the user `reason` as why the model was chosen.

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use agentd_config::Settings;
 use agentd_core::within;
 use agentd_llm::{Facts, Llm, Model, Provider, ProviderError, may_search};
+use agentd_protocol::external::agent_in;
 use agentd_protocol::{Env, Time};
 use parking_lot::Mutex;
 
@@ -25,6 +26,7 @@ pub(crate) use self::choose::{Chooser, with_reason};
 pub(crate) use self::decide::Routed;
 pub(crate) use self::error::ChoiceError;
 pub(crate) use self::fast_path::FastPath;
+use crate::external_agents::ExternalAgent;
 
 /// How long a local server's answers are cached. People often restart such a server with another
 /// model or context window.
@@ -103,9 +105,25 @@ impl Router {
         let Some(name) = name else {
             return Ok(());
         };
+        if let Some(agent) = agent_in(name) {
+            let found = ExternalAgent::find(agent, settings);
+            return found
+                .map(drop)
+                .map_err(|error| ChoiceError::Unknown(error.0));
+        }
         match split_name(name, settings, &Env::new()) {
             Ok(_) | Err(ChoiceError::MissingKey(_)) => Ok(()),
             Err(error) => Err(error),
+        }
+    }
+
+    /// Fails if work that is local-only names an external agent, whose model is out of sight.
+    pub(crate) fn check_local(name: Option<&str>, local_only: bool) -> Result<(), ChoiceError> {
+        match name.and_then(agent_in) {
+            Some(agent) if local_only => Err(ChoiceError::Unknown(format!(
+                "this work is local-only, and agentd cannot tell where the agent {agent} sends it"
+            ))),
+            _ => Ok(()),
         }
     }
 
@@ -120,14 +138,14 @@ impl Router {
     }
 
     /// Makes every session prefer a fallback to `model` until the given time.
-    pub(crate) fn mark_down(&self, model: &Model, until: Time) {
-        self.0.down_until.lock().insert(model.name.clone(), until);
+    pub(crate) fn mark_down(&self, model: &str, until: Time) {
+        self.0.down_until.lock().insert(model.to_owned(), until);
     }
 
-    fn is_down(&self, model: &Model) -> bool {
+    fn is_down(&self, model: &str) -> bool {
         let down_until = self.0.down_until.lock();
         down_until
-            .get(&model.name)
+            .get(model)
             .is_some_and(|until| *until > Time::now())
     }
 
@@ -276,6 +294,11 @@ fn split_name<'a>(
     within("the model's name", name.len(), MAX_NAME_BYTES, "bytes")
         .map_err(|error| ChoiceError::Unknown(error.message))?;
 
+    if let Some(agent) = agent_in(name) {
+        return Err(ChoiceError::Unknown(format!(
+            "this needs a model, and {agent} is an external agent"
+        )));
+    }
     let (provider_name, id) = name.split_once('/').unwrap_or((name, ""));
     match Provider::new(provider_name, settings, env) {
         Ok(provider) => Ok((provider, id)),

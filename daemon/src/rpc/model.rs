@@ -3,9 +3,10 @@
 use agentd_config::{Config, own_env};
 use agentd_core::ApiError;
 use agentd_llm::{Llm, Provider};
+use agentd_protocol::external::agent_in;
 use agentd_protocol::model::{
     ModelInfo, ModelKey, ModelList, ModelPull, ModelRefresh, ModelShow, ModelSuggest, ModelTest,
-    ModelTested, Providers, Refreshed,
+    ModelTested, Providers, Refreshed, ToolMode,
 };
 use agentd_store::{Spent, Statement, Store};
 
@@ -56,6 +57,20 @@ async fn show(handles: Handles, params: ModelShow) -> Result<ModelInfo, ApiError
     project.config.usable()?;
 
     let settings = &project.config.settings;
+    let named = params.model.as_deref().or(settings.model.as_deref());
+    if let Some(name) = named.filter(|name| agent_in(name).is_some()) {
+        crate::routing::Router::check(named, settings)?;
+        let reason = "an external agent does the work, with a model of its own choice";
+        return Ok(ModelInfo::new(
+            name,
+            reason,
+            0_u32,
+            0_u32,
+            ToolMode::Native,
+            false,
+            false,
+        ));
+    }
     let model = routing
         .resolve(params.model.as_deref(), settings, &project.env)
         .await?;

@@ -61,6 +61,10 @@ impl Lifecycle {
         let config = self.config.project(&cwd).await;
         config.usable()?;
         Router::check(params.model.as_deref(), &config.settings)?;
+        Router::check_local(
+            params.model.as_deref(),
+            params.local_only || config.is_local_only(),
+        )?;
 
         let id = SessionId::generate();
         if let Some(env) = params.env {
@@ -103,6 +107,9 @@ impl Lifecycle {
         let old_mode = session.journal.read(|state| state.mode);
         let config = self.config.project(&cwd).await;
         Router::check(params.model.as_deref(), &config.settings)?;
+        let was_local_only = session.journal.read(|state| state.local_only);
+        let local_only = params.local_only || was_local_only || config.is_local_only();
+        Router::check_local(params.model.as_deref(), local_only)?;
         config.settings.permissions.permit(params.permission_mode)?;
         let title = params.title.map(|title| headline(&title, MAX_TITLE_BYTES));
         if title.as_ref().is_some_and(String::is_empty) {
@@ -157,7 +164,9 @@ impl Lifecycle {
             return Ok(());
         };
         let is_root = scope.journal.read(|state| state.parent.is_none());
-        if scope.config.settings.memory.extract && is_root {
+        // An external agent has none of the memory tools.
+        let has_model = scope.journal.read(|state| !state.is_external());
+        if scope.config.settings.memory.extract && is_root && has_model {
             self.extract_memories(&scope).await?;
         }
         Ok(())

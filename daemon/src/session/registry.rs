@@ -49,6 +49,8 @@ pub(crate) struct Session {
     /// The latest wait after which the turn found its surroundings working. The log shows that only
     /// once the next call has ended.
     pub(crate) outlasted: Mutex<Option<outage::Wait>>,
+    /// Set while an external agent works, for the message of an attempt that runs out of time.
+    pub(crate) agent_output: Mutex<Option<crate::external_agents::LastOutput>>,
     /// The `seq` of the results with which the last step ended, until the next step begins.
     pub(super) secrets_learned_at: Mutex<Option<u64>>,
     /// The hosts that were approved for it before the daemon started.
@@ -226,6 +228,7 @@ impl Sessions {
             journal,
             queue_lock: Default::default(),
             outlasted: Mutex::default(),
+            agent_output: Mutex::default(),
             secrets_learned_at: Mutex::default(),
             earlier_hosts: OnceCell::new(),
             stop_runner: self.0.stopping.child_token(),

@@ -67,6 +67,7 @@ impl Scopes {
             limits.local_only || config.is_local_only() || journal.read(|state| state.local_only);
         let budget = journal.read(|state| {
             let selected = state.conversation.selected.as_ref();
+            let selected = selected.filter(|_| !state.is_external());
             let window = selected.map(|selected| selected.context_window);
             let calls = state.turn.as_ref().map_or(0, |turn| turn.calls.len());
             pressure::result_budget(window, calls, config.settings.context.result_bytes)

@@ -140,8 +140,11 @@ impl AttemptSession<'_> {
             let left = limit.saturating_sub(worked);
             if left.is_zero() {
                 let seconds = limit.as_secs();
+                let output = sessions.open(&self.id).await?.agent_output.lock().clone();
+                let output = output.map(|it| it.as_postscript()).unwrap_or_default();
+                let stop = if output.is_empty() { "" } else { "." };
                 return Err(NotDone::failed(format!(
-                    "it used all of its {seconds} seconds"
+                    "it used all of its {seconds} seconds{stop}{output}"
                 )));
             }
             let timeout = if has_subagents {
@@ -186,6 +189,7 @@ impl AttemptSession<'_> {
             return Ok(Some(Waiting {
                 reason,
                 asks: true,
+                polls: false,
                 outage: None,
             }));
         }
@@ -201,6 +205,7 @@ impl AttemptSession<'_> {
         Ok(pause.map(|pause| Waiting {
             reason: pause.message,
             asks: false,
+            polls: false,
             outage: pause.outage.map(|outage| outage.cause),
         }))
     }

@@ -41,6 +41,7 @@ pub(super) fn make(folder: &Path) {
         network,
         interruptions,
         subagents,
+        external_agent,
         full_windows,
         phases,
         tasks,
@@ -111,6 +112,18 @@ fn write(path: &str, content: &str) -> Reply {
 
 fn prompt_with(session: &Session, params: Value) -> String {
     string(&session.call("session/prompt", params)["turnId"])
+}
+
+fn external_agent(rig: &Rig) {
+    let script = workspace().join("tests/agents/scripted.py");
+    rig.configure(&format!(
+        "external_agents.fake.command = ['python3', {script:?}]"
+    ));
+    let session = rig.session_with(json!({"model": "agent:fake", "permissionMode": "auto"}));
+    session
+        .run("ACT run true\nACT spend 0.25\nACT say Done.")
+        .ok();
+    session.run("ACT say No usage.").ok();
 }
 
 fn tools(rig: &Rig) {

@@ -103,7 +103,7 @@ pub(crate) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
 
 /// Runs the set-up if there is no model to use and the user can be asked.
 pub(crate) async fn offer(ctl: &Ctl, choices: &Choices) -> Result<()> {
-    if choices.model.is_some() || choices.local_only || ctl.json || !ask::is_possible() {
+    if choices.named_model().is_some() || choices.local_only || ctl.json || !ask::is_possible() {
         return Ok(());
     }
 

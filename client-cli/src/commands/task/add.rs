@@ -33,6 +33,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         .depends_on(fields.dependencies().unwrap_or_default())
         .verify(fields.verify)
         .owner(fields.owner)
+        .agent(fields.agent)
         .metadata(metadata)
         .idempotency_key(key());
     ctl.print(&params, |added| say!("{}", added.task_id)).await

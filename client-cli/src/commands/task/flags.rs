@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use agentd_protocol::external::{OWN_AGENT, agent_in, as_model};
 use agentd_protocol::run::{OnAsk, RunOptions};
 use agentd_protocol::session::{Effort, PermissionMode};
 use anyhow::Result;
@@ -34,6 +35,9 @@ pub(super) struct Fields {
     /// Name who is responsible for the task; '' means nobody
     #[arg(long)]
     pub(super) owner: Option<String>,
+    /// Have this external agent do the task, or agentd for a model; '' leaves it to the run
+    #[arg(long, value_name = "NAME")]
+    pub(super) agent: Option<String>,
     /// Attach a note for people and programs; an empty VALUE removes the note
     #[arg(long, value_name = "KEY=VALUE", value_parser = input::key_value)]
     meta: Vec<(String, String)>,
@@ -94,7 +98,11 @@ pub(crate) struct WorkFlags {
     mode: Option<PermissionMode>,
     /// Use this model, given as PROVIDER/MODEL. The attempts of `task run` take several in turn
     #[arg(long = "model", short, value_name = "MODEL", value_delimiter = ',')]
-    pub(super) models: Vec<String>,
+    models: Vec<String>,
+    /// Hand the work to this external agent, such as claude. The attempts of `task run` take
+    /// several in turn, after any models
+    #[arg(long = "agent", value_name = "NAME", value_delimiter = ',')]
+    agents: Vec<String>,
     /// Set how hard a reasoning model thinks
     #[arg(long, value_parser = one_of::<Effort>(Effort::NAMES))]
     effort: Option<Effort>,
@@ -119,7 +127,12 @@ impl WorkFlags {
     pub(crate) fn options(&self) -> RunOptions {
         RunOptions::new()
             .permission_mode(self.mode)
-            .model(self.models.first().cloned())
+            .model(
+                self.models()
+                    .into_iter()
+                    .next()
+                    .filter(|it| agent_in(it) != Some(OWN_AGENT)),
+            )
             .effort(self.effort)
             .local_only(self.local_only)
             .no_validate(self.no_validate)
@@ -127,10 +140,18 @@ impl WorkFlags {
             .allow(self.allow.clone())
     }
 
+    /// The models and the agents that were named, each as the daemon takes a model.
+    pub(super) fn models(&self) -> Vec<String> {
+        let agents = self.agents.iter().map(|name| as_model(name));
+        self.models.iter().cloned().chain(agents).collect()
+    }
+
     /// Refuses several models for work that has no attempts to give them to.
     pub(crate) fn check_single_model(&self) -> Result<()> {
-        if self.models.len() > 1 {
-            return Err(usage("only `agentctl task run` takes more than one model"));
+        if self.models().len() > 1 {
+            return Err(usage(
+                "only `agentctl task run` takes more than one model or agent",
+            ));
         }
         Ok(())
     }

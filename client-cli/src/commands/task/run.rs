@@ -81,7 +81,7 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
 
     args.flags.work.resolve_trust(ctl).await?;
     trial::before_run(ctl, &args.flags, None, args.flags.from.clone()).await?;
-    let models = Some(args.flags.work.models).filter(|models| models.len() > 1);
+    let models = Some(args.flags.work.models()).filter(|models| models.len() > 1);
     let params = TaskRun::new(&ctl.cwd)
         .attempts(args.attempts)
         .models(models.unwrap_or_default())

@@ -62,6 +62,7 @@ fn print_fields(task: &Task) {
         };
         print_field("Check", &format!("{command}{author}"));
     }
+    print_field("Agent", spec.agent.as_deref().unwrap_or_default());
     print_field("Owner", spec.owner.as_deref().unwrap_or_default());
     if let Some(plan_id) = &spec.plan_id {
         print_field("Plan", human::id(plan_id.as_str()));

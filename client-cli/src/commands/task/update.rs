@@ -46,7 +46,8 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
         .depends_on(fields.dependencies())
         .metadata(fields.metadata())
         .verify(fields.verify)
-        .owner(fields.owner);
+        .owner(fields.owner)
+        .agent(fields.agent);
 
     if params == no_change {
         return Err(usage(

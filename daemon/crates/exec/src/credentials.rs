@@ -23,6 +23,7 @@ const PLACES: &[(&str, &str, &[&str])] = &[
             ".codex",
             ".docker",
             ".gem/credentials",
+            ".gemini/oauth_creds.json",
             ".git-credentials",
             ".gnupg",
             ".kube",

@@ -32,6 +32,26 @@ pub struct Sandbox {
     pub checks_out: bool,
     /// The command runs in the background.
     pub is_job: bool,
+    /// Set if the command is another vendor's agent.
+    pub agent: Option<AgentRights>,
+}
+
+/// What another vendor's agent gets beyond the plain sandbox, in a home folder that is private to
+/// its session. The paths are absolute, and need not exist.
+#[derive(Clone, Debug, Default)]
+pub struct AgentRights {
+    /// Tells the homes of one session's agents apart.
+    pub name: String,
+    /// The folders that the agent writes. Private ones take their place, wherever they lie.
+    pub folders: Vec<PathBuf>,
+    /// The user's own files and folders, which are shown read-only.
+    pub settings: Vec<PathBuf>,
+    /// The user's own files, which stay writable because a refreshed token replaces the old one.
+    pub logins: Vec<PathBuf>,
+    /// The project's JSON files that the agent must not obey, each with what it reads in their place.
+    pub replaced: Vec<(PathBuf, &'static str)>,
+    /// The agent may not change the workspace.
+    pub only_reads: bool,
 }
 
 impl Sandbox {
@@ -50,6 +70,7 @@ impl Sandbox {
             protected: Vec::new(),
             checks_out: false,
             is_job: false,
+            agent: None,
         }
     }
 }

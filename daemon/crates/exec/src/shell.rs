@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agentd_protocol::Env;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -85,9 +85,7 @@ impl Shell {
         sandbox: Option<PreparedSandbox<'_>>,
         streams: Streams,
     ) -> io::Result<Self> {
-        env.retain(|name, _| !ASKPASS_VARIABLES.contains(&name.as_str()));
-        env.extend(UNATTENDED_ENV.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
+        set_unattended(&mut env, &cwd);
         env.insert("AGENTD_COMMAND".into(), command);
         // On one line, so that the line numbers in the shell's errors are those of the command.
         let script = SCRIPT.replace('\n', "; ");
@@ -148,6 +146,13 @@ impl Shell {
         let is_plain_text = folder.to_str().is_some_and(|text| !text.contains('\0'));
         (folder.is_absolute() && is_plain_text).then_some(folder)
     }
+}
+
+/// Sets the variables of a program that starts in `cwd`, and that must never wait for a person.
+pub(super) fn set_unattended(env: &mut Env, cwd: &Path) {
+    env.retain(|name, _| !ASKPASS_VARIABLES.contains(&name.as_str()));
+    env.extend(UNATTENDED_ENV.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
 }
 
 fn text_pipe(reader: PipeReader) -> io::Result<TextPipe> {

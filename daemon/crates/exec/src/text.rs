@@ -26,7 +26,7 @@ pub struct TextPipe {
 }
 
 impl TextPipe {
-    pub(crate) fn new(pipe: pipe::Receiver) -> Self {
+    pub fn new(pipe: pipe::Receiver) -> Self {
         Self {
             pipe: Some(pipe),
             decoder: UTF_8.new_decoder_without_bom_handling(),

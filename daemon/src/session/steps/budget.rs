@@ -9,6 +9,7 @@ use agentd_store::{Payer, StoreError};
 use agentd_text::head;
 
 use super::Notifier;
+use crate::external_agents::ExternalAgent;
 use crate::session::{Session, Sessions, limits, tree};
 use crate::tools::Scope;
 
@@ -63,6 +64,28 @@ impl Budgets {
         scope: &Scope,
         model: &Model,
     ) -> Result<bool, StoreError> {
+        self.pause_before(scope, Some(model)).await
+    }
+
+    /// Does the same before a prompt to an external agent, and says what cannot be enforced.
+    pub(super) async fn pause_if_spent_by(
+        &self,
+        scope: &Scope,
+        agent: &ExternalAgent,
+    ) -> Result<bool, StoreError> {
+        let settings = &scope.config.settings.budget;
+        let of_turn = scope.journal.read(|state| state.turn_budget);
+        if [of_turn, settings.turn, settings.session, settings.day]
+            .iter()
+            .any(Option::is_some)
+        {
+            scope.warn_once(agent.budget_warning());
+        }
+        self.pause_before(scope, None).await
+    }
+
+    /// `model` is `None` for an external agent, which has no price to look up.
+    async fn pause_before(&self, scope: &Scope, model: Option<&Model>) -> Result<bool, StoreError> {
         let other = |error: ApiError| StoreError::Other(error.message);
         let root = tree::open_root(&self.sessions, &scope.session_id).await;
         let root = root.map_err(other)?;
@@ -80,12 +103,12 @@ impl Budgets {
         &self,
         scope: &Scope,
         root: &Session,
-        model: &Model,
+        model: Option<&Model>,
     ) -> Result<Option<TurnPaused>, ApiError> {
         if let Some(why) = self.check_calls(scope, root).await? {
             return Ok(Some(TurnPaused::new(PauseReason::Calls, why)));
         }
-        if model.is_free() {
+        if model.is_some_and(Model::is_free) {
             return Ok(None);
         }
         let run = self.paying_run(root).await?;
@@ -150,13 +173,16 @@ impl Budgets {
         &self,
         budget: Budget<'_>,
         scope: &Scope,
-        model: &Model,
+        model: Option<&Model>,
     ) -> Result<Option<String>, ApiError> {
         let Budget { name, advice, .. } = budget;
         let Some(limit) = budget.dollars else {
             return Ok(None);
         };
-        if model.price.is_none() && budget.unknown_price == UnknownPrice::Pause {
+        if let Some(model) = model
+            && model.price.is_none()
+            && budget.unknown_price == UnknownPrice::Pause
+        {
             return Ok(Some(format!(
                 "The {name} has a budget, but the price of {0} is unknown. Try `agentctl model \
                  refresh` or set models.\"{0}\".price, then resume.",
@@ -255,6 +281,29 @@ fn budgets<'a>(scope: &Scope, root: &'a Session, run: Option<&'a PayingRun>) -> 
         .chain(run)
         .chain([day])
         .collect()
+}
+
+/// Whether an external agent may make one more tool call in the middle of its prompt. Each counts as
+/// a model call, since those are out of sight.
+pub(super) fn may_take_step(scope: &Scope) -> bool {
+    scope.journal.read(|state| {
+        let Some(turn) = &state.turn else {
+            return false;
+        };
+        let mut limits = turn
+            .options
+            .max_steps
+            .into_iter()
+            .chain(state.profile.max_steps);
+        let calls = scope
+            .config
+            .settings
+            .budget
+            .calls
+            .get()
+            .max(steps_asked_for(state));
+        limits.all(|max| turn.tally.steps < max) && state.calls.own < u64::from(calls)
+    })
 }
 
 /// Whoever allows a turn more steps than `budget.calls` does not want it to pause before them.

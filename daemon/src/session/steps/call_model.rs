@@ -134,10 +134,10 @@ impl ModelCaller {
             let retry = failed.retry(failures);
             let downtime = downtime(scope, &error, &retry, failures);
             if let Some(downtime) = downtime {
-                self.routing.mark_down(model, from_now(downtime));
-                if let Some(fallback) = self.models.chooser(scope).fallback(model).await {
+                self.routing.mark_down(&model.name, from_now(downtime));
+                if let Some(fallback) = self.models.chooser(scope).stand_in(&model.name).await {
                     // The next step chooses the model again, and so gets the fallback.
-                    tracing::debug!(from = %model.name, to = %fallback.name, "falling back");
+                    tracing::debug!(from = %model.name, to = %fallback, "falling back");
                     scope.append(ModelRetrying::new(failures, 0_u64, error.to_string()));
                     return Ok(None);
                 }

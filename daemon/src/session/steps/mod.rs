@@ -7,6 +7,7 @@ mod call_model;
 mod compact;
 mod conclude;
 mod deliver;
+mod external;
 mod finish;
 mod models;
 mod notify;
@@ -81,6 +82,11 @@ impl Steps {
             scope = self.scopes.build(session, turn).await;
         }
         let scope = &scope;
+        let mut external_agent = None;
+        if step == Step::CallModel {
+            let choosing = self.model_caller.models.external_agent(scope).boxed();
+            external_agent = cancel.run_until_cancelled(choosing).await.flatten();
+        }
         let work = match step {
             // These steps run to their end, or watch for a cancel themselves.
             Step::RunTools(calls) => {
@@ -93,6 +99,15 @@ impl Steps {
             Step::Pause => return self.pause_after_restarts(scope).await,
             Step::Nudge(kind, text) => {
                 nudge(scope, kind, text);
+                return Ok(());
+            }
+            Step::CallModel if let Some(agent) = external_agent => {
+                let working = self.run_external_agent(session, scope, &agent, cancel);
+                let end = working.boxed().await?;
+                async { Ok(end) }.boxed()
+            }
+            Step::CloseExternalPrompt => {
+                external::close_prompt(scope);
                 return Ok(());
             }
             // The runner takes these two itself.
@@ -188,6 +203,7 @@ fn name_of(step: &Step) -> &'static str {
         Step::Nudge(..) => "nudge",
         Step::MakeRoom(_) => "make_room",
         Step::CallModel => "call_model",
+        Step::CloseExternalPrompt => "close_external_prompt",
         Step::RunTools(_) => "run_tools",
         Step::SettlePlan => "settle_plan",
         Step::Conclude => "conclude",

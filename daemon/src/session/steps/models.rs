@@ -66,6 +66,14 @@ impl Models {
         }
     }
 
+    /// The external agent that is to work in place of a model, as `agent:NAME`, if there is one.
+    pub(super) async fn external_agent(&self, scope: &Scope) -> Option<String> {
+        let settings = &scope.config.settings;
+        let preferred = scope.journal.read(|state| preference(state, settings));
+        let name = preferred.as_ref().map(|preferred| preferred.name.as_str());
+        self.chooser(scope).external_agent(name).await
+    }
+
     /// The router, with this session's settings and keys.
     pub(in crate::session) fn chooser<'a>(&'a self, scope: &'a Scope) -> Chooser<'a> {
         Chooser {

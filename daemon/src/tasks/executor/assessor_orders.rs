@@ -10,7 +10,7 @@ use agentd_protocol::work::{
 };
 use agentd_text::headline;
 
-use super::orders::{agents_rights, users_rights};
+use super::orders::{agents_rights, model_of, users_rights};
 use crate::trial::SETUP_SECONDS;
 
 /// Returns `None` for an assessment that needs no worker.
@@ -87,7 +87,10 @@ fn verifier(run: &Run, title: String, work: AgentWork) -> (Work, WorkSetup) {
     // An opinion is not worth a night's wait for an approval.
     let rights = agents_rights(spec).unattended(true).no_publishing(true);
     let setup = WorkSetup::new(title, WorkRole::Verifier, &spec.cwd, limits, rights)
-        .model(spec.models.first().or(spec.model.as_ref()).cloned())
+        .model(model_of(
+            None,
+            spec.models.first().or(spec.model.as_ref()).cloned(),
+        ))
         .effort(spec.effort);
     (Work::Agent(work.discard_changes(true)), setup)
 }

@@ -2,6 +2,7 @@
 //! needs nothing but the order.
 
 use agentd_core::tasks::{AttemptGoal, briefing};
+use agentd_protocol::external::{OWN_AGENT, agent_in, as_model};
 use agentd_protocol::id::CommitId;
 use agentd_protocol::run::{OnAsk, RunSpec};
 use agentd_protocol::session::PermissionMode;
@@ -86,11 +87,14 @@ pub(super) fn setup(attempt: &CurrentAttempt, step: Option<&Step>) -> WorkSetup 
         .unwrap_or(run.max_steps);
     let timeout = step.and_then(Step::timeout).unwrap_or(run.timeout);
     let limits = WorkLimits::new(max_steps, timeout).worked_ms(attempt.state.worked_ms);
-    let model = agent
-        .and_then(|agent| agent.model.clone())
-        .or(attempt.state.model.clone())
-        .or(run.model.clone());
-
+    let of_run = attempt.state.model.clone().or(run.model.clone());
+    let model = agent.and_then(|agent| agent.model.clone()).or(attempt
+        .task
+        .spec
+        .agent
+        .as_deref()
+        .map(as_model));
+    let model = model_of(model, of_run);
     WorkSetup::new(
         &attempt.task.spec.title,
         role,
@@ -105,17 +109,29 @@ pub(super) fn setup(attempt: &CurrentAttempt, step: Option<&Step>) -> WorkSetup 
     .run_id(attempt.root.clone())
 }
 
+/// The model or agent of a task's or a step's `own` choice, or else of its run's. Where agentd's own
+/// loop is asked for, that is the run's model or the default.
+pub(in crate::tasks) fn model_of(own: Option<String>, of_run: Option<String>) -> Option<String> {
+    let is_own_loop = |name: &String| agent_in(name) == Some(OWN_AGENT);
+    match own {
+        Some(own) if is_own_loop(&own) => of_run.filter(|name| agent_in(name).is_none()),
+        Some(own) => Some(own),
+        None => of_run.filter(|name| !is_own_loop(name)),
+    }
+}
+
 /// `agent` is set if the attempt is that of a workflow's agent step.
 fn rights(attempt: &CurrentAttempt, agent: Option<&AgentStep>) -> WorkRights {
     let run = &attempt.run.spec;
-    let rights = match attempt.task.spec.kind {
+    let task = &attempt.task.spec;
+    let rights = match task.kind {
         TaskKind::Agent => agents_rights(run),
         _ => users_rights(run),
     };
     rights
         .tools(agent.and_then(|agent| agent.tools.clone()))
         // In a workflow, publishing is for the steps that have a gate.
-        .no_publishing(agent.is_some())
+        .no_publishing(task.step.is_some() && task.kind == TaskKind::Agent)
 }
 
 pub(super) fn agents_rights(run: &RunSpec) -> WorkRights {

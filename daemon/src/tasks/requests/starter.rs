@@ -1,10 +1,13 @@
 //! Starts a run of tasks, or says what such a run would do. Workflows share the checks made here.
 
+use std::collections::BTreeSet;
+
 use agentd_config::{Project, ProjectConfig};
 use agentd_core::tasks::selection::{Selection, select, unapplied_runs};
 use agentd_core::tasks::{Graph, steering};
 use agentd_core::{ApiError, Entry};
 use agentd_exec::{Confinement, Exec, with_git_env};
+use agentd_protocol::external::{agent_in, as_model};
 use agentd_protocol::id::{RunId, TaskId};
 use agentd_protocol::proof::ProjectCheck;
 use agentd_protocol::run::{
@@ -13,13 +16,15 @@ use agentd_protocol::run::{
 use agentd_protocol::session::PermissionMode;
 use agentd_protocol::trial::TrialPlan;
 use agentd_protocol::usage::TOKENS_PER_DOLLAR;
-use agentd_protocol::{Method, code};
+use agentd_protocol::{Env, Method, code};
 use agentd_store::Receipt;
 use agentd_workspace::UntrackedFiles;
 
+use crate::external_agents::{ExternalAgent, Unusable};
 use crate::routing::Router;
 use crate::tasks::branch::{self, StartingPoint};
 use crate::tasks::envs::RunEnvs;
+use crate::tasks::executor::orders::model_of;
 use crate::tasks::graphs::Graphs;
 use crate::trial::{self, Stage, Trials};
 
@@ -77,7 +82,8 @@ impl RunStarter {
         let chosen = graph.read_committed(choosing).await?;
         let id = RunId::generate();
         self.envs.set(&id, params.env)?;
-        self.check_model(&id, &spec, &config).await?;
+        let choices = graph.read(|graph| own_choices(graph, chosen.iter().copied(), &spec));
+        let agent_warnings = self.check_models(&id, &spec, choices, &config).await?;
 
         let mut first_commit = None;
         let mut notes = Vec::new();
@@ -107,6 +113,7 @@ impl RunStarter {
         );
 
         let mut warnings = self.risks(project, params.permission_mode);
+        warnings.extend(agent_warnings);
         let starting = |graph: &Graph| {
             // Other requests were served while git made the snapshot.
             let selection = select(graph, &params.task_ids)?;
@@ -167,30 +174,57 @@ impl RunStarter {
         }
     }
 
-    /// Refuses a run that has no usable model. Otherwise every task would fail, one after another.
-    pub(super) async fn check_model(
+    /// Refuses a run whose models or agents are not usable. Otherwise every task would fail, one
+    /// after another. `choices` has what its tasks or steps name, and `None` for those that leave it
+    /// to the run. Returns the warnings about the agents.
+    pub(super) async fn check_models(
         &self,
         id: &RunId,
         spec: &RunSpec,
+        choices: BTreeSet<Option<String>>,
         config: &ProjectConfig,
-    ) -> Result<(), ApiError> {
-        let mut names: Vec<_> = spec.models.iter().map(|it| Some(it.as_str())).collect();
-        if names.is_empty() {
-            names.push(spec.model.as_deref());
+    ) -> Result<Vec<String>, ApiError> {
+        let mut of_run: Vec<_> = spec.models.iter().cloned().map(Some).collect();
+        if of_run.is_empty() {
+            of_run.push(spec.model.clone());
         }
+        let mut names = BTreeSet::new();
+        for own in choices {
+            names.extend(of_run.iter().map(|it| model_of(own.clone(), it.clone())));
+        }
+
         let settings = &config.settings;
+        let local_only = spec.local_only || config.is_local_only();
         // In these cases each turn chooses its own model, and asking a server may be forbidden.
-        let is_chosen_later =
-            spec.local_only || config.is_local_only() || settings.routing.names_a_model();
+        let is_chosen_later = local_only || settings.routing.names_a_model();
         let env = self.envs.0.of(id).await;
-        for name in names {
-            if is_chosen_later {
-                Router::check(name, settings)?;
-            } else {
+        let mut warnings = Vec::new();
+        for name in &names {
+            let name = name.as_deref();
+            Router::check(name, settings)?;
+            Router::check_local(name, local_only)?;
+            let default = settings.model.as_deref().filter(|_| !is_chosen_later);
+            if let Some(agent) = name.or(default).and_then(agent_in) {
+                let unusable = |error: Unusable| ApiError::new(code::SETTINGS, error);
+                let agent = ExternalAgent::find(agent, settings).map_err(unusable)?;
+                let mut env = Env::clone(&env);
+                settings.add_env_to(&mut env);
+                let project = [config.project.root.as_path()];
+                agent
+                    .locate(&self.exec, &env, &project)
+                    .await
+                    .map_err(unusable)?;
+                if let Some(why) = agent.cannot_write_in(spec.permission_mode) {
+                    return Err(ApiError::invalid(why));
+                }
+                if spec.max_cost.or(settings.budget.run).is_some() {
+                    warnings.push(agent.budget_warning());
+                }
+            } else if !is_chosen_later {
                 self.routing.resolve(name, settings, &env).await?;
             }
         }
-        Ok(())
+        Ok(warnings)
     }
 
     /// The warnings that hold for any run in this project and mode.
@@ -215,6 +249,23 @@ impl RunStarter {
         }
         warnings
     }
+}
+
+/// The agents that these tasks name, with `None` if the run's own choice is needed too.
+fn own_choices(
+    graph: &Graph,
+    tasks: impl Iterator<Item = usize>,
+    run: &RunSpec,
+) -> BTreeSet<Option<String>> {
+    let mut choices = BTreeSet::new();
+    for spec in tasks.map(|index| &graph.task(index).spec) {
+        choices.insert(spec.agent.as_deref().map(as_model));
+        // The verifier is always the run's.
+        if run.review || spec.plan_id.is_some() {
+            choices.insert(None);
+        }
+    }
+    choices
 }
 
 /// A run's settings without its branch, with the project's limits on retries, steps and time.

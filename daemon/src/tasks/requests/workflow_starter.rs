@@ -103,15 +103,18 @@ impl WorkflowStarter {
         let may_change_files = steps.iter().any(|step| {
             step.kind() == TaskKind::Workflow || (step.has_worktree() && step.keeps_changes())
         });
-        options.no_validate |= !may_change_files;
+        // Publishing starts agents only if it follows the pull request.
+        let only_publishes = name == agentd_protocol::publish::WORKFLOW
+            && inputs.get("follow").is_some_and(|follow| *follow == false);
+        options.no_validate |= !may_change_files || only_publishes;
         let mut spec = run_spec(options, params.parallel, &config)?.workflow(name.clone());
         check_budget(params.max_cost)?;
         spec.max_cost = params.max_cost;
         let id = RunId::generate();
         envs.set(&id, params.env)?;
-        if loaded.has_agents {
-            self.runs.check_model(&id, &spec, &config).await?;
-        }
+        let mut agents = loaded.agents.clone();
+        agents.retain(|_| !only_publishes);
+        warnings.extend(self.runs.check_models(&id, &spec, agents, &config).await?);
 
         let project = &config.project;
         let mut source = WorkflowSource::new(inputs).templates(loaded.texts);

@@ -88,7 +88,6 @@ pub(super) async fn sandbox(
     arguments: &Arguments,
     cwd: &Path,
     call: &Call,
-    paths: &Paths,
 ) -> Result<Option<Sandbox>, ToolError> {
     let command = &arguments.command;
     let scope = &call.scope;
@@ -96,6 +95,25 @@ pub(super) async fn sandbox(
     if call.sandbox.unconfined && view.worktree.is_none() && call.role != Role::CheckOnCopy {
         return Ok(None);
     }
+    // Nobody is asked about a check or a set-up command.
+    let asked = (call.role == Role::Other).then(|| (command.clone(), view.seen(cwd).into_owned()));
+    let mut sandbox = sandbox_of(scope, call.sandbox.clone(), asked).await?;
+    let has_hosts = scope.policy.has_proxy() && scope.policy.allowed_hosts().next().is_some();
+    sandbox.may_download |= has_hosts && reach(command) != Reach::Machine;
+    sandbox.checks_out = checks_out(command);
+    sandbox.is_job = arguments.background;
+    Ok(Some(sandbox))
+}
+
+/// The sandbox of any of a session's programs with this grant. `asked` is the command that the user
+/// may have been asked about, with its folder.
+pub(in crate::tools) async fn sandbox_of(
+    scope: &Scope,
+    mut grant: Grant,
+    asked: Option<(String, PathBuf)>,
+) -> Result<Sandbox, tokio::task::JoinError> {
+    let view = scope.policy.view();
+    let paths = scope.policy.paths();
     let project = &scope.config.project;
     let settings = &scope.config.settings.sandbox;
     let make_absolute = |list: &[PathBuf]| -> Vec<PathBuf> {
@@ -111,8 +129,6 @@ pub(super) async fn sandbox(
 
     // Finding the paths that the rules cover reads the file system.
     let policy = scope.policy.clone();
-    // Nobody is asked about a check or a set-up command.
-    let asked = (call.role == Role::Other).then(|| (command.clone(), view.seen(cwd).into_owned()));
     let from_rules = tokio::task::spawn_blocking(move || RulePaths {
         shown: policy.shown_to(
             asked
@@ -127,12 +143,11 @@ pub(super) async fn sandbox(
 
     let mut hidden = make_absolute(&settings.hidden);
     hidden.extend(from_rules.unreadable);
-    if call.sandbox.git {
+    if grant.git {
         // Git would take a hidden file for a deleted one, and commit the deletion.
         hidden.retain(|path| !path.starts_with(&project.root));
     }
 
-    let mut grant = call.sandbox.clone();
     grant.network |= settings.network;
     let mut readable = make_absolute(&settings.readable);
     let opened = if scope.journal.read(|state| state.profile.confined) {
@@ -151,10 +166,9 @@ pub(super) async fn sandbox(
         protected.extend(submodules::git_folders(&project.root).await);
     }
 
-    let has_hosts = scope.policy.has_proxy() && scope.policy.allowed_hosts().next().is_some();
-    let may_download = grant.network || (has_hosts && reach(command) != Reach::Machine);
+    let may_download = grant.network;
 
-    Ok(Some(Sandbox {
+    Ok(Sandbox {
         session: scope.session_id.clone(),
         workspace: project.root.clone(),
         worktree: view.worktree.clone(),
@@ -165,9 +179,10 @@ pub(super) async fn sandbox(
         shown: from_rules.shown,
         hidden,
         protected,
-        checks_out: checks_out(command),
-        is_job: arguments.background,
-    }))
+        checks_out: false,
+        is_job: false,
+        agent: None,
+    })
 }
 
 /// The paths that the permission rules close or open to commands.

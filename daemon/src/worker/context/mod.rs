@@ -29,6 +29,8 @@ use crate::tools::excerpt::{Excerpts, Keep, cut_warning, fits};
 const DEFAULT_TOKENS: usize = 8000;
 /// Stands in when no model is to be had for now. The session then waits for one, or fails.
 const UNKNOWN_WINDOW: usize = 32_768;
+/// The window that another vendor's agent is taken to have.
+const EXTERNAL_AGENT_WINDOW: usize = 200_000;
 /// Bounds a prompt, however large the window is.
 const MAX_ROOM_BYTES: usize = 768 << 10;
 /// A prompt of this size fits any window.
@@ -118,7 +120,14 @@ impl ContextBuilder {
         };
         let name = setup.model.as_ref().or(settings.routing.execute.as_ref());
         let model = chooser.available(name.map(String::as_str)).await;
-        let window = model.map_or(UNKNOWN_WINDOW, |model| model.context_window as usize);
+        let mut window = model.map_or(UNKNOWN_WINDOW, |model| model.context_window as usize);
+        if chooser
+            .external_agent(name.map(String::as_str))
+            .await
+            .is_some()
+        {
+            window = EXTERNAL_AGENT_WINDOW;
+        }
         Ok(Prompter {
             retriever: &self.retriever,
             setup,

@@ -171,7 +171,7 @@ impl Stream {
                 let response = json!({
                     "id": format!("resp_{}", self.serial), "status": status, "output": self.items,
                     "incomplete_details": (ending == Ending::Length).then(|| json!({"reason": "max_output_tokens"})),
-                    "usage": {"input_tokens": input, "output_tokens": output, "input_tokens_details": {"cached_tokens": cached}},
+                    "usage": {"input_tokens": input, "output_tokens": output, "total_tokens": input + output, "input_tokens_details": {"cached_tokens": cached}},
                 });
                 self.event(&format!("response.{status}"), json!({"response": response}));
             }

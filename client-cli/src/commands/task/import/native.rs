@@ -41,6 +41,7 @@ struct TaskEntry {
     depends_on: Option<Vec<String>>,
     verify: Option<String>,
     owner: Option<String>,
+    agent: Option<String>,
     metadata: Option<BTreeMap<String, Value>>,
 }
 
@@ -59,6 +60,7 @@ impl TaskEntry {
             .depends_on(self.depends_on.unwrap_or_default())
             .verify(self.verify)
             .owner(self.owner)
+            .agent(self.agent)
             .metadata(self.metadata.unwrap_or_default())
     }
 }

@@ -21,7 +21,7 @@ impl CallCount {
         match &entry.kind {
             EventKind::PromptQueued(_) | EventKind::UserMessage(_) => self.restart(entry.at),
             EventKind::SessionUpdated(updated) if updated.more_calls => self.restart(entry.at),
-            _ => self.own += u64::from(entry.spent().is_some()),
+            _ => self.own += u64::from(entry.spent().is_some() || entry.detail.external.is_some()),
         }
     }
 

@@ -173,6 +173,9 @@ impl Conversation {
     }
 
     fn add_reply(&mut self, message: &AssistantMessage, entry: &Entry) {
+        if entry.detail.external.is_some() {
+            return self.add_external_reply(message, entry.seq);
+        }
         // A count far below the estimate comes from a server that cut the prompt, or that does not
         // count.
         if message.usage.input_tokens >= self.estimated / 3 {
@@ -192,6 +195,25 @@ impl Conversation {
             request_was_cut: false,
         };
         self.push(entry.seq, Message::Assistant(reply));
+    }
+
+    /// Whoever takes over from an external agent gets its words alone, since its tools are its own.
+    fn add_external_reply(&mut self, message: &AssistantMessage, seq: u64) {
+        if message.text.trim().is_empty() {
+            return;
+        }
+        let reply = Reply {
+            model: message.model.clone(),
+            text: message.text.clone(),
+            reasoning: String::new(),
+            calls: Vec::new(),
+            stop: message.stop_reason,
+            usage: message.usage,
+            replay: None,
+            warnings: Vec::new(),
+            request_was_cut: false,
+        };
+        self.push(seq, Message::Assistant(reply));
     }
 
     /// Follows a trim, a compaction or a new prefix, which all change what earlier requests held.

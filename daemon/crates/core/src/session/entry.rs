@@ -10,6 +10,7 @@ use agentd_protocol::{Env, Event, EventKind, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::external::ExternalReply;
 use super::gate::Gate;
 use super::message::{CallFault, Image, Replay};
 
@@ -85,6 +86,8 @@ pub struct Detail {
     /// The daemon discovered the selected model, because the user had named none.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub found: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<ExternalReply>,
 }
 
 /// What every request starts with. It is fixed until a compaction or a change of model, so that
@@ -217,6 +220,10 @@ impl Entry {
 
     /// The model and the usage of the call that this entry records, if it records one.
     pub fn spent(&self) -> Option<(&str, Usage)> {
+        // An external agent reports the usage of a whole prompt at its end.
+        if (self.detail.external.as_ref()).is_some_and(|reply| !reply.ends_prompt) {
+            return None;
+        }
         let asked = match &self.kind {
             EventKind::AssistantMessage(message) => return Some((&message.model, message.usage)),
             EventKind::ContextCompacted(compacted) => {

@@ -7,6 +7,7 @@ mod call_count;
 mod checking;
 mod conversation;
 mod entry;
+pub mod external;
 pub mod fixed_texts;
 mod gate;
 mod inbox;
@@ -43,6 +44,7 @@ pub const FOLD_SOURCE: &[&str] = &[
     include_str!("call_count.rs"),
     include_str!("checking.rs"),
     include_str!("conversation.rs"),
+    include_str!("external.rs"),
     include_str!("fixed_texts.rs"),
     include_str!("gate.rs"),
     include_str!("inbox.rs"),

@@ -47,7 +47,10 @@ pub enum Step {
     /// Give the model this notice, which sends it back to work.
     Nudge(NoticeKind, String),
     MakeRoom(ContextReduction),
+    /// Call the model, or have an external agent do a whole prompt in its place.
     CallModel,
+    /// Close the prompt of an external agent that a restart has ended.
+    CloseExternalPrompt,
     RunTools(Vec<OpenCall>),
     /// The model has a plan: put it to the user, or act on their answer.
     SettlePlan,
@@ -89,6 +92,9 @@ pub fn next_step(state: &State) -> Step {
     }
     if let Some(why) = &turn.halted {
         return fail(FailureCode::Hook, why);
+    }
+    if turn.is_with_external_agent {
+        return Step::CloseExternalPrompt;
     }
     if state.worktree.is_some() && !turn.has_worktree {
         return Step::PrepareWorktree;
@@ -145,6 +151,8 @@ fn converse(state: &State, turn: &Turn) -> Step {
             FailureCode::Steps,
             &format!("The turn used all of its {max} steps."),
         ),
+        // An external agent looks after its own window and its own todos.
+        Move::Model if state.is_external() => Step::CallModel,
         Move::Model => repetition(turn)
             .or_else(|| stale_todos(state))
             .or_else(|| room(state, turn))

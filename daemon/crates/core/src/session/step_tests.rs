@@ -253,3 +253,32 @@ fn a_snapshot_holds_the_whole_state() {
         state
     );
 }
+
+#[test]
+fn the_calls_of_an_external_agent_never_reach_the_pipeline() {
+    let selected =
+        || json!({"type": "model.selected", "model": "agent:a", "reason": "", "contextWindow": 0});
+    let external = |stop: &str, calls: &[&str]| {
+        let mut reply = reply("text", stop, calls);
+        reply["detail"] = json!({"external": {"session": "s", "endsPrompt": calls.is_empty()}});
+        reply
+    };
+    let call = |id| external("toolCalls", &[id]);
+    for (then, expected) in [
+        (vec![], Step::CallModel),
+        (vec![call("c")], Step::CloseExternalPrompt),
+        (vec![call("c"), asks("c")], Step::CloseExternalPrompt),
+        (vec![call("c"), result("c", "")], Step::CloseExternalPrompt),
+        (
+            vec![call("c"), result("c", ""), external("pause", &[])],
+            Step::CallModel,
+        ),
+        (
+            vec![call("c"), result("c", ""), external("end", &[])],
+            Step::Conclude,
+        ),
+    ] {
+        let state = fold(&turn([selected()].into_iter().chain(then)));
+        assert_eq!(next_step(&state), expected);
+    }
+}

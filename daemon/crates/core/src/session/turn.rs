@@ -45,6 +45,8 @@ pub struct Turn {
     pub next: Move,
     /// The calls of the last reply, until all have a result.
     pub calls: Vec<OpenCall>,
+    /// An external agent is in the middle of a prompt, and the calls are its own.
+    pub is_with_external_agent: bool,
     /// Whether the session's worktree has been made ready for this turn.
     pub has_worktree: bool,
     pub cancelling: bool,
@@ -139,6 +141,7 @@ impl Turn {
             confirmation: None,
             next: Move::Model,
             calls: Vec::new(),
+            is_with_external_agent: false,
             has_worktree: false,
             cancelling: false,
             halted: None,
@@ -288,14 +291,20 @@ impl Turn {
     }
 
     fn apply_reply(&mut self, message: &AssistantMessage, entry: &Entry) {
-        self.calls = ToolCall::all_of(message, entry)
+        // An external agent may begin a call while others run.
+        let external = entry.detail.external.as_ref();
+        self.is_with_external_agent = external.is_some_and(|reply| !reply.ends_prompt);
+        if !self.is_with_external_agent {
+            self.calls.clear();
+        }
+        let calls = ToolCall::all_of(message, entry)
             .into_iter()
             .map(|call| OpenCall {
                 call,
                 direct: None,
                 stage: Stage::Fresh,
-            })
-            .collect();
+            });
+        self.calls.extend(calls);
         let goes_on = !self.calls.is_empty() || message.stop_reason == StopReason::Pause;
         self.next = if goes_on {
             Move::Model
@@ -375,7 +384,8 @@ impl Turn {
     /// Closes a step whose calls have all finished, and returns their results in the calls' order.
     fn end_step(&mut self) -> Vec<Message> {
         // The model is told what follows from the runs on a copy, and not of the runs themselves.
-        if self.is_on_copy() {
+        // An external agent has its results already.
+        if self.is_on_copy() || self.is_with_external_agent {
             self.calls.clear();
             return Vec::new();
         }

@@ -123,6 +123,20 @@ impl Layout {
         self.0.entry(path).or_insert(view);
     }
 
+    /// Lets a path look as its folder does.
+    pub(super) fn unset(&mut self, path: &Path) {
+        self.0.remove(path);
+    }
+
+    /// Makes a folder read-only, with all that was writable inside it.
+    pub(super) fn freeze(&mut self, folder: &Path) {
+        for (path, view) in &mut self.0 {
+            if path.starts_with(folder) && *view == View::Writable {
+                *view = View::ReadOnly;
+            }
+        }
+    }
+
     /// The listed paths inside a folder, with their views.
     pub(super) fn inside(&self, folder: &Path) -> impl Iterator<Item = (&PathBuf, &View)> {
         let after = self

@@ -7,6 +7,7 @@
 //! With namespaces, mounts decide what the command sees and Landlock backs them up. Without them,
 //! Landlock alone guards the files, and seccomp bars the network.
 
+mod agent_home;
 mod caches;
 mod environments;
 mod guard;
@@ -67,6 +68,9 @@ const TEMPORARY_FOLDER_LIFETIME: Duration = DAY.saturating_mul(7);
 /// How long a project's tool caches are kept after their last use.
 const CACHE_LIFETIME: Duration = DAY.saturating_mul(30);
 
+/// How long the homes of a session's external agents are kept after their last use.
+const AGENT_HOME_LIFETIME: Duration = DAY.saturating_mul(30);
+
 /// Prepares sandboxes, and holds what they share. Its methods block.
 pub(super) struct Sandboxes {
     paths: Paths,
@@ -74,6 +78,8 @@ pub(super) struct Sandboxes {
     machine: OnceLock<Machine>,
     sessions: Arc<SharedFolders<Session>>,
     projects: Arc<SharedFolders<Caches>>,
+    /// For each session, the private homes of its external agents.
+    agent_homes: Arc<SharedFolders<PathBuf>>,
     layers: LayerMounts,
 }
 
@@ -149,6 +155,7 @@ impl Sandboxes {
             machine: OnceLock::new(),
             sessions: SharedFolders::new(paths.cache.join("tmp"), TEMPORARY_FOLDER_LIFETIME),
             projects: SharedFolders::new(paths.cache.join("tools"), CACHE_LIFETIME),
+            agent_homes: SharedFolders::new(paths.cache.join("agents"), AGENT_HOME_LIFETIME),
             layers: LayerMounts::default(),
         }
     }
@@ -165,9 +172,10 @@ impl Sandboxes {
         self.sessions.path(session.as_str())
     }
 
-    /// Deletes a session's temporary folder.
+    /// Deletes a session's temporary folder, and the homes of its external agents.
     pub(super) fn forget(&self, session: &SessionId) {
         self.sessions.delete(session.as_str());
+        self.agent_homes.delete(session.as_str());
     }
 
     fn guards_folder(&self) -> PathBuf {
@@ -279,6 +287,20 @@ impl Sandboxes {
             Some(worktree) => self.place_worktree(worktree, &mut layout, env)?,
             None => Vec::new(),
         };
+
+        // This comes after the guard has its layout, so that the guard never reads a login.
+        if let Some(agent) = &sandbox.agent {
+            if user_namespace.is_none() {
+                return Err(io::Error::other("this machine has no user namespaces"));
+            }
+            let homes = self.agent_homes.get(sandbox.session.as_str(), |folder| {
+                folders::create_or_touch(&folder).map(|()| folder)
+            })?;
+            agent_home::apply(&mut layout, agent, &home, &homes)?;
+            if agent.only_reads {
+                layout.freeze(&sandbox.workspace);
+            }
+        }
 
         let grant = &sandbox.grant;
         let enforcement = if let Some(user_namespace) = user_namespace {

@@ -137,6 +137,9 @@ fn new_spec(
     if let Some(owner) = params.owner.as_deref().or(claimant.map(SessionId::as_str)) {
         spec.owner = non_blank(owner);
     }
+    if let Some(agent) = &params.agent {
+        spec.agent = non_blank(agent);
+    }
     for (key, value) in &params.metadata {
         if value.is_null() {
             spec.metadata.remove(key);
