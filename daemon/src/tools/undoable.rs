@@ -116,6 +116,41 @@ pub(crate) async fn as_part_of_turn<T>(
     }
 }
 
+/// Runs another vendor's agent, which may change any file without a word. `work` gets a scope in
+/// whose sandbox the user's files that undo could not bring back are read-only.
+pub(crate) async fn as_agents_work<F: Future>(
+    checkpoints: &Checkpoints,
+    scope: &Scope,
+    work: impl FnOnce(Scope) -> F,
+) -> Result<F::Output> {
+    let mut scope = scope.clone();
+    if !has_undo(&scope) {
+        return Ok(work(scope).await);
+    }
+    let owners = scope.owners.clone();
+    let watching = checkpoints.watch(&scope.config, owners, Footprint::anything(), Author::Other);
+    let watch = watching.await?;
+    watch.set_guarded();
+
+    let exposure = watch.exposure();
+    let protects = scope.policy.view().worktree.is_none()
+        && scope.policy.mode() != PermissionMode::BypassPermissions
+        && exposure.others.len() <= MAX_UNSAVED_PATHS;
+    let read_only = if protects {
+        exposure.others.clone()
+    } else {
+        Vec::new()
+    };
+    if let Some(gap) = gap(exposure, read_only.is_empty(), &scope) {
+        watch.add_gap(gap).await?;
+    }
+    scope.watched = Some(Watched {
+        watch: watch.clone(),
+        read_only,
+    });
+    Ok(watch.during(Box::pin(work(scope))).await)
+}
+
 /// Notes, while a call waits for its command, in which times that command writes to no file.
 pub(super) async fn note_pauses(counter: WriteCounter, call: &Call) -> Infallible {
     match &call.scope.watched {

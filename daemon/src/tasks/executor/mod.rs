@@ -12,8 +12,9 @@ mod gate_preview;
 mod inspecting;
 mod landing;
 mod link;
-mod orders;
+pub(super) mod orders;
 mod outage;
+mod polling;
 mod work;
 
 use std::panic::AssertUnwindSafe;
@@ -133,7 +134,10 @@ impl Executor {
         match action {
             Action::Start => start(attempt).await,
             Action::Expand => steps::expand(attempt, &self.config).await,
-            Action::Ask(question) => self.ask(attempt, question).await,
+            Action::Ask(question) => {
+                steps::skip_needless_gate(attempt)?;
+                self.ask(attempt, question).await
+            }
             Action::Work(goal) => self.work(attempt, goal).await,
             Action::Inspect => self.inspect(attempt).await,
             Action::Judge(_) | Action::Enqueue => record_decision(attempt).await,
