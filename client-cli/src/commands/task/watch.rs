@@ -200,7 +200,9 @@ fn describe_event(kind: &EventKind, warned: &mut HashSet<String>) -> Option<Line
         // An outage gets one line for the whole run.
         EventKind::AttemptWaiting(waiting) if waiting.outage.is_none() => {
             let reason = waiting.reason.as_ref()?;
-            let command = if waiting.asks {
+            let command = if waiting.polls {
+                "agentctl workflow status"
+            } else if waiting.asks {
                 "agentctl approval list"
             } else {
                 "agentctl task resume"
