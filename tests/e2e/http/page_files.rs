@@ -16,16 +16,19 @@ fn each_file_is_served_with_its_type_a_strict_policy_and_a_tag_of_its_content() 
     };
 
     let mut tags = Vec::new();
-    for (path, file, content_type) in [
+    // The page's modules are served as one script, and its styles as one sheet.
+    for (path, part, content_type) in [
         ("/", "index.html", "text/html"),
-        ("/daemon/login.js?x", "daemon/login.js", "text/javascript"),
-        ("/styles/theme.css", "styles/theme.css", "text/css"),
+        ("/main.js?x", "shell/theme.js", "text/javascript"),
+        ("/styles/main.css", "styles/theme.css", "text/css"),
     ] {
         let (head, body) = get(path, "");
+        let source = rig.read(workspace().join("daemon/web/page").join(part));
         assert!(
-            body == rig.read(workspace().join("daemon/web/page").join(file)),
+            body.contains(source.rsplit("\n\n").next().unwrap()),
             "{path}"
         );
+        assert_lacks(&head, "content-encoding");
         assert_has(
             &head,
             &format!("content-type: {content_type}; charset=utf-8"),
@@ -43,6 +46,12 @@ fn each_file_is_served_with_its_type_a_strict_policy_and_a_tag_of_its_content() 
     }
     assert_has(get("/", &tags[0]).0, "HTTP/1.1 304");
     assert_has(get("/", &tags[1]).0, "HTTP/1.1 200");
+
+    let (head, _) = get("/main.js", "Accept-Encoding: br, gzip\r\n");
+    assert_has(&head, "content-encoding: gzip");
+    assert_has(&head, "vary: accept-encoding");
+    let (head, _) = get("/main.js", "Accept-Encoding: gzip;q=0\r\n");
+    assert_lacks(&head, "content-encoding");
 
     for path in [
         "/../package.json",

@@ -225,4 +225,11 @@ fn a_session_is_reviewed_by_turn_and_diffs_load_when_they_are_opened() {
     page.click(&button("Send 1 comment"));
     page.see("32 files");
     assert_has(rig.model.last_request().text(), "At base:2:\nUse a digit.");
+
+    // A browser that may store nothing for the site still shows the review.
+    page.go("/");
+    page.see("Nothing needs you");
+    page.eval("void Object.defineProperty(window, 'localStorage', { get() { throw Error() } })");
+    page.go(&format!("/session/{}/review", session.id));
+    page.see("32 files");
 }

@@ -87,6 +87,43 @@ fn a_run_is_drawn_live_and_steered() {
 }
 
 #[test]
+fn one_task_is_cancelled_and_retried() {
+    let rig = project();
+    add(&rig, "a", "DO: touch a", json!({"verify": "test -f a"}));
+    let gate = hold(&rig, "touch a");
+    rig.ctl(["task", "run"]).ok();
+    gate.reached();
+
+    let page = open_run(&rig);
+    page.click(&node("a", "working"));
+    page.click(&button("Cancel task"));
+    page.click(&button("Cancel the task"));
+    page.wait(&button("Retry task"));
+    assert_eq!(show(&rig, "a")["status"], "cancelled");
+
+    gate.open();
+    page.click(&button("Retry task"));
+    page.wait(&link("Review its changes"));
+    assert_eq!(show(&rig, "a")["verification"], "passed");
+}
+
+#[test]
+fn a_step_that_waits_for_an_outside_event_does_not_wait_for_the_user() {
+    let rig = project();
+    let step = "id = 'a', run = 'true', wait = { until = 'false', status = 'for the deployment' }";
+    let template = format!("steps = [{{ {step} }}]");
+    rig.write(rig.data.join("workflows/w.toml"), &template);
+    rig.ctl(["workflow", "run", "w", "--detach"]).ok();
+
+    let page = open_run(&rig);
+    page.wait("css=.note.tone-neutral:has-text('for the deployment')");
+    assert_eq!(page.count(&button("Resume")), 0);
+    page.go("/");
+    page.see("Nothing needs you");
+    assert_lacks(page.text("css=.work"), "waiting");
+}
+
+#[test]
 fn the_merge_queue_shows_what_is_landing_and_a_large_graph_is_listed() {
     let rig = project().settings("sandbox.readable = ['~/signals']");
     rig.write(rig.home.join("signals/keep"), "");

@@ -59,7 +59,8 @@ impl Work {
             Self::Run(run) => match run.status {
                 status if status.has_ended() => Urgency::Over,
                 RunStatus::Paused => Urgency::Paused,
-                _ if run.waiting > 0 || run.outage.is_some() => Urgency::Waiting,
+                // A step may wait for an outside event. One that needs the user has a row of its own.
+                _ if run.outage.is_some() => Urgency::Waiting,
                 _ => Urgency::Running,
             },
         }

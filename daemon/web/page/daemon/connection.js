@@ -5,8 +5,6 @@ import { rights } from "./access.js";
 import { hasCode, Link, NO_CONNECTION, RpcError } from "./link.js";
 import { LoggedOut, logIn, openSocket } from "./login.js";
 
-export { RpcError };
-
 /** The waits before the tries to connect. The last one repeats. */
 const RETRY_MS = [0, 250, 500, 1000, 2000, 4000];
 /** How long a try to connect may take, and how long a call waits for a connection. */

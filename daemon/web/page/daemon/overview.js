@@ -71,6 +71,15 @@ export function isTopLevel(session) {
   return !session.parentId && !session.runId;
 }
 
+/**
+ * How many of a run's sessions wait for a person. `run.waiting` also counts the steps that wait for an outside event.
+ * @param {Api.Run} run
+ */
+export function waitingForUser(run) {
+  const sessions = overview.value?.sessions ?? [];
+  return sessions.filter(({ runId, status }) => runId === run.runId && ["waiting", "paused"].includes(status)).length;
+}
+
 /** @param {Api.Run} run */
 export function hasEnded(run) {
   return ["completed", "failed", "cancelled"].includes(run.status);

@@ -2,7 +2,7 @@
 
 import { call } from "../daemon/connection.js";
 import { useLoad } from "../daemon/hooks.js";
-import { hasEnded } from "../daemon/overview.js";
+import { hasEnded, waitingForUser } from "../daemon/overview.js";
 import { go, href } from "../shell/routes.js";
 import { baseName, cost, plural } from "../text/format.js";
 import { message } from "../text/message.js";
@@ -86,6 +86,7 @@ function RunRow({ run }) {
   const done = (run.counts.completed ?? 0) + (run.counts.skipped ?? 0);
   const status = run.status === "completed" ? (run.verification ?? run.status) : run.status;
   const share = (/** @type {string} */ name) => `${(100 * (run.counts[name] ?? 0)) / total}%`;
+  const waiting = waitingForUser(run);
   const hasWork = hasEnded(run) && run.branch && run.counts.completed > 0;
   return html`<${Row}
     item=${run}
@@ -96,7 +97,7 @@ function RunRow({ run }) {
     facts=${[`${done} of ${plural(total, "task")}`, hasWork && run.applied && "applied"]}
     reason=${run.outage?.message ?? (run.status === "paused" || run.status === "failed" ? run.reason : undefined)}
   >
-    ${run.waiting ? html`<${Badge} tone="warn">${run.waiting} waiting<//>` : null}
+    ${waiting > 0 && html`<${Badge} tone="warn">${waiting} waiting<//>`}
     ${
       !hasEnded(run) &&
       html`<span class="progress" aria-hidden="true">

@@ -55,7 +55,7 @@ export class Notebook {
   }
 
   read() {
-    const keys = Object.keys(localStorage).filter((key) => key.startsWith(this.#commentPrefix));
+    const keys = storedKeys().filter((key) => key.startsWith(this.#commentPrefix));
     /** @type {Draft[]} */
     const stored = keys.map(readJson).filter((draft) => typeof draft?.text === "string");
     const all = [...stored.filter((draft) => !this.#unstored.has(draft.id)), ...this.#unstored.values()];
@@ -100,7 +100,7 @@ export class Notebook {
     const texts = new Map(drafts.map((draft) => [draft.id, draft.text]));
     const isRemoved = (/** @type {Draft} */ draft) => texts.get(draft.id) === draft.text;
     for (const { id } of this.drafts.value.filter(isRemoved)) {
-      localStorage.removeItem(this.#commentPrefix + id);
+      if (readJson(this.#commentPrefix + id)) localStorage.removeItem(this.#commentPrefix + id);
       this.#unstored.delete(id);
     }
     this.drafts.value = this.drafts.value.filter((draft) => !isRemoved(draft));
@@ -126,8 +126,17 @@ export class Notebook {
 }
 
 function forgetOldMarks() {
-  for (const key of Object.keys(localStorage)) {
+  for (const key of storedKeys()) {
     if (key.startsWith(VIEWED) && readJson(key)?.at < Date.now() - VIEWED_KEPT_MS) localStorage.removeItem(key);
+  }
+}
+
+/** A browser that is told to store nothing for a site refuses even to list the keys. */
+function storedKeys() {
+  try {
+    return Object.keys(localStorage);
+  } catch {
+    return [];
   }
 }
 

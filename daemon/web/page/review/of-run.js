@@ -6,8 +6,9 @@ import { hasEnded } from "../daemon/overview.js";
 import { RunFrame, RunPlaceholder } from "../run/frame.js";
 import { useTaskEvents } from "../run/live.js";
 import { href } from "../shell/routes.js";
-import { cost, duration, plural, sentence, words } from "../text/format.js";
+import { cost, duration, plural, words } from "../text/format.js";
 import { Markdown } from "../text/markdown.js";
+import { message } from "../text/message.js";
 import { Badge, Status, toneOf } from "../ui/badge.js";
 import { Failure, Note } from "../ui/states.js";
 import { html, useMemo } from "../vendor/vendor.js";
@@ -94,7 +95,7 @@ function RunProof({ report: { run, checks, commit, uncheckedCommit, opinions = [
         obstacle,
       }) => html`<${Opinion} title="A model's opinion of the plan's criteria" check=${check}>
         <ol class="review-bullets">${criteria.map((criterion) => html`<li>${criterion}</li>`)}</ol>
-        ${obstacle && html`<p class="muted">${sentence(obstacle)}</p>`}
+        ${obstacle && html`<p class="muted">${message(obstacle)}</p>`}
       <//>`,
     )}
   </div>`;
@@ -106,7 +107,7 @@ function RunProof({ report: { run, checks, commit, uncheckedCommit, opinions = [
  * @returns {{tone: Tone, title: string, because?: Children}}
  */
 function runVerdict(run, commit) {
-  const reason = run.reason && sentence(run.reason);
+  const reason = run.reason && message(run.reason);
   const tone = toneOf(run.verification ?? "");
   if (!hasEnded(run)) {
     const because = reason ?? "This is what has landed so far. All checks run again on the last commit.";

@@ -6,8 +6,8 @@ import { overview } from "../daemon/overview.js";
 import { ApprovalCard } from "../inbox/approval.js";
 import { go, href, setQuery } from "../shell/routes.js";
 import { stored } from "../shell/stored.js";
-import { sentence } from "../text/format.js";
 import { Markdown } from "../text/markdown.js";
+import { message } from "../text/message.js";
 import { visible } from "../text/visible.js";
 import { Button } from "../ui/button.js";
 import { ProjectField } from "../ui/project-field.js";
@@ -88,13 +88,13 @@ export function Drafting({ cwd, sessionId }) {
       ${
         hasFailed
           ? html`<${Note} tone="warn">
-              <span class="verbatim">The agent saved no plan. ${end.error && sentence(end.error)}</span>
+              <span class="verbatim">The agent saved no plan. ${end.error && message(end.error)}</span>
             <//>
             ${end.answer && html`<${Markdown} text=${end.answer} />`}`
           : !error &&
             html`<div class="row" role="status"><i class="spinner" /><strong>The agent is drafting the plan…</strong></div>`
       }
-      ${state?.type === "turn.paused" && html`<${Note} tone="warn">${sentence(state.message)}<//>`}
+      ${state?.type === "turn.paused" && html`<${Note} tone="warn">${message(state.message)}<//>`}
       ${!end && html`<ul class="plan-calls">${calls.map((title) => html`<li class="truncate">${visible(title)}</li>`)}</ul>`}
       <${Failure} error=${error ?? saved.error} />
       <div class="row">

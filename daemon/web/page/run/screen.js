@@ -6,7 +6,8 @@ import { hasEnded, overview } from "../daemon/overview.js";
 import { ApprovalCard } from "../inbox/approval.js";
 import { Flags } from "../review/proof.js";
 import { href, setQuery } from "../shell/routes.js";
-import { cost, count, dollars, duration, sentence, words } from "../text/format.js";
+import { cost, dollars, duration, tokenCounts, words } from "../text/format.js";
+import { message } from "../text/message.js";
 import { Badge, Status } from "../ui/badge.js";
 import { Section } from "../ui/page.js";
 import { Failure, Loaded, Note } from "../ui/states.js";
@@ -47,10 +48,13 @@ export function RunScreen({ id, query }) {
   const link = (/** @type {Api.Task} */ task) => href(`/run/${id}`, { ...query, task: task.taskId });
   const chosen =
     query.task && tasks.find((task) => task.taskId.startsWith(query.task ?? "") || task.name === query.task);
-  const approvals = approvalsOf(run, attempts);
-  const waits = [...new Set(tasks.flatMap((task) => task.waiting ?? []))];
-  const isHeld = (run.waiting ?? 0) > approvals.length;
-  const trouble = run.outage?.message ?? run.reason ?? (isHeld ? waits.at(0) : undefined);
+  const { approvals, isHeld } = needsOf(run, attempts);
+  const waits = tasks.flatMap((task) => task.waiting ?? []);
+  const wait = isHeld || waits.length > approvals.length ? waits.at(0) : undefined;
+  const trouble = run.outage?.message ?? run.reason;
+  const note = trouble ?? wait;
+  // A step that waits for an outside event is no trouble.
+  const tone = run.status === "failed" ? "bad" : trouble || isHeld ? "warn" : "neutral";
 
   return html`<${RunFrame}
     run=${run}
@@ -62,7 +66,7 @@ export function RunScreen({ id, query }) {
     `}
   >
     <${Failure} error=${runLoad.error} retry=${reload} />
-    ${trouble && html`<${Note} tone=${run.status === "failed" ? "bad" : "warn"}><span class="verbatim">${sentence(trouble)}</span><//>`}
+    ${note && html`<${Note} tone=${tone}><span class="verbatim">${message(note)}</span><//>`}
     <${Flags} flags=${run.flags} />
     ${
       approvals.length > 0 &&
@@ -92,14 +96,17 @@ export function RunScreen({ id, query }) {
 }
 
 /**
- * What the run's agents, checks and gates ask.
+ * What the run's agents, checks and gates ask, and whether an agent is paused.
  * @param {Api.Run} run
  * @param {Api.TimedAttempt[]} attempts
  */
-function approvalsOf(run, attempts) {
+function needsOf(run, attempts) {
   const { approvals = [], sessions = [] } = overview.value ?? {};
   const ids = new Set([...attempts, ...sessions.filter((it) => it.runId === run.runId)].map((it) => it.sessionId));
-  return approvals.filter((approval) => ids.has(approval.sessionId));
+  return {
+    approvals: approvals.filter((approval) => ids.has(approval.sessionId)),
+    isHeld: sessions.some((session) => session.status === "paused" && ids.has(session.sessionId)),
+  };
 }
 
 /** @param {{run: Api.Run, timeline?: Api.Timeline, standings: string[]}} props */
@@ -122,7 +129,7 @@ function Figures({ run, timeline, standings }) {
     <dl>
       <div><dt>Completed</dt><dd>${counts.completed ?? 0}<small> of ${total}</small></dd></div>
       <div><dt>Cost</dt><dd>${cost(usage)}${maxCost !== undefined && html`<small> of ${dollars(maxCost)}</small>`}</dd></div>
-      <div><dt>${usage?.unreported ? "Tokens, at least" : "Tokens"}</dt><dd>${count(usage?.inputTokens ?? 0)}<small> in </small>${count(usage?.outputTokens ?? 0)}<small> out</small></dd></div>
+      <div><dt>Tokens</dt><dd>${tokenCounts(usage, (word) => html`<small>${word}</small>`)}</dd></div>
       <div><dt>Time</dt><dd>${duration(end - Date.parse(run.createdAt))}</dd></div>
     </dl>
     <div class="run-bar" aria-hidden="true">

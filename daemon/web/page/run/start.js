@@ -4,6 +4,7 @@ import { call, newKey } from "../daemon/connection.js";
 import { useAction, useLoad } from "../daemon/hooks.js";
 import { go } from "../shell/routes.js";
 import { plural, sentence } from "../text/format.js";
+import { message } from "../text/message.js";
 import { Button } from "../ui/button.js";
 import { Dialog } from "../ui/dialog.js";
 import { Failure, Loaded, Note } from "../ui/states.js";
@@ -42,7 +43,7 @@ export function StartDialog({ cwd, taskIds, onClose }) {
         onSubmit=${(/** @type {SubmitEvent} */ event) => submit(event, preview)}
       >
         <p>Agents do ${plural(preview.tasks.length, "task")}. In a git project their work lands on a new branch.</p>
-        ${preview.warnings.map((warning) => html`<${Note} tone="warn">${sentence(warning)}<//>`)}
+        ${preview.warnings.map((warning) => html`<${Note} tone="warn">${message(warning)}<//>`)}
         <div class="plan-options">
           <label class="field">
             <span>Tasks at a time</span>

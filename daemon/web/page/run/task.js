@@ -5,8 +5,9 @@ import { useLoad } from "../daemon/hooks.js";
 import { useFirst } from "../review/first.js";
 import { Flags, Output, Step } from "../review/proof.js";
 import { href } from "../shell/routes.js";
-import { duration, sentence, words } from "../text/format.js";
+import { duration, words } from "../text/format.js";
 import { Markdown } from "../text/markdown.js";
+import { message } from "../text/message.js";
 import { visible } from "../text/visible.js";
 import { Badge, Status } from "../ui/badge.js";
 import { Button } from "../ui/button.js";
@@ -38,7 +39,7 @@ export function TaskDialog({ task, tasks, standing, runId, onClose }) {
       ${task.name && html`<${Badge}>${task.name}<//>`}
       ${task.kind !== "agent" && html`<${Badge}>${task.kind}<//>`}
     </div>
-    ${(waiting ?? reason) && html`<${Note} tone=${status === "failed" ? "bad" : "warn"}><span class="verbatim">${sentence(waiting ?? reason ?? "")}</span><//>`}
+    ${(waiting ?? reason) && html`<${Note} tone=${status === "failed" ? "bad" : "warn"}><span class="verbatim">${message(waiting ?? reason ?? "")}</span><//>`}
     <${Flags} flags=${task.flags} />
     ${
       needs.length > 0 &&
@@ -86,7 +87,7 @@ function Details({ task }) {
                 </span>
                 <a href=${href(`/session/${sessionId}`)}>Transcript</a>
               </div>
-              ${reason && reason !== task.reason && html`<p class="small verbatim">${sentence(reason)}</p>`}
+              ${reason && reason !== task.reason && html`<p class="small verbatim">${message(reason)}</p>`}
               ${kept && html`<p class="small">Its work is kept in <code>${visible(kept.path)}</code>.</p>`}
             </li>`,
           )}

@@ -70,7 +70,7 @@ function TaskList({ tasks, standing, link }) {
       ${first.map(
         ({ task, state }) => html`<li key=${task.taskId}>
           <a href=${link(task)}>
-            <span class="run-list-title truncate">${task.title}${task.name && html` <span class="muted">${task.name}</span>`}</span>
+            <span class="run-list-title truncate">${task.title}${task.name && html` <span class="muted small mono">${task.name}</span>`}</span>
             <span class="muted small truncate">${about(task)}</span>
             <${Standing} value=${state} />
           </a>

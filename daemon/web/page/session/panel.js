@@ -2,7 +2,7 @@
 
 import { statusOf } from "../inbox/rows.js";
 import { href } from "../shell/routes.js";
-import { count, plural, words } from "../text/format.js";
+import { plural, tokenCounts, words } from "../text/format.js";
 import { visible } from "../text/visible.js";
 import { Status } from "../ui/badge.js";
 import { Icon } from "../ui/icon.js";
@@ -28,7 +28,7 @@ export function Panel({ session, brief, subagents }) {
     ["Branch", session.worktree?.branch],
     ["Mode", words(session.permissionMode)],
     ["Effort", session.effort],
-    ["Tokens", usage && !usage.unreported && `${count(usage.inputTokens)} in, ${count(usage.outputTokens)} out`],
+    ["Tokens", usage && tokenCounts(usage)],
   ];
   return html`<div class="panel">
     <${List} title="Todos" rows=${todos.map(

@@ -51,7 +51,7 @@ function Spending({ days, models, projects, since, unit }) {
     ["Cost", COST.show(total)],
     ["Tokens", TOKENS.show(total)],
     ["Model calls", count(total.calls)],
-    ["Input read from cache", `${Math.round((100 * cacheReadTokens) / (inputTokens || 1))}%`],
+    ["Input read from cache", inputTokens > 0 ? `${Math.round((100 * cacheReadTokens) / inputTokens)}%` : "unknown"],
   ];
   return html`
     <dl class="stats">

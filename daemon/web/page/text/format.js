@@ -14,9 +14,21 @@ export function dollars(amount) {
  */
 export function cost(usage) {
   const tokens = usage ? usage.inputTokens + usage.outputTokens : 0;
-  if (usage?.cost !== undefined) return dollars(usage.cost);
+  if (usage?.cost || (usage?.cost === 0 && !usage.unreported)) return dollars(usage.cost);
   if (usage?.unreported) return tokens > 0 ? `at least ${count(tokens)} tokens` : "cost unknown";
   return tokens > 0 ? `${count(tokens)} tokens` : dollars(0);
+}
+
+/**
+ * How many tokens went in and came out. Another vendor's agent may have reported none.
+ * @param {Api.Usage | undefined} usage
+ * @param {(word: string) => Children} [style] Draws the words between the numbers.
+ * @returns {Children}
+ */
+export function tokenCounts(usage, style = (word) => word) {
+  const { inputTokens = 0, outputTokens = 0, unreported = false } = usage ?? {};
+  if (unreported && inputTokens + outputTokens === 0) return "unknown";
+  return [unreported && style("at least "), count(inputTokens), style(" in, "), count(outputTokens), style(" out")];
 }
 
 /** @param {number} amount */
