@@ -13,7 +13,7 @@ use agentd_protocol::turn::{Accepted, SessionPrompt};
 use super::Router;
 use crate::access::Caller;
 use crate::review::FileQuery;
-use crate::session::TurnReview;
+use crate::session::{Mentions, TurnReview};
 use crate::tasks::{RevisionGuard, Rework, RunQuery, RunReview};
 
 #[derive(Clone)]
@@ -88,5 +88,5 @@ async fn revise_session(
     let prompt = SessionPrompt::new(id, briefing::revise(&comments))
         .env(params.env)
         .idempotency_key(params.idempotency_key);
-    reviews.rework.prompt(prompt).await
+    reviews.rework.prompt(prompt, Mentions::Ignore).await
 }

@@ -13,6 +13,7 @@ use agentd_protocol::turn::SessionPrompt;
 use agentd_store::RunFilter;
 
 use super::{Router, page};
+use crate::session::Mentions;
 use crate::tasks::{
     Graphs, Rework, RunControl, RunPublisher, RunQuery, RunResults, RunStarter, WorkflowViews,
 };
@@ -80,7 +81,7 @@ pub(crate) fn register_publish(router: &mut Router, publisher: &RunPublisher) {
 
 pub(crate) fn register_rework(router: &mut Router, rework: &Rework) {
     router.method(rework, |rework, params: SessionPrompt| async move {
-        rework.prompt(params).await
+        rework.prompt(params, Mentions::Attach).await
     });
     router.method(rework, |rework, params: TaskDrop| async move {
         rework.drop_task(params).await

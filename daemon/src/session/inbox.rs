@@ -39,6 +39,14 @@ pub(crate) struct Inbox {
     pub(super) scopes: Scopes,
 }
 
+/// Whether `@path` in a prompt attaches that file.
+#[derive(Clone, Copy)]
+pub(crate) enum Mentions {
+    Attach,
+    /// For a text that quotes comments or a program's output, where `@name` is mostly code.
+    Ignore,
+}
+
 /// A notice from one session to another: a message, or a subagent's report.
 pub(super) struct AgentNotice {
     pub(super) text: String,
@@ -74,6 +82,14 @@ impl Inbox {
 
     /// Queues a prompt for the model.
     pub(crate) async fn prompt(&self, params: SessionPrompt) -> Result<Accepted, ApiError> {
+        self.prompt_with(params, Mentions::Attach).await
+    }
+
+    pub(crate) async fn prompt_with(
+        &self,
+        params: SessionPrompt,
+        mentions: Mentions,
+    ) -> Result<Accepted, ApiError> {
         check_prompt(&params)?;
         let session = self.sessions.open(&params.session_id).await?;
         self.envs.update(&session.id, params.env)?;
@@ -88,7 +104,11 @@ impl Inbox {
                 .filter_map(attached_file)
                 .collect();
             scope.learn_secrets_of_prompt(&text, files).await;
-            let attached = read_attachments(scope.clone(), &text, params.attachments).await?;
+            let mentioning = match mentions {
+                Mentions::Attach => text.as_str(),
+                Mentions::Ignore => "",
+            };
+            let attached = read_attachments(scope.clone(), mentioning, params.attachments).await?;
             scope.overhear(&attached.text).await;
             attached.excerpts.save(&session.journal);
             for warning in attached.warnings {

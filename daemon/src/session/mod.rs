@@ -63,7 +63,7 @@ pub(crate) use self::env::Envs;
 pub(crate) use self::explain::RouteExplainer;
 pub(crate) use self::health::HealthChecks;
 pub(crate) use self::history::{Deleter, History, Transfer, Unapplied};
-pub(crate) use self::inbox::Inbox;
+pub(crate) use self::inbox::{Inbox, Mentions};
 pub(crate) use self::lifecycle::Lifecycle;
 pub(crate) use self::parts::{Services, SessionParts};
 pub(crate) use self::phases::matches_any;

@@ -1,6 +1,6 @@
 //! An order for the attempt's agent: one prompt, and then a commit of the files that it left.
 
-use agentd_core::Entry;
+use agentd_core::{Entry, State};
 use agentd_protocol::id::TurnId;
 use agentd_protocol::session::Warning;
 use agentd_protocol::turn::{SessionPrompt, TurnOptions, TurnStatus};
@@ -12,6 +12,8 @@ use super::outcome::NotDone;
 use super::reading;
 use super::session::{AttemptSession, OrderStage, TurnEnd};
 use super::worktrees::{self, Changes};
+use crate::session::Mentions;
+use crate::tools::TASK_AGENT;
 use crate::tools::excerpt::cut_detail;
 
 pub(super) async fn run(
@@ -99,7 +101,19 @@ pub(super) async fn send(
         .options(options)
         .env(session.link.env.clone())
         .idempotency_key(key.to_owned());
-    Ok(session.handles.inbox.prompt(prompt).await?.turn_id)
+    let mentions = loaded.journal.read(mentions_in_next_prompt);
+    let inbox = &session.handles.inbox;
+    Ok(inbox.prompt_with(prompt, mentions).await?.turn_id)
+}
+
+/// A task's first prompt is its author's. The later ones pass on comments, findings and output.
+fn mentions_in_next_prompt(state: &State) -> Mentions {
+    let is_task = state.agent.as_deref() == Some(TASK_AGENT);
+    if is_task && !state.conversation.request.is_empty() {
+        Mentions::Ignore
+    } else {
+        Mentions::Attach
+    }
 }
 
 /// Does work that only reads, and so can be dropped when the order is cancelled.

@@ -17,7 +17,7 @@ use agentd_workspace::{Branch, Repository};
 
 use super::control::RunControl;
 use super::run_report;
-use crate::session::{Inbox, Sessions};
+use crate::session::{Inbox, Mentions, Sessions};
 use crate::tasks::branch;
 use crate::tasks::graphs::RunQuery;
 use crate::tasks::loaded::LoadedGraph;
@@ -65,12 +65,16 @@ impl Rework {
 
     /// Serves `session/prompt`. A prompt to the session of a task that has landed is a revision,
     /// since work that it did in any other way would never reach the run's branch.
-    pub(crate) async fn prompt(&self, params: SessionPrompt) -> Result<Accepted, ApiError> {
+    pub(crate) async fn prompt(
+        &self,
+        params: SessionPrompt,
+        mentions: Mentions,
+    ) -> Result<Accepted, ApiError> {
         let id = &params.session_id;
         let session = self.sessions.open(id).await?;
         let is_tasks = |agent: &Option<String>| agent.as_deref() == Some(TASK_AGENT);
         if !session.journal.read(|state| is_tasks(&state.agent)) {
-            return self.inbox.submit(params).await;
+            return self.queue(params, mentions).await;
         }
         let summary = self.sessions.summary(id).await?;
         let checkout = summary.worktree.map_or(summary.cwd, |it| it.origin);
@@ -83,7 +87,7 @@ impl Rework {
         };
         let is_at_work = !is_repeat && graph.read(|graph| is_at_work(graph, id))?;
         let Some(index) = landed.filter(|_| !is_at_work) else {
-            return self.inbox.submit(params).await;
+            return self.queue(params, mentions).await;
         };
         if !params.attachments.is_empty() {
             return Err(ApiError::invalid(
@@ -109,6 +113,13 @@ impl Rework {
                 )));
             }
             tokio::time::sleep(PROMPT_POLL).await;
+        }
+    }
+
+    async fn queue(&self, params: SessionPrompt, mentions: Mentions) -> Result<Accepted, ApiError> {
+        match mentions {
+            Mentions::Attach => self.inbox.submit(params).await,
+            Mentions::Ignore => self.inbox.prompt_with(params, mentions).await,
         }
     }
 

@@ -132,15 +132,24 @@ fn a_comment_reaches_the_agent_where_its_line_is_now() {
     let comments = [
         on_line(&code, "after", 5, "Why a word?"),
         on_line(&code, "before", 8, "Why not eight?"),
-        on_line(&own, "after", 1, "Say more."),
+        on_line(&own, "after", 1, "Say more than @kept does."),
     ];
     let revise = json!({"cwd": rig.project, "taskId": "first", "comments": comments});
     rig.client().call("task/revise", revise);
     rig.ctl(["task", "watch"]).ok();
     assert_has(
         rig.model.last_request().text(),
-        "At moved:6:\nWhy a word?\n\nAt moved:9:\nWhy not eight?\n\nAt own:1:\nSay more.",
+        "At moved:6:\nWhy a word?\n\nAt moved:9:\nWhy not eight?\n\nAt own:1:\nSay more than @kept does.",
     );
+    let session = show(&rig, "first")["sessionId"].clone();
+    let events = rig
+        .client()
+        .call("session/events", json!({"sessionId": session}));
+    let prompts = list(&events["events"]);
+    let mut prompts = prompts.iter().filter(|it| it["type"] == "message.user");
+    let revision = prompts.next_back().unwrap();
+    assert_has(string(&revision["text"]), "@kept");
+    assert_eq!(revision["attachments"], Value::Null);
 
     // The task's two commits are one change, although another task has landed between them.
     let revised = file_named(&rig, &run, "own");
@@ -176,7 +185,7 @@ fn comments_on_a_session_are_one_turn_and_follow_the_file() {
 
     let comments = [
         on_line(&base, "after", 2, "!touch ran"),
-        json!({"text": "Thanks."}),
+        json!({"text": "Thanks, @base"}),
     ];
     let revise = json!({"comments": comments, "idempotencyKey": "once"});
     let accepted = session.call("session/revise", revise.clone());
@@ -184,8 +193,9 @@ fn comments_on_a_session_are_one_turn_and_follow_the_file() {
     assert_eq!(session.call("session/revise", revise), accepted);
     assert_has(
         rig.model.last_request().news(),
-        "At base:3:\n!touch ran\n\nThanks.",
+        "At base:3:\n!touch ran\n\nThanks, @base",
     );
+    assert_lacks(rig.model.last_request().news(), "zero");
     assert!(!rig.exists("ran"));
 }
 
