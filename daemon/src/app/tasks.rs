@@ -167,6 +167,7 @@ fn graphs(core: &mut Core, worker: Worker, envs: &RunEnvs) -> Graphs {
         config: core.config.clone(),
         envs: envs.clone(),
         deleter: core.session.deleter.clone(),
+        notifier: run_end.notifier.clone(),
     };
     let scheduler = Scheduler { executor, run_end };
     let graphs = Graphs::new(core.store.clone(), core.config.clone(), scheduler);

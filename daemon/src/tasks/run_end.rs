@@ -7,6 +7,7 @@ use agentd_core::tasks::Graph;
 use agentd_core::tasks::status::is_met;
 use agentd_protocol::id::RunId;
 use agentd_protocol::run::{Run, RunStatus};
+use agentd_protocol::task::TaskStatus;
 use agentd_workspace::{Branch, worktree};
 
 use super::branch;
@@ -14,7 +15,7 @@ use super::envs::RunEnvs;
 use super::loaded::LoadedGraph;
 use super::notifier::RunNotifier;
 use crate::worker::Worktrees;
-use crate::workflows::FOLLOW;
+use crate::workflows::{FOLLOW, FOLLOW_ROUND};
 
 pub(crate) struct RunEnd {
     pub(crate) worktrees: Worktrees,
@@ -57,7 +58,7 @@ impl RunEnd {
         }
     }
 
-    /// Removes the worktrees that the steps shared, and the branch if nothing was put on it.
+    /// Removes the worktrees that the steps shared, and the branch if it holds nothing to keep.
     async fn clean_up_workflow(
         &self,
         graph: &LoadedGraph,
@@ -70,7 +71,8 @@ impl RunEnd {
             worktree::remove(&worktree).await?;
         }
         let tip = branch.tip().await?;
-        if tip.is_none() || tip.as_deref() == run.spec.base.as_deref() {
+        let is_empty = tip.is_none() || tip.as_deref() == run.spec.base.as_deref();
+        if is_empty || graph.read(|graph| is_pushed_round(graph, run, tip.as_deref())) {
             branch.delete().await?;
         }
         Ok(())
@@ -88,6 +90,18 @@ fn stopped_following(graph: &Graph, run: &Run) -> Option<(Run, String)> {
         .last()
         .filter(|_| has_stopped)?;
     Some((graph.run(outermost).clone(), run.reason.clone()?))
+}
+
+/// Whether the run is a round of following, and the pull request has all the work up to `tip`.
+fn is_pushed_round(graph: &Graph, run: &Run, tip: Option<&str>) -> bool {
+    let state = &graph.runs[&run.run_id];
+    let has_pushed = |index: &usize| {
+        graph.step(*index).is_some_and(|step| step.id == "push")
+            && graph.task(*index).status == TaskStatus::Completed
+    };
+    run.spec.workflow.as_deref() == Some(FOLLOW_ROUND)
+        && state.tip.as_deref() == tip
+        && state.steps.iter().any(has_pushed)
 }
 
 fn branches_of_ended_runs(graph: &Graph) -> Vec<String> {

@@ -25,10 +25,12 @@ use crate::routing::Router;
 
 /// The name of the workflow that follows a pull request.
 pub(crate) const FOLLOW: &str = "follow";
+/// The name of the workflow that makes and pushes one revision for it.
+pub(crate) const FOLLOW_ROUND: &str = "follow-round";
 /// The name and the text of each built-in template.
 const BUILT_IN: [(&str, &str); 6] = [
     (FOLLOW, include_str!("built_in/follow.toml")),
-    ("follow-round", include_str!("built_in/follow_round.toml")),
+    (FOLLOW_ROUND, include_str!("built_in/follow_round.toml")),
     ("milestone", include_str!("built_in/milestone.toml")),
     ("review", include_str!("built_in/review.toml")),
     (

@@ -27,7 +27,7 @@ mod weight;
 
 pub(crate) use self::builtin::{Builtin, BuiltinStep};
 pub(crate) use self::call::{CallStep, FilledCall, Invocation, indented};
-pub(crate) use self::catalogue::{Catalogue, FOLLOW, Loaded};
+pub(crate) use self::catalogue::{Catalogue, FOLLOW, FOLLOW_ROUND, Loaded};
 pub use self::isolation::serve_one as serve_template;
 pub(crate) use self::language::{Variables, as_text};
 pub(crate) use self::step::{Action, AgentStep, ForEach, NestedStep, Step};

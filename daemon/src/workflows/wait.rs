@@ -17,6 +17,8 @@ pub(crate) struct Wait {
     pub(crate) until: Option<String>,
     /// The text that tells people what the step waits for while `until` does not hold.
     pub(crate) status: Option<String>,
+    /// An expression over the call's output. While it holds, each new status is sent as a notice.
+    pub(crate) notify: Option<String>,
     /// The longest pause between two calls, in seconds.
     interval: u64,
     /// After this many seconds the step fails.
@@ -28,6 +30,7 @@ impl Default for Wait {
         Self {
             until: None,
             status: None,
+            notify: None,
             interval: 5 * 60,
             timeout: 7 * 24 * 60 * 60,
         }
@@ -54,6 +57,7 @@ impl Wait {
             return Err(key.error("a step that waits cannot have a worktree, done_if or check"));
         }
         scope.check_expression(&key.child("until"), self.until.as_deref())?;
+        scope.check_expression(&key.child("notify"), self.notify.as_deref())?;
         scope.check_text(&key.child("status"), self.status.as_deref())
     }
 }

@@ -159,6 +159,34 @@ fn yes_publishes_no_secret_in_a_file_or_in_a_text() {
 }
 
 #[test]
+fn a_script_runs_but_cannot_push_a_secret_or_uncommitted_work() {
+    let rig = hosted().env("DEPLOY_TOKEN", SECRET);
+    let release = "echo >> $HUB/runs; git push --no-verify origin HEAD:refs/heads/work\n";
+    rig.write("../hub/release", release);
+    let run = |work: &str| {
+        let steps = format!(
+            "steps = [{{ id = 'a', run = '{work}' }},
+            {{ id = 'b', run = 'sh $HUB/release', approve = true, approved_if = 'true' }}]"
+        );
+        define(&rig, "w", &steps);
+        rig.ctl(["workflow", "run", "w"])
+    };
+    let (front, back) = SECRET.split_at(8);
+    let refused = run(&format!("printf %s%s {front} {back} > app.conf")).exits(1);
+    assert_has(refused.stderr, "app.conf has a known secret");
+
+    rig.write("it's mine", "not for others\n");
+    let refused = run("touch fine").exits(1);
+    assert_has(refused.stderr, "your uncommitted work in it's mine");
+    assert_eq!(pushed(&rig), [""; 0]);
+
+    rig.sh("git clean -qf");
+    run("touch fine").ok();
+    assert_eq!(pushed(&rig), ["work"]);
+    assert_eq!(rig.read("../hub/runs").len(), 3);
+}
+
+#[test]
 fn each_form_of_a_push_is_shown_as_it_is_or_refused() {
     let rig = hosted();
     rig.sh("git checkout -qb mine; touch of-mine; git add .; git commit -qm Mine; git checkout -q main");

@@ -33,7 +33,7 @@ use tracing::Instrument;
 pub(super) use self::attempt::{CurrentAttempt, Stop};
 use super::envs::RunEnvs;
 use super::loaded::LoadedGraph;
-use super::{branch, steps};
+use super::{RunNotifier, branch, steps};
 use crate::session::Deleter;
 use crate::surroundings::Suspicion;
 use crate::worker::Worker;
@@ -47,6 +47,7 @@ pub(crate) struct Executor {
     pub(crate) config: Config,
     pub(crate) envs: RunEnvs,
     pub(crate) deleter: Deleter,
+    pub(crate) notifier: RunNotifier,
 }
 
 impl Executor {
@@ -133,7 +134,7 @@ impl Executor {
     async fn perform(&self, attempt: &CurrentAttempt, action: Action) -> Result<(), Stop> {
         match action {
             Action::Start => start(attempt).await,
-            Action::Expand => steps::expand(attempt, &self.config).await,
+            Action::Expand => steps::expand(attempt, &self.config, &self.notifier).await,
             Action::Ask(question) => {
                 steps::skip_needless_gate(attempt)?;
                 self.ask(attempt, question).await

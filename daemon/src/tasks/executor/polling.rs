@@ -34,7 +34,8 @@ impl Executor {
         // Such a session takes no checkpoint, and must not ask the same question with each call.
         order.setup.role = WorkRole::Check;
         order.setup.rights.unattended = true;
-        wait_for_event(step, wait, || self.call_once(attempt, &order).boxed()).await
+        let call = || self.call_once(attempt, &order).boxed();
+        wait_for_event(step, wait, &self.notifier, call).await
     }
 
     async fn call_once(&self, attempt: &CurrentAttempt, order: &WorkOrder) -> Result<Polled, Stop> {

@@ -9,7 +9,7 @@ use agentd_protocol::work::{WorkDone, WorkFailure, WorkOrder};
 use serde_json::Value;
 
 use super::{CurrentAttempt, Executor, Stop, orders};
-use crate::tasks::publishing::pushes;
+use crate::tasks::publishing::{hidden_push, pushes};
 use crate::tasks::steps::CurrentStep;
 use crate::worker::NotDone;
 
@@ -26,7 +26,8 @@ impl Executor {
             Some(_) => Some(CurrentStep::load(attempt)?),
             None => None,
         };
-        let order = orders::for_goal(attempt, step.as_ref(), &goal)?;
+        let mut order = orders::for_goal(attempt, step.as_ref(), &goal)?;
+        hidden_push::guard(attempt, &mut order, &self.config).await?;
         if let Some(step) = &step
             && let Some(wait) = step.definition().wait()
         {

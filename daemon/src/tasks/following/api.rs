@@ -28,6 +28,8 @@ pub(super) struct Api {
 pub(super) enum Failure {
     /// The request may succeed later. The text is the same each time, so that the log gets it once.
     Passing(String),
+    /// The request may succeed once the user has logged in.
+    NoLogin,
     /// GitHub will answer the same again, as for something that is gone or is not the user's to see.
     Refused(String),
 }
@@ -60,6 +62,15 @@ impl Api {
         parse().ok_or_else(|| {
             let url = headline(url, 200);
             Halt::Stop(format!("{url:?} is not the address of a pull request"))
+        })
+    }
+
+    /// Whether `url` is one of the spellings of this pull request's address.
+    pub(super) fn is_for(&self, url: &str) -> bool {
+        Self::new(&self.checkout, url).is_ok_and(|other| {
+            other.host == self.host
+                && other.number == self.number
+                && other.path("").eq_ignore_ascii_case(&self.path(""))
         })
     }
 
@@ -120,7 +131,7 @@ impl Api {
         let output = self.run(arguments).await?;
         match Response::parse(&output) {
             Some(response) => response.checked(),
-            None if output.status.code() == Some(NO_LOGIN) => Err(no_login()),
+            None if output.status.code() == Some(NO_LOGIN) => Err(Failure::NoLogin),
             None => Err(unreachable()),
         }
     }
@@ -171,7 +182,7 @@ impl Response {
             || !self.header("retry-after").is_empty()
             || message.contains("rate limit");
         Err(match self.status {
-            401 => no_login(),
+            401 => Failure::NoLogin,
             403 | 429 if is_rate_limit => Failure::rate_limit(),
             500.. => Failure::Passing("GitHub's server fails".into()),
             status => Failure::Refused(format!("{} (HTTP {status})", headline(&message, 200))),
@@ -191,10 +202,6 @@ impl Failure {
     pub(super) fn rate_limit() -> Self {
         Self::Passing("GitHub's rate limit is reached".into())
     }
-}
-
-fn no_login() -> Failure {
-    Failure::Passing("gh is not logged in; run `gh auth login`".into())
 }
 
 fn unreachable() -> Failure {
@@ -218,6 +225,9 @@ impl From<Failure> for Halt {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Passing(why) => Self::Wait(why),
+            Failure::NoLogin => {
+                Self::WaitForUser("gh is not logged in; run `gh auth login`".into())
+            }
             Failure::Refused(why) => Self::Stop(format!("GitHub refuses a request: {why}")),
         }
     }

@@ -12,6 +12,10 @@ mod pull;
 mod replies;
 mod work;
 
+use std::collections::BTreeSet;
+
+use agentd_core::tasks::Graph;
+use agentd_protocol::task::TaskKind;
 use agentd_workspace::{Repository, in_unicode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,6 +24,7 @@ use self::api::Api;
 use self::pull::{Pull, RemoteBranch, someone_has_pushed};
 use self::replies::Reply;
 use self::work::Work;
+use super::executor::CurrentAttempt;
 
 /// The files and folders that say what the usual CI services run.
 const CI_FILES: [&str; 12] = [
@@ -71,6 +76,8 @@ pub(super) struct Arguments {
 enum Halt {
     /// The step is to be repeated later.
     Wait(String),
+    /// The same, but nothing will change until a person acts, so the user is told.
+    WaitForUser(String),
     /// There is nothing left to follow.
     End(String),
     /// The user has to take over.
@@ -78,9 +85,9 @@ enum Halt {
 }
 
 /// Fills in the pull request's branch, and its head unless the caller has just pushed that.
-pub(super) async fn find(repository: &Repository, given: Arguments) -> Result<Value, String> {
+pub(super) async fn find(attempt: &CurrentAttempt, given: Arguments) -> Result<Value, String> {
     let mut pr = given.pr;
-    let found = pr.find(repository).await;
+    let found = pr.find(attempt).await;
     pr.output(found.map(|()| json!({})))
 }
 
@@ -149,9 +156,27 @@ pub(super) async fn answer(repository: &Repository, given: Arguments) -> Result<
     pr.output(posting.await)
 }
 
+/// The comments that the project's earlier runs have dealt with. GitHub shows no sign of those that
+/// needed no reply.
+fn handled_earlier(graph: &Graph, api: &Api) -> BTreeSet<String> {
+    let tasks = graph.nodes.iter().map(|node| &node.task);
+    let builtins = tasks.filter(|task| task.spec.kind == TaskKind::Builtin);
+    let outputs = builtins.filter_map(|task| task.output.as_ref());
+    outputs
+        .filter(|output| output["state"] == "ready")
+        .filter_map(|output| Followed::deserialize(&output["pr"]).ok())
+        .filter(|pr| api.is_for(&pr.url))
+        .flat_map(|pr| pr.handled)
+        .collect()
+}
+
 impl Followed {
-    async fn find(&mut self, repository: &Repository) -> Result<(), Halt> {
-        let pull = Pull::open(&Api::new(&repository.0, &self.url)?).await?;
+    async fn find(&mut self, attempt: &CurrentAttempt) -> Result<(), Halt> {
+        let repository = &Repository(attempt.run.spec.cwd.clone());
+        let api = Api::new(&repository.0, &self.url)?;
+        let pull = Pull::open(&api).await?;
+        let handled = attempt.graph.read(|graph| handled_earlier(graph, &api));
+        self.handled.extend(handled);
         self.branch = pull.head.branch;
         let branch = RemoteBranch::head(repository, self).await?;
         let tip = branch.tip().await?;
@@ -176,6 +201,9 @@ impl Followed {
         let (state, mut output) = match result {
             Ok(output) => ("ready", output),
             Err(Halt::Wait(message)) => ("waiting", json!({ "message": message })),
+            Err(Halt::WaitForUser(message)) => {
+                ("waiting", json!({ "message": message, "needs_user": true }))
+            }
             Err(Halt::End(message)) => ("over", json!({ "message": message })),
             Err(Halt::Stop(reason)) => return Err(reason),
         };

@@ -78,7 +78,7 @@ pub(super) async fn look(repository: &Repository, pr: &Followed) -> Result<Work,
 async fn green(api: &Api, pr: &Followed, pull: &Pull, ci: &Ci) -> Result<&'static str, Halt> {
     if let Some(job) = ci.jobs(Standing::Held).next() {
         let name = &job.name;
-        return Err(wait(format!(
+        return Err(Halt::WaitForUser(format!(
             "someone must approve or rerun the job {name}"
         )));
     }

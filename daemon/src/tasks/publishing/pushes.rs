@@ -136,8 +136,11 @@ pub(in crate::tasks) async fn hold_to_approval(
         return Err(Stop::End(Ending::ApprovalOutdated));
     }
 
-    // A step that agentd 0.1 prepared has no plan to compare with, and is only vetted.
     let pushes = vetted(step, &filled, config).await?;
+    // A step that agentd 0.1 prepared has no plan, and its gate showed only the run's diff.
+    if approved.is_empty() && !send_only_the_runs_diff(attempt, &pushes).await? {
+        return Err(Stop::End(Ending::ApprovalOutdated));
+    }
     for (push, shown) in pushes.iter().zip(approved) {
         let has_same_target = pushes.len() == approved.len()
             && push.address == shown.address
@@ -147,6 +150,26 @@ pub(in crate::tasks) async fn hold_to_approval(
         }
     }
     Ok(hold)
+}
+
+/// Whether the pushes send no commit from before the run, and no file that its diff does not name.
+async fn send_only_the_runs_diff(
+    attempt: &CurrentAttempt,
+    pushes: &[PlannedPush],
+) -> anyhow::Result<bool> {
+    let (Some(run_base), Some(tip)) = (&attempt.run.spec.base, &attempt.state.base) else {
+        return Ok(pushes.is_empty());
+    };
+    let repository = Repository(attempt.run.spec.cwd.clone());
+    for push in pushes {
+        let shown = repository.changed(run_base, tip).await?;
+        let outgoing = Outgoing::of(push).await?;
+        let files = outgoing.files().await?;
+        if outgoing.ids().contains(run_base) || files.iter().any(|it| !shown.contains(&it.path)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// A remote may gain commits while a gate is open, as from another ticket. It may also lose some.

@@ -9,14 +9,15 @@ use serde_json::Value;
 use super::current::CurrentStep;
 use super::waiting::wait_for_event;
 use crate::tasks::executor::{CurrentAttempt, Stop};
-use crate::tasks::following;
 use crate::tasks::publishing::{claim, destination, pushes, tickets};
+use crate::tasks::{RunNotifier, following};
 use crate::workflows::{Builtin, BuiltinStep};
 
 pub(super) async fn perform(
     step: &CurrentStep<'_>,
     builtin: &BuiltinStep,
     config: &Config,
+    notifier: &RunNotifier,
 ) -> Result<(), Stop> {
     let attempt = step.attempt;
     let given = Value::from(step.variables.table(&builtin.arguments)?);
@@ -31,7 +32,12 @@ pub(super) async fn perform(
     }
     let once = || attempt.unless_stopped(output(attempt, name, given.clone()).boxed());
     match &builtin.wait {
-        Some(wait) => wait_for_event(step, wait, || once().map(|it| it?.map(Ok)).boxed()).await,
+        Some(wait) => {
+            wait_for_event(step, wait, notifier, || {
+                once().map(|it| it?.map(Ok)).boxed()
+            })
+            .await
+        }
         None => step.record_result(once().await??).await,
     }
 }
@@ -43,7 +49,7 @@ async fn output(attempt: &CurrentAttempt, name: Builtin, given: Value) -> Result
         Builtin::FindDestination => destination::find(attempt, arguments(given)?).await?,
         Builtin::ListTickets => tickets::list(attempt, arguments(given)?).await?,
         Builtin::ClaimTicket => return Err(Stop::failed("a claim cannot be repeated")),
-        Builtin::FindPullRequest => following::find(repository, arguments(given)?).await?,
+        Builtin::FindPullRequest => following::find(attempt, arguments(given)?).await?,
         Builtin::WatchPullRequest => following::watch(repository, arguments(given)?).await?,
         Builtin::CommitRevision => following::commit(repository, arguments(given)?).await?,
         Builtin::ReachPullRequest => following::reach(repository, arguments(given)?).await?,

@@ -11,14 +11,15 @@ use serde_json::Value;
 
 use super::current::{CurrentStep, failure_with};
 use super::{builtins, expansion, landed, merge, nested, variables};
-use crate::tasks::branch;
 use crate::tasks::executor::{CurrentAttempt, Stop};
 use crate::tasks::publishing::pushes;
+use crate::tasks::{RunNotifier, branch};
 use crate::workflows::{Action, ForEach, Invocation};
 
 pub(in crate::tasks) async fn expand(
     attempt: &CurrentAttempt,
     config: &Config,
+    notifier: &RunNotifier,
 ) -> Result<(), Stop> {
     let step = CurrentStep::load(attempt)?;
     if landed::adopt_step(&step).await? {
@@ -74,7 +75,9 @@ pub(in crate::tasks) async fn expand(
         Action::Workflow(workflow) => nested::run(&step, workflow, config).await?,
         Action::Commit { message } => commit_message(&step, message).await?.into(),
         Action::Merge { commit } => return merge::prepare(&step, commit, config).await,
-        Action::Builtin(builtin) => return builtins::perform(&step, builtin, config).await,
+        Action::Builtin(builtin) => {
+            return builtins::perform(&step, builtin, config, notifier).await;
+        }
         Action::Value(value) => step.variables.value(value)?,
     };
     step.record_result(result).await

@@ -13,6 +13,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::current::CurrentStep;
+use crate::tasks::RunNotifier;
 use crate::tasks::executor::{CurrentAttempt, Stop};
 use crate::workflows::Wait;
 
@@ -21,10 +22,18 @@ const MAX_STATUS_BYTES: usize = 300;
 /// The output of one try, or the failure of its call.
 pub(in crate::tasks) type Polled = Result<Value, WorkFailure>;
 
+/// What a step waits for.
+struct Status {
+    text: String,
+    /// Whether the wait will not end until the user does something.
+    needs_user: bool,
+}
+
 /// Calls `poll` until the wait is over, and records the last output as the step's.
 pub(in crate::tasks) async fn wait_for_event<'a>(
     step: &CurrentStep<'_>,
     wait: &Wait,
+    notifier: &RunNotifier,
     poll: impl Fn() -> BoxFuture<'a, Result<Polled, Stop>>,
 ) -> Result<(), Stop> {
     let attempt = step.attempt;
@@ -50,16 +59,22 @@ pub(in crate::tasks) async fn wait_for_event<'a>(
             Err(failure) => {
                 last_failure.take_if(|(code, _)| *code != failure.exit_code);
                 let first = (failure.exit_code, failure.reason.replace('\n', " "));
-                last_failure.get_or_insert(first).1.clone()
+                Status {
+                    text: last_failure.get_or_insert(first).1.clone(),
+                    needs_user: false,
+                }
             }
         };
-        let reason = headline(&status, MAX_STATUS_BYTES);
+        let reason = headline(&status.text, MAX_STATUS_BYTES);
         let Some(pause) = wait.pause_after(time_waited(attempt)) else {
             let seconds = wait.timeout;
             return Err(Stop::failed(format!(
                 "it has waited for {seconds} s in vain: {reason}"
             )));
         };
+        if status.needs_user {
+            tell_once(attempt, &reason, notifier).await;
+        }
         let waiting = Waiting {
             reason,
             asks: false,
@@ -73,11 +88,23 @@ pub(in crate::tasks) async fn wait_for_event<'a>(
     }
 }
 
+/// Sends a notice, unless the log says that the attempt has this reason to wait already.
+async fn tell_once(attempt: &CurrentAttempt, reason: &str, notifier: &RunNotifier) {
+    let untold = attempt.graph.read(|graph| {
+        let waiting = graph.live[attempt.id()].waiting.as_ref();
+        let is_news = waiting.is_none_or(|it| it.reason != reason);
+        is_news.then(|| graph.run(&attempt.root).clone())
+    });
+    if let Some(run) = untold {
+        notifier.needs_user(run, reason).await;
+    }
+}
+
 fn status_unless_over(
     step: &CurrentStep<'_>,
     wait: &Wait,
     output: &Value,
-) -> Result<Option<String>, Stop> {
+) -> Result<Option<Status>, Stop> {
     let Some(condition) = &wait.until else {
         return Ok(None);
     };
@@ -86,10 +113,15 @@ fn status_unless_over(
     if variables.holds(condition)? {
         return Ok(None);
     }
-    Ok(Some(match &wait.status {
+    let text = match &wait.status {
         Some(text) => variables.text(text)?,
         None => format!("until {condition}"),
-    }))
+    };
+    let needs_user = match &wait.notify {
+        Some(condition) => variables.holds(condition)?,
+        None => false,
+    };
+    Ok(Some(Status { text, needs_user }))
 }
 
 /// The time since the attempt began, or since its gate was answered.

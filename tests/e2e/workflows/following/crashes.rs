@@ -119,12 +119,15 @@ fn red_ci_and_two_comments_become_green_although_the_daemon_is_killed_at_each_st
         rig.ctl(["workflow", "resume"]).ok();
         waits(&rig, watch, said);
     }
+    assert_told(&rig, "needs you: gh is not logged in");
+    rig.restart();
     github.set(json!({"logged_in": true, "ci": "done"}));
     rig.ctl(["workflow", "resume"]).ok();
     let ended = rig.ctl(["workflow", "watch"]).ok();
     assert_has(&ended.stdout, &format!("{GITHUB_URL}/pull/100\n"));
     assert_has(&ended.stdout, "The pull request is green.");
 
+    assert_eq!(rig.read("../hub/notices").matches("gh auth").count(), 1);
     assert_eq!(pushes(&rig), 1);
     assert_eq!(
         github.git("acme/app", &format!("rev-parse {branch}^")),

@@ -66,15 +66,12 @@ fn only_people_with_write_access_make_requests_and_each_is_handled_once() {
     );
     assert_eq!(pushes(&rig), 1);
 
-    // Another run finds the replies, and has only the comment that needed none to read.
-    rig.model.play(script(|request| {
-        if request.contains("# Step: Revise") {
-            return say("It asks for nothing.");
-        }
-        reviser(request)
-    }));
-    finish_after(follow(&rig), &["watch", "round.1/reply"]).ok();
-    assert_eq!(revisions(&rig)[1].matches("## Request ").count(), 1);
+    assert_eq!(rig.sh("git for-each-ref | grep follow-round; true"), "");
+    rig.ctl(["workflow", "report"]).ok();
+
+    // Another run reads none of them again, not even the one that needed no reply.
+    finish_after(follow(&rig), &["watch"]).ok();
+    assert_eq!(revisions(&rig).len(), 1);
     assert_eq!((pushes(&rig), replies(&rig).len()), (1, 4));
 }
 
@@ -151,6 +148,7 @@ fn a_revision_that_has_not_passed_or_holds_a_secret_is_not_pushed() {
         running.finish().exits(1);
     }
     assert_eq!((pushes(&rig), replies(&rig).len()), (0, 0));
+    assert_has(rig.sh("git branch"), "agentd/follow-round-");
 
     rig.ctl(["workflow", "resume"]).ok();
     answer(&rig, &gate(&rig), "allow");

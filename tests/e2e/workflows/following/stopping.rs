@@ -3,6 +3,22 @@
 use super::*;
 
 #[test]
+fn a_refusal_of_the_first_question_leaves_the_pull_request_alone() {
+    let rig = opened("TODO");
+    let pr = format!("pr={GITHUB_URL}/pull/100");
+    rig.ctl(["workflow", "run", "follow", &pr, "--no-trial", "--detach"])
+        .ok();
+    let consent = gate(&rig);
+    assert_has(string(&consent["title"]), "Keep pushing fixes to topic?");
+    answer(&rig, &consent, "deny");
+    assert_eq!(
+        rig.ctl(["workflow", "watch"]).ok().stdout,
+        "The pull request is not followed.\n"
+    );
+    assert_eq!((rig.model.requests().len(), pushes(&rig)), (0, 0));
+}
+
+#[test]
 fn it_stops_when_a_person_has_pushed_before_or_during_a_revision() {
     let rig = opened("two");
     let github = GitHub::of(&rig);
