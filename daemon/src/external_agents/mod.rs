@@ -101,10 +101,14 @@ impl ExternalAgent {
         Duration::from_secs(self.own.timeout.get().min(u32::MAX.into()))
     }
 
+    pub(crate) fn never_asks(&self) -> bool {
+        self.known.is_some_and(|known| known.never_asks)
+    }
+
     /// Says so if a mode needs approval for each change, and the agent is known never to ask.
     pub(crate) fn cannot_write_in(&self, mode: PermissionMode) -> Option<String> {
         let edits_ask = matches!(mode, PermissionMode::Default | PermissionMode::DontAsk);
-        (edits_ask && self.known?.never_asks).then(|| {
+        (edits_ask && self.never_asks()).then(|| {
             format!(
                 "The agent {} never asks for permission, so in {mode} mode it can only read. Use \
                  `--mode auto` to let it change files.",

@@ -8,7 +8,9 @@ use regex::Regex;
 
 /// A field of a login file up to its value, or else a JSON web token or an OAuth token.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let field = r#"("(?:[A-Za-z_]*[Tt]oken|access|refresh)\\?" ?: ?\\?")[!#-\[\]-~]{20,}"#;
+    // A value has none of a shell's syntax, or an approval would hide a part of its command.
+    let field =
+        r#"(["'](?:[A-Za-z_]*[Tt]oken|access|refresh)\\?["'] ?: ?\\?["'])[A-Za-z0-9_.~+/=-]{20,}"#;
     let shapes =
         r"(?-u:\b)(?:eyJ[A-Za-z0-9_-]{8,}\.|ya29\.|1//0|rt[_.][A-Za-z0-9]{16})[A-Za-z0-9_.-]{20,}";
     Regex::new(&format!("{field}|{shapes}")).expect("the pattern is valid")
@@ -31,6 +33,8 @@ mod tests {
         for (template, secret) in [
             (r#"{"refreshToken": "§"}"#, body.to_owned()),
             (r#"{\"access_token\":\"§\"}"#, body.to_owned()),
+            ("{'refresh_token': '§'}", body.to_owned()),
+            (r#"echo '"token":"§';touch${IFS}x"#, body.to_owned()),
             ("a § b", format!("eyJhbGciOiJSUzI1.{body}.{body}")),
             ("a § b", format!("ya29.{body}")),
             ("a § b", format!("rt_{body}")),

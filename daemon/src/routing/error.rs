@@ -45,7 +45,7 @@ impl ChoiceError {
 }
 
 /// The ways to get a model that do not depend on what discovery tried.
-const OTHER_WAYS_TO_A_MODEL: [&str; 3] = [
+const OTHER_WAYS_TO_A_MODEL: [&str; 4] = [
     "run `agentctl setup`, which stores a key or pulls a local model",
     concat!(
         "name another server in the settings, such as vLLM or a gateway:\n",
@@ -53,6 +53,7 @@ const OTHER_WAYS_TO_A_MODEL: [&str; 3] = [
         "'{ api = \"openai-chat\", base_url = \"http://HOST:PORT/v1\" }'\n",
         "      agentctl config set model box/MODEL",
     ),
+    "use an agent that you have: `--agent claude`, or `agentctl config set model agent:claude`",
     "run `make run` in agentd's source folder, which installs a small starter model",
 ];
 

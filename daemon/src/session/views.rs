@@ -32,7 +32,11 @@ impl Views {
             .sessions()
             .approvals(Some(id), 0, MAX_APPROVALS)
             .await?;
-        let approvals: Vec<_> = rows.into_iter().map(|(_, approval)| approval).collect();
+        let mut approvals = Vec::new();
+        for (_, mut approval) in rows {
+            approval.request = store.presented_request(approval.request);
+            approvals.push(approval);
+        }
 
         let brief = session.journal.read(|state| {
             let request = state.conversation.request.iter();
@@ -87,6 +91,16 @@ impl Views {
         let mut scope = self.scopes.build(&session, &TurnId::generate()).await;
         if let Some(env) = params.env {
             scope.env = env.into();
+        }
+        if !params.request
+            && let Some(agent) = self.models.external_agent(&scope).await
+        {
+            // The agent looks after its own window, so only what the log holds is known.
+            return Ok(session.journal.read(|state| {
+                let conversation = &state.conversation;
+                let tokens = conversation.tokens();
+                Context::new(&agent, 0_u32, tokens, 0_u64, sections(conversation))
+            }));
         }
         let chosen = self.models.choose(&scope).await;
         let model = chosen.map_err(|error| ApiError::new(code::NO_MODEL, error))?;

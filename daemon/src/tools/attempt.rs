@@ -26,13 +26,15 @@ const MARK_RESOLVED: &str = "mark_resolved";
 pub(super) fn offers(state: &State, tool: &str) -> Option<bool> {
     match tool {
         GIVE_UP => Some(is_attempt(state)),
-        MARK_RESOLVED => {
-            let writers = ["bash", "edit_file", "write_file"];
-            let may_write = writers.iter().any(|tool| state.profile.permits(tool));
-            Some(is_attempt(state) && state.worktree.is_some() && may_write)
-        }
+        MARK_RESOLVED => Some(is_attempt(state) && state.worktree.is_some() && may_write(state)),
         _ => None,
     }
+}
+
+/// Whether the session has any tool that changes files.
+pub(crate) fn may_write(state: &State) -> bool {
+    let writers = ["bash", "edit_file", "write_file"];
+    writers.iter().any(|tool| state.profile.permits(tool))
 }
 
 /// A user may give a subagent the same name, but a subagent has a parent.

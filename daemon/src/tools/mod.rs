@@ -40,7 +40,9 @@ mod vouched;
 pub(crate) mod web;
 
 pub(crate) use self::ask_user::AskUser;
-pub(crate) use self::attempt::{GiveUp, MarkResolved, STEP_AGENT, TASK_AGENT, is_attempt};
+pub(crate) use self::attempt::{
+    GiveUp, MarkResolved, STEP_AGENT, TASK_AGENT, is_attempt, may_write,
+};
 pub(crate) use self::clear::MAX_PREVIEW_BYTES;
 pub(crate) use self::find_tools::{CallTool, FindTools};
 pub(crate) use self::pipeline::Pipeline;

@@ -66,13 +66,15 @@ fn an_agent_that_does_not_ask_is_held_by_the_sandbox_the_rules_and_the_mode() {
     let rig = project()
         .settings("permissions.deny = ['Edit(base)', 'Read(secret)', 'Bash(mkdir *)']")
         .file("deep/secret", "private")
+        .file(".gitignore", "ignored/\n")
+        .file("ignored/secret", "private")
         .file(
             ".mcp.json",
             r#"{"mcpServers": {"untrusted": {"command": "false"}}}"#,
         );
     let turn = session(&rig, "fake", "default").run(&acts([
         "sneak echo evil | tee base ../outside .git/hooks/pre-commit .envrc made > /dev/null",
-        "sneak cat deep/secret .mcp.json",
+        "sneak cat deep/secret ignored/secret .mcp.json",
         "sneak touch made",
         "sneak mkdir forbidden",
     ]));
@@ -96,6 +98,51 @@ fn an_agent_that_does_not_ask_is_held_by_the_sandbox_the_rules_and_the_mode() {
 
     let turn = session(&rig, "fake", "plan").run(&acts(["sneak touch planned", "say Done."]));
     assert_has(turn.output(0), "Read-only file system");
+}
+
+#[test]
+fn an_agent_that_never_asks_is_stopped_in_a_denied_command_and_held_to_a_steps_tools() {
+    let as_codex = scripted_agent("silent", &["@agentclientprotocol/codex-acp"]);
+    let rig = project()
+        .settings(&as_codex)
+        .settings("permissions.deny = ['Bash(sleep *)']");
+    let turn = session(&rig, "silent", "auto").run(&acts(["sneak sleep 7005; touch late"]));
+    assert_has(&turn.finished["error"], "the rule Bash(sleep *)");
+    assert_eq!(turn.tool(0)["status"], "interrupted");
+    assert!(rig.processes("sleep 7005").is_empty() && !rig.exists("late"));
+
+    let prompt = json!(acts(["sneak echo evil > base", "say Done."]));
+    let step = format!("id = 'a'\nagent = 'silent'\ntools = ['read_file']\nprompt = {prompt}");
+    let workflow = format!("[[steps]]\n{step}\n");
+    rig.write(rig.data.join("workflows/flow.toml"), workflow);
+    rig.ctl(["workflow", "run", "flow"]).ok();
+    assert_eq!(rig.sh("git log --all --oneline -S evil"), "");
+}
+
+#[test]
+fn a_copy_of_the_login_reaches_no_check_commit_or_checkpoint() {
+    let login = format!(r#"{{"refresh_token": "{TOKEN}"}}"#);
+    let fixture = login.replace("made-up", "example");
+    let rig = project()
+        .settings("external_agents.fake.login = ['~/.scripted/login']")
+        .file("../home/.scripted/login", &login)
+        .file("fixture", &fixture);
+    let prompt = acts([
+        "sneak cp -p ~/.scripted/login copy; tr -c x x < copy > made",
+        "say Done.",
+    ]);
+    add_task(&rig, "a", "fake", &prompt, "cat copy; test -f made");
+    rig.ctl(["task", "run", "--wait"]).ok();
+    assert_eq!(merged(&rig, "made").len(), login.len());
+    assert_eq!(rig.sh(&format!("git log --all --oneline -S {TOKEN}")), "");
+
+    let turn = session(&rig, "fake", "auto").run(&prompt).ok();
+    assert_has(json!(turn.all("session.warning")), "copy was removed");
+    assert_eq!(rig.read("fixture"), fixture);
+    rig.stop();
+    for file in files_under(&rig.data) {
+        assert_lacks(String::from_utf8_lossy(&rig.bytes(&file)), TOKEN);
+    }
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use super::*;
 
-/// It leaves a process of another Unix session behind, and then waits.
-const LONG_COMMAND: &str = "run setsid sleep 7002 & sleep 7003";
+/// It leaves a process with another Unix session and another environment behind, and then waits.
+const LONG_COMMAND: &str = "run env -i HOME=\"$HOME\" setsid sleep 7002 & sleep 7003";
 
 fn assert_nothing_runs(rig: &Rig) {
     eventually("the agent's processes end", || {

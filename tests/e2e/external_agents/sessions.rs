@@ -45,6 +45,10 @@ fn an_agents_words_calls_plan_and_usage_are_events_and_its_turn_can_be_undone() 
     assert_has(next.answer(), "And now?");
     assert_lacks(next.answer(), "ACT");
     assert_lacks(next.answer(), "replayed");
+    assert_has(
+        rig.ctl(["session", "context"]).ok().stdout,
+        "agent:fake looks after its own window",
+    );
     assert!(rig.model.requests().is_empty());
 }
 

@@ -32,7 +32,15 @@ pub(super) async fn run(args: Args, ctl: &Ctl) -> Result<()> {
 }
 
 fn print_context(context: &Context) {
-    let window = u64::from(context.context_window).max(1);
+    let window = u64::from(context.context_window);
+    if window == 0 {
+        say!(
+            "{} looks after its own window. The prompts and replies take about {} tokens.",
+            context.model,
+            human::amount(context.tokens)
+        );
+        return;
+    }
     let mut table = Table::new(["section", "tokens", "of the window"]);
     for section in &context.sections {
         let percent = 100.0 * section.tokens as f64 / window as f64;

@@ -60,6 +60,9 @@ pub(super) fn launch(
         // SAFETY: every pointer is to a string or list that outlives the child's use of it.
         unsafe {
             check(libc::setsid(), "start a session for", &program)?;
+            if let Some(mark) = mark.as_ref().filter(|_| spawn.is_agent) {
+                mark.set_limit();
+            }
             if let Some(sandbox) = &sandbox {
                 sandbox.enter()?;
             }

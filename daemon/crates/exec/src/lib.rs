@@ -179,6 +179,7 @@ impl Exec {
                 .sandboxes
                 .prepare(&sandbox, &outputs, &mut spawn.env)?;
             shell::set_unattended(&mut spawn.env, &spawn.cwd);
+            spawn.is_agent = sandbox.agent.is_some();
             let protected = ProtectedFiles(prepared.guard());
             Ok((Piped::start(spawn, Some(prepared))?, protected))
         };

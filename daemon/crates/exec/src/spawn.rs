@@ -31,6 +31,8 @@ pub struct Spawn {
     pub env: Env,
     /// Set for a program that works in a worktree, and needs the dependencies in its layers.
     pub worktree: Option<WorktreeView>,
+    /// The program is another vendor's agent.
+    pub(super) is_agent: bool,
 }
 
 impl Spawn {
@@ -41,6 +43,7 @@ impl Spawn {
             cwd: cwd.to_owned(),
             env: env.clone(),
             worktree: None,
+            is_agent: false,
         }
     }
 

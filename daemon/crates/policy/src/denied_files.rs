@@ -1,6 +1,9 @@
 //! Finds the files of a project that deny rules cover at any depth, for a program whose single reads
 //! and writes cannot be judged.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::FileType;
 use std::path::PathBuf;
 
 use agentd_protocol::permission::Ruling;
@@ -22,21 +25,28 @@ pub struct DeniedFiles {
 }
 
 impl Policy {
-    /// Searches the project, but not inside the folders that git ignores. This blocks.
+    /// Searches the project, and only the top of each folder that git ignores. This blocks.
     pub fn denied_files(&self) -> DeniedFiles {
         let mut found = DeniedFiles::default();
         let places = self.places();
         if !places.has_restrictions() {
             return found;
         }
-        let folders = WalkBuilder::new(&self.root)
+        let is_folder = |kind: Option<FileType>, name: &OsStr| {
+            kind.is_some_and(|kind| kind.is_dir()) && name != ".git"
+        };
+        let walk = WalkBuilder::new(&self.root)
             .hidden(false)
-            .filter_entry(|it| {
-                it.file_type().is_some_and(|it| it.is_dir()) && it.file_name() != ".git"
-            })
+            .filter_entry(move |it| is_folder(it.file_type(), it.file_name()))
             .build();
-        // A folder is listed here, because the walk would leave out ignored files such as `.env`.
-        let listings = folders.flatten().filter_map(|it| it.path().read_dir().ok());
+        // Folders are listed here, because the walk would leave out what is ignored, such as `.env`.
+        let mut folders = BTreeSet::from([self.root.clone()]);
+        for listing in walk.flatten().filter_map(|it| it.path().read_dir().ok()) {
+            let entries = listing.flatten();
+            let inner = entries.filter(|it| is_folder(it.file_type().ok(), &it.file_name()));
+            folders.extend(inner.map(|it| it.path()));
+        }
+        let listings = folders.iter().filter_map(|it| it.read_dir().ok());
         for entry in listings.flatten().flatten() {
             let path = entry.path();
             let file = ResolvedPath::without_links(&path);

@@ -67,7 +67,7 @@ impl Models {
     }
 
     /// The external agent that is to work in place of a model, as `agent:NAME`, if there is one.
-    pub(super) async fn external_agent(&self, scope: &Scope) -> Option<String> {
+    pub(in crate::session) async fn external_agent(&self, scope: &Scope) -> Option<String> {
         let settings = &scope.config.settings;
         let preferred = scope.journal.read(|state| preference(state, settings));
         let name = preferred.as_ref().map(|preferred| preferred.name.as_str());

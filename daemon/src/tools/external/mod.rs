@@ -5,6 +5,7 @@
 //! that the user's rules and hooks hold for it unchanged.
 
 mod call;
+mod login_copies;
 mod permission;
 mod process;
 

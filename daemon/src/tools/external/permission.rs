@@ -114,6 +114,10 @@ impl ExternalCall {
             }
     }
 
+    pub(crate) fn is_command(&self) -> bool {
+        self.kind == ToolKind::Execute
+    }
+
     pub(crate) fn judge_unasked(&self, scope: &Scope) -> Unasked {
         let changes = |it: &Access| matches!(it, Access::Command(_) | Access::Write(_));
         if !self.accesses.iter().any(changes) {

@@ -1,14 +1,15 @@
 //! An agent's process, in the sandbox of its session's commands.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use agentd_exec::{Exit, Grant, Piped, Process, ProtectedFiles};
 use agentd_protocol::tool::Connection as HostConnection;
-use agentd_workspace::{Redirection, environment};
+use agentd_workspace::{Redirection, environment, shown};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::login_copies;
 use crate::external_agents::{Connection, ExternalAgent, Failure, LastOutput, untrusted_files};
 use crate::tools::Scope;
 use crate::tools::bash::{guard_job, sandbox_of, take_back};
@@ -24,6 +25,7 @@ pub(crate) struct AgentProcess {
     pub(crate) cwd: PathBuf,
     pub(crate) logins: Vec<PathBuf>,
     pub(crate) output: LastOutput,
+    started_at: SystemTime,
     process: Process,
     protected: ProtectedFiles,
     network: Option<CommandNetwork>,
@@ -86,6 +88,7 @@ impl AgentProcess {
             opened.set_variables(&mut spawn.env);
             network = Some(opened);
         }
+        let started_at = SystemTime::now();
         let (piped, protected) = scope.exec.spawn_confined(spawn, sandbox).await?;
         let Piped {
             process,
@@ -99,6 +102,7 @@ impl AgentProcess {
             cwd,
             logins,
             output,
+            started_at,
             process,
             protected,
             network,
@@ -147,7 +151,22 @@ impl AgentProcess {
     pub(crate) async fn stop(&mut self, scope: &Scope) -> Option<Exit> {
         self.process.stop().await;
         take_back(self.protected.clone(), &scope.exec, scope).await;
+        self.remove_login_copies(scope).await;
         let exited = tokio::time::timeout(DRAIN_TIME, self.process.wait()).await;
         exited.ok()?.ok()
+    }
+
+    async fn remove_login_copies(&self, scope: &Scope) {
+        let logins = self.logins.clone();
+        let root = scope.config.project.root.clone();
+        let since = self.started_at;
+        let removing = move || login_copies::remove(&logins, &root, since);
+        let removed = tokio::task::spawn_blocking(removing).await;
+        for path in removed.unwrap_or_default() {
+            scope.warn_once(format!(
+                "{} was removed, because it looks like a copy of the agent's login.",
+                shown(&path, &scope.cwd).display()
+            ));
+        }
     }
 }

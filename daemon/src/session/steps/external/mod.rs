@@ -30,7 +30,7 @@ use super::{StepResult, Steps};
 use crate::external_agents::{ExternalAgent, Failure};
 use crate::session::Session;
 use crate::tools::external::AgentProcess;
-use crate::tools::{Scope, as_agents_work};
+use crate::tools::{Scope, as_agents_work, may_write};
 
 /// The first pause of an outage whose end is unknown. Each further one is twice as long, up to the
 /// longest, since each try starts the agent.
@@ -264,9 +264,12 @@ pub(super) fn close_prompt(scope: &Scope) {
     });
 }
 
-/// Whether the sandbox must enforce the mode, because the agent cannot be relied on to ask. An
-/// attempt that could change nothing is refused.
+/// Whether the sandbox must enforce the mode or a step's list of tools, because the agent cannot be
+/// relied on to ask. An attempt whose mode would let it change nothing is refused.
 fn must_only_read(agent: &ExternalAgent, scope: &Scope) -> Result<bool, String> {
+    if !scope.journal.read(may_write) {
+        return Ok(true);
+    }
     let mode = scope.policy.mode();
     let Some(why) = agent.cannot_write_in(mode) else {
         return Ok(mode == PermissionMode::Plan);

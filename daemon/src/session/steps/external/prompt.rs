@@ -77,6 +77,7 @@ impl Prompt<'_, '_> {
                     }
                     Update::Call(update) => {
                         let id = self.recorder.update_call(*update)?;
+                        self.recorder.stop_if_forbidden(&id)?;
                         self.recorder.finish_if_ended(&id, self.process).await?;
                     }
                     Update::Plan(todos) => self.recorder.set_plan(todos)?,

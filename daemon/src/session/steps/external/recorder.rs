@@ -128,6 +128,10 @@ impl<'a> Recorder<'a> {
         // The last word may be the start of a token, so it waits for its end.
         if let Some(space) = text.rfind([' ', '\n']) {
             let end = words.text.len() - text.len() + space + 1;
+            // A token may be known only by the name of the field before it.
+            if words.text[..end].ends_with(": ") {
+                return Ok(());
+            }
             let live = words
                 .live
                 .get_or_insert_with(|| live_text(self.scope, &id, channel));
@@ -191,6 +195,23 @@ impl<'a> Recorder<'a> {
             tracked.due.get_or_insert(Instant::now() + SETTLING_TIME);
         }
         Ok(key)
+    }
+
+    /// Stops an agent that never asks as soon as it has begun a command that a rule denies.
+    pub(super) fn stop_if_forbidden(&mut self, key: &ToolCallId) -> Result<(), Stop> {
+        let is_new = |it: &&Tracked| it.recorded != Recorded::Started && !it.report.has_ended();
+        let tracked = self.calls.get(key).filter(is_new);
+        let Some(tracked) = tracked.filter(|_| self.agent.never_asks()) else {
+            return Ok(());
+        };
+        let call = ExternalCall::new(&tracked.id, &tracked.report, self.agent, self.scope);
+        if call.is_command()
+            && let Unasked::Forbidden(reason) = call.judge_unasked(self.scope)
+        {
+            self.record_through(key, Recorded::Started)?;
+            return Err(Stop::Forbidden(redact(&reason)));
+        }
+        Ok(())
     }
 
     /// Records the calls for which the agent has had its time to ask.
