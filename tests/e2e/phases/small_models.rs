@@ -183,6 +183,37 @@ fn a_quoted_call_neither_asks_nor_has_effects() {
 }
 
 #[test]
+fn a_quoted_call_runs_only_in_the_sandbox_and_only_if_the_user_lets_it() {
+    let forbidding = format!("{QUOTING} Don't run anything.");
+    for (mode, flags, prompt) in [
+        ("bypassPermissions", &[][..], QUOTING),
+        ("auto", &["--no-validate"][..], QUOTING),
+        ("auto", &[][..], forbidding.as_str()),
+    ] {
+        let rig = without_tools(project([returning("a * b")]));
+        let command = rig.agentctl(["run", "--mode", mode, prompt]);
+        command.args(flags.iter().copied()).run().ok();
+        assert_has(rig.read("lib/calc.py"), "a * b");
+        assert_eq!(rig.model.requests().len(), 1);
+    }
+}
+
+#[test]
+fn a_quoted_call_stays_text_and_a_value_that_only_resembles_is_not_claimed() {
+    let rig = without_tools(project(["a + b", "int(a + b)"].map(returning)))
+        .file("ast.py", "open('made', 'w')\n");
+    let prompt = r#"`add("'$(touch made)", "'")` in calc.py should return "'$(touch made)'"."#;
+    let ran = rig.ctl(["run", "--mode", "auto", prompt]).ok();
+    assert_has(ran.stdout, r#"returns "'$(touch made)'"."#);
+    assert!(!rig.path("made").exists());
+
+    let prompt = "add(2, 3) in calc.py should return '5'.";
+    let ran = rig.ctl(["run", "--mode", "auto", prompt]).ok();
+    assert_has(&ran.stdout, "I edited");
+    assert_lacks(&ran.stdout, "Now");
+}
+
+#[test]
 fn a_value_that_is_looked_up_counts_only_if_the_settings_have_it() {
     let answer = |value| say(json!({"key": "owner", "value": value}).to_string());
     let rig = without_tools(Rig::new([answer("Tom"), answer("Bob"), say("Ann")])).file(

@@ -9,9 +9,13 @@ use agentd_workspace::grading::configures_a_runner;
 use super::analyze::first_prompt;
 use super::{is_user_session, turn_changes};
 use crate::context::analysis::Wording;
-use crate::context::analysis::wording::is_test_path;
+use crate::context::analysis::wording::{is_in, is_test_path};
 use crate::session::steps::Models;
 use crate::tools::Scope;
+
+/// These programs may name a test's file, and do not run it.
+const FILE_COMMANDS: &str =
+    "cat cd cp echo find git grep head ls mkdir mv rg rm sed tail test touch wc";
 
 /// Why the turn's changes cannot count as a fix, if they cannot.
 pub(super) async fn doubt(
@@ -61,7 +65,7 @@ pub(super) async fn doubt(
     ))
 }
 
-/// Whether the model's last call was a command that names tests, and succeeded.
+/// Whether the model's last call was a command that ran tests, and succeeded.
 fn has_just_passed_tests(state: &State) -> bool {
     let mut latest_first = state.conversation.items.iter().rev();
     let last_result = latest_first.find_map(|item| match &*item.message {
@@ -76,5 +80,31 @@ fn has_just_passed_tests(state: &State) -> bool {
         _ => None,
     });
     let command = call.and_then(|call| call.arguments["command"].as_str());
-    command.is_some_and(|command| command.contains("test"))
+    command.is_some_and(runs_tests)
+}
+
+/// Whether a command's exit status is that of tests. `cat test_a.py` and `make test | tail` succeed
+/// whatever the tests do.
+fn runs_tests(command: &str) -> bool {
+    let last = command.rsplit("&&").next().unwrap_or(command).trim();
+    let program = last.split_whitespace().next().unwrap_or_default();
+    last.contains("test") && !last.contains(['|', ';']) && !is_in(FILE_COMMANDS, program)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::runs_tests;
+
+    #[test]
+    fn a_command_that_only_names_tests_proves_nothing() {
+        for (command, expected) in [
+            ("cd lib && python3 test_a.py 2>&1", true),
+            ("cat test_a.py", false),
+            ("cd tests && ls", false),
+            ("make test | tail", false),
+            ("make test; echo done", false),
+        ] {
+            assert_eq!(runs_tests(command), expected, "{command}");
+        }
+    }
 }

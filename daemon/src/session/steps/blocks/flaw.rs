@@ -95,6 +95,10 @@ pub(super) fn find(target: &Target, new: &str, request: &Wording, known: &str) -
 /// A name that the rewrite has made up, or whose definition it has dropped. The request may name
 /// one that is still to be written.
 fn newly_undefined(target: &Target, new: &str, request: &Wording) -> Option<String> {
+    // Such a file may define names that its text does not show.
+    if target.text.contains("globals()") {
+        return None;
+    }
     let mut excused = lint::undefined_names(&target.path, &target.text);
     excused.extend(request.symbols());
     let mut undefined = lint::undefined_names(&target.path, new).into_iter();
@@ -115,4 +119,38 @@ pub(super) fn ends_in_stub(path: &str, text: &str, function: &str) -> bool {
 pub(super) fn is_stub(line: &str) -> bool {
     let line = line.trim().to_lowercase();
     line == "pass" || STUBS.iter().any(|stub| line.contains(stub))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_no_flaw_if_it_may_come_from_elsewhere() {
+        for (old, request, new, expected) in [
+            ("a = 1\n", "fix it", "print(b)\n", Some("b")),
+            ("print(_('a'))\n", "fix it", "print(_('b'))\n", None),
+            ("a = 1\n", "add a call of b()", "b()\n", None),
+            ("globals().update(b=1)\n", "fix it", "print(b)\n", None),
+            (
+                "",
+                "fix it",
+                "def f[T, *U](a: T):\n    g(T, U)\n",
+                Some("g"),
+            ),
+            ("", "fix it", "type A[T] = list[T]\nprint(A)\n", None),
+            ("", "fix it", "def f():\n    global a\n    a += 1\n", None),
+            ("", "fix it", "print({a: b for a, b in [] if b})\n", None),
+        ] {
+            let target = Target {
+                path: "m.py".to_owned(),
+                text: old.to_owned(),
+                part: None,
+                function: None,
+                must_change: true,
+            };
+            let name = newly_undefined(&target, &format!("{old}{new}"), &Wording::new(request));
+            assert_eq!(name.as_deref(), expected, "{new}");
+        }
+    }
 }

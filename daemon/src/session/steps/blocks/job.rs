@@ -17,7 +17,7 @@ use super::prompt::{Approach, Prompt, SYSTEM};
 use super::reviewer::Reviewer;
 use super::{calls, lookup, reply, trial};
 use crate::context::analysis::wording::is_code_path;
-use crate::context::analysis::{self, Source, Wording, code_block};
+use crate::context::analysis::{self, Example, Source, Wording, code_block};
 use crate::tools::Scope;
 
 /// How many replies the model may write for one target. A failing check brings further rounds.
@@ -48,6 +48,8 @@ pub(in crate::session) struct Job {
     failure: String,
     /// How often a failed check has come back in this turn.
     round: u32,
+    /// The calls with which an edit is tried.
+    examples: Vec<Example>,
     /// How many edits have failed their trials.
     misses: u32,
     system: String,
@@ -98,11 +100,17 @@ impl Job {
         }
 
         let system = system(scope);
+        let no_validate = turn.options.no_validate;
         let planning = tokio::task::spawn_blocking(move || {
             let plan = if first_failure.is_empty() {
                 plan::for_request(&findings, &request)
             } else {
                 plan::for_failure(&findings, &request)
+            };
+            let examples = if no_validate {
+                Vec::new()
+            } else {
+                trial::plan(&request, &findings.sources)
             };
             Self {
                 request,
@@ -111,6 +119,7 @@ impl Job {
                 plan,
                 failure,
                 round,
+                examples,
                 misses,
                 system,
             }
@@ -205,7 +214,7 @@ impl Job {
     /// `texts` are those that the files have after the reply's edits, by their paths.
     fn add_trial(&self, reply: &mut Reply, texts: &BTreeMap<String, String>, scope: &Scope) {
         let files = texts.iter().map(|(path, text)| (&**path, &**text));
-        if let Some(call) = trial::call(scope, &self.request, &files.collect::<Vec<_>>()) {
+        if let Some(call) = trial::call(scope, &self.examples, &files.collect::<Vec<_>>()) {
             reply.calls.push(call);
             reply.stop = StopReason::ToolCalls;
         }

@@ -11,13 +11,15 @@ use serde_json::json;
 
 use super::asker::Asker;
 use super::plan::Target;
-use crate::context::analysis::wording::{extension, is_in};
+use crate::context::analysis::wording::{extension, identifiers, is_in};
 use crate::context::analysis::{Source, Wording};
 
 const SETTINGS_EXTENSIONS: &str = "cfg conf ini json properties toml yaml yml";
-/// A request with one of these words wants more than a bare value.
-const PROSE_WORDS: &str = "about all describe describing description each every explain explaining \
-    explanation line lines list note sentence summarise summarize summary";
+// A request that only copies a value has no words but these, and those of the settings.
+const VERBS: &str = "copy create find get look put read save store write";
+const PLAIN_WORDS: &str = "a alone and as called containing entry field file for from in into it \
+    its just key named new number of only option please s section service setting string that the \
+    then to under up value with";
 
 /// Returns the target's text, or `None` if the request is no such look-up or the answer is made up.
 pub(super) async fn value(
@@ -27,14 +29,19 @@ pub(super) async fn value(
     references: &str,
     asker: &mut Asker<'_>,
 ) -> Result<Option<String>, LlmError> {
-    if !target.text.is_empty() || extension(&target.path) != "txt" || request.has_any(PROSE_WORDS) {
+    if !target.text.is_empty() || extension(&target.path) != "txt" {
         return Ok(None);
     }
     let is_settings = |source: &&Source| is_in(SETTINGS_EXTENSIONS, extension(&source.path));
-    let all = sources.iter().filter(is_settings);
-    let mut named: Vec<_> = all.flat_map(|source| pairs(&source.text)).collect();
+    let files = sources.iter().filter(is_settings);
+    let lines = files.flat_map(|source| source.text.split_inclusive('\n'));
+    let settings: Vec<_> = lines
+        .filter(|line| !line.trim_start().starts_with(['#', ';']))
+        .collect();
+    let mut named: Vec<_> = settings.iter().copied().flat_map(pairs).collect();
     named.retain(|(key, _)| request.mentions(key));
-    if named.is_empty() || named.iter().any(|(key, _)| *key != named[0].0) {
+    let names_one_key = !named.is_empty() && named.iter().all(|(key, _)| *key == named[0].0);
+    if !names_one_key || !only_copies(request, &settings) {
         return Ok(None);
     }
 
@@ -56,7 +63,22 @@ pub(super) async fn value(
     Ok(found.map(|value| format!("{value}\n")))
 }
 
-/// The plain values of a settings file, each with the last word of its key.
+/// Whether the request wants a value as it is. Any unknown word may ask for a sum, another unit or
+/// a sentence, and the bare value would then be a wrong result.
+fn only_copies(request: &Wording, settings: &[&str]) -> bool {
+    let is_known = |word: &String| {
+        let mut names = settings.iter().copied().flat_map(identifiers);
+        is_in(VERBS, word)
+            || is_in(PLAIN_WORDS, word)
+            || word.starts_with(char::is_alphabetic)
+                && names.any(|name| name.eq_ignore_ascii_case(word))
+    };
+    let wants_more = |pair: &[String]| pair[0] == "and" && !is_in(VERBS, &pair[1]);
+    let words = request.words();
+    words.iter().all(is_known) && !words.windows(2).any(wants_more)
+}
+
+/// The plain values in a line of settings, each with the last word of its key.
 fn pairs(text: &str) -> impl Iterator<Item = (&str, &str)> {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         let key = r#"([A-Za-z0-9]+)["']?[ \t]*[:=][ \t]*"#;
@@ -67,4 +89,29 @@ fn pairs(text: &str) -> impl Iterator<Item = (&str, &str)> {
         let mut parts = found.iter().skip(1).flatten().map(|part| part.as_str());
         Some((parts.next()?, parts.next()?.trim_end()))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_request_for_the_bare_value_is_a_look_up() {
+        let settings = ["[mail]", "port = 25", "tries = 1", "[hosts]"];
+        for (request, expected) in [
+            ("Save mail's port from a.ini in b.txt", true),
+            (
+                "Find the port of the mail service in a.ini, and write only that number to b.txt.",
+                true,
+            ),
+            ("Write twice the port from a.ini to b.txt", false),
+            ("Write the port from a.ini + 1 to b.txt", false),
+            ("Write the port from a.ini in hex to b.txt", false),
+            ("Write the port and the hosts from a.ini to b.txt", false),
+            ("Write a note on the port from a.ini to b.txt", false),
+        ] {
+            let found = only_copies(&Wording::new(request), &settings);
+            assert_eq!(found, expected, "{request}");
+        }
+    }
 }

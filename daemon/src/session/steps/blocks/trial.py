@@ -1,12 +1,18 @@
 # Try the calls that the request quotes.
 # The arguments come in fours: a file, its function, the call's arguments, and the wanted value.
-import ast
-import importlib
-import inspect
-import os
 import sys
 
-EFFECTS = ("os.", "shutil.", "socket.", "sqlite3.", "subprocess.", "webbrowser.")
+# A project's own `token.py` or `ast.py` must not run in place of the standard module.
+search_path = sys.path
+sys.path = [folder for folder in search_path if folder]
+import ast  # noqa: E402
+import importlib  # noqa: E402
+import inspect  # noqa: E402
+import os  # noqa: E402
+
+sys.path = search_path
+
+EFFECTS = ("ctypes.", "os.", "shutil.", "socket.", "sqlite3.", "subprocess.", "webbrowser.")
 READS = ("os.listdir", "os.scandir", "os.walk")
 
 
@@ -17,12 +23,12 @@ def end(verdict: str, status: int) -> None:
 
 def stop_before_effects(event: str, details: "tuple[object, ...]") -> None:
     flags = details[2] if event == "open" else 0
-    writes = isinstance(flags, int) and flags & (os.O_WRONLY | os.O_RDWR)
+    writes = isinstance(flags, int) and flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC)
     if writes or (event.startswith(EFFECTS) and event not in READS):
         end(f"Not tried: the code does more than compute ({event})", 0)
 
 
-def is_same(got: object, wanted: object) -> bool:
+def is_alike(got: object, wanted: object) -> bool:
     if isinstance(got, float) and isinstance(wanted, float):
         got = round(got, len(repr(wanted).partition(".")[2]))
     return got == wanted or str(got) == str(wanted)
@@ -39,7 +45,7 @@ for path, name, arguments, value in zip(*[iter(words)] * 4):  # noqa: B905
         given = [ast.literal_eval(it) for it in call.args]
         named = {str(it.arg): ast.literal_eval(it.value) for it in call.keywords}
         wanted = ast.literal_eval(value)
-    except (AssertionError, SyntaxError, ValueError):
+    except (AssertionError, SyntaxError, TypeError, ValueError):
         continue
     try:
         sys.path += ["src", os.path.dirname(path)]
@@ -57,7 +63,10 @@ for path, name, arguments, value in zip(*[iter(words)] * 4):  # noqa: B905
         end(f"Not as asked: {name}{arguments} raises {error!r}", 1)
     if got is None and wanted is not None and "print" in function.__code__.co_names:
         end(f"Not tried: {name} prints its result", 0)
-    if not is_same(got, wanted):
+    if not is_alike(got, wanted):
         end(f"Not as asked: {name}{arguments} returns {got!r}, not {value}", 1)
-    tried.append(f"{name}{arguments} returns {value}")
+    # The user may have rounded the value, or that very difference may be the fault.
+    if got != wanted:
+        end(f"Not sure: {name}{arguments} returns {got!r}, which only resembles {value}", 0)
+    tried.append(f"{name}{arguments} returns {got!r}")
 end(f"As asked: {', and '.join(tried)}" if tried else "Not tried: no call has plain values", 0)

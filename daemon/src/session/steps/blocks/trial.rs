@@ -3,6 +3,8 @@
 //! A trial is a `bash` call that follows the edits. It only picks among the model's replies, and is
 //! no check: it never makes a turn count as validated.
 
+use std::path::Path;
+
 use agentd_core::{Message, ToolCall};
 use agentd_policy::{Access, Command, Origin, Subject};
 use agentd_protocol::id::CallId;
@@ -10,8 +12,9 @@ use agentd_protocol::permission::Ruling;
 use agentd_text::shell_word;
 use serde_json::json;
 
+use super::flaw::ends_in_stub;
 use crate::context::analysis::wording::extension;
-use crate::context::analysis::{Example, Wording, examples};
+use crate::context::analysis::{Example, Source, Wording, examples};
 use crate::tools::Scope;
 
 /// How many edits may fail their trials before the turn does.
@@ -22,12 +25,31 @@ const SCRIPT: &str = include_str!("trial.py");
 const HIT: &str = "As asked: ";
 const MISS: &str = "Not as asked: ";
 
-/// Returns the call that tries the request's examples on these files, each a path and its text.
-/// There is none unless the permissions let it run in the sandbox without a question.
-pub(super) fn call(scope: &Scope, request: &Wording, files: &[(&str, &str)]) -> Option<ToolCall> {
+/// The request's examples, unless the user wants nothing run. `sources` are those before any edit.
+/// This blocks.
+pub(super) fn plan(request: &Wording, sources: &[Source]) -> Vec<Example> {
+    let forbids_running = request.has_any("execute executing run running")
+        && request.has_any("don dont never no not nothing without");
+    if forbids_running {
+        return Vec::new();
+    }
+    examples(request, |name| {
+        let heading = format!("def {name}(");
+        let mut definers = sources.iter().filter(|it| it.text.contains(&heading));
+        definers.all(|it| ends_in_stub(&it.path, &it.text, name))
+    })
+}
+
+/// Returns the call that tries the examples on these files, each a path and its text. There is none
+/// unless the permissions let it run in the sandbox without a question.
+pub(super) fn call(
+    scope: &Scope,
+    examples: &[Example],
+    files: &[(&str, &str)],
+) -> Option<ToolCall> {
     let mut command = program();
-    for example in examples(request) {
-        if let Some((path, name)) = place(&example, files) {
+    for example in examples {
+        if let Some((path, name)) = place(example, files) {
             for word in [path, name, &example.arguments, &example.value] {
                 command += &format!(" {}", shell_word(word));
             }
@@ -78,7 +100,7 @@ fn place<'a>(example: &'a Example, files: &[(&'a str, &str)]) -> Option<(&'a str
     let heading = format!("def {name}(");
     let mut definers = files.iter().filter(|(path, text)| {
         extension(path) == "py"
-            && path.ends_with(&ending)
+            && (module.is_empty() || Path::new(path).ends_with(&ending))
             && text.lines().any(|line| line.starts_with(&heading))
     });
     let (path, _) = definers.next()?;
