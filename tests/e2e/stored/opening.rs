@@ -63,7 +63,11 @@ fn check_streams(rig: &Rig, before: &Path) {
             continue;
         }
         let (mut lines, mut params) = (Vec::new(), json!({"sessionId": stream}));
-        client.call("session/context", params.clone());
+        // Another vendor's agent keeps its context to itself.
+        let model = &client.call("session/get", params.clone())["model"];
+        if !model.as_str().is_some_and(|it| it.starts_with("agent:")) {
+            client.call("session/context", params.clone());
+        }
         loop {
             let page = client.call("session/export", params.clone());
             lines.extend(
