@@ -159,6 +159,8 @@ fn an_approval_shows_its_whole_command_or_each_files_diff_wherever_it_is_served(
 
         let listed = session.call("approval/list", json!({}));
         assert_eq!(outline(&listed["approvals"][0]), parts);
+        let brief = session.call("session/brief", json!({}));
+        assert_eq!(outline(&brief["approvals"][0]), parts);
         assert_eq!(outline(&everything.wait("approval.requested")), parts);
         let denial = json!({"approvalId": asked["approvalId"], "decision": "deny"});
         session.client.call("approval/answer", denial);
