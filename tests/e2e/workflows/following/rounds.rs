@@ -66,7 +66,7 @@ fn only_people_with_write_access_make_requests_and_each_is_handled_once() {
     );
     assert_eq!(pushes(&rig), 1);
 
-    assert_eq!(rig.sh("git for-each-ref | grep follow-round; true"), "");
+    assert_lacks(rig.sh("git for-each-ref refs/heads"), "follow-round");
     rig.ctl(["workflow", "report"]).ok();
 
     // Another run reads none of them again, not even the one that needed no reply.
