@@ -214,19 +214,6 @@ fn a_quoted_call_stays_text_and_a_value_that_only_resembles_is_not_claimed() {
 }
 
 #[test]
-fn a_value_that_is_looked_up_counts_only_if_the_settings_have_it() {
-    let answer = |value| say(json!({"key": "owner", "value": value}).to_string());
-    let rig = without_tools(Rig::new([answer("Tom"), answer("Bob"), say("Ann")])).file(
-        "repos.yaml",
-        "site:\r\n  owner: Ann\r\napi:\r\n  owner: tom\r\n",
-    );
-    run(&rig, "Save the api's owner from repos.yaml in a.txt").ok();
-    assert_eq!(rig.read("a.txt"), "tom\n");
-    run(&rig, "Save the site's owner from repos.yaml in b.txt").ok();
-    assert_eq!(rig.read("b.txt"), "Ann\n");
-}
-
-#[test]
 fn code_blocks_create_files_rename_across_them_and_keep_a_files_form() {
     let rig = without_tools(Rig::new([
         say("good day"),

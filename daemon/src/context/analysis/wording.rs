@@ -46,10 +46,6 @@ impl Wording {
         }
     }
 
-    pub(crate) fn words(&self) -> &[String] {
-        &self.words
-    }
-
     /// Whether the request has one of the words of a list.
     pub(crate) fn has_any(&self, list: &str) -> bool {
         self.words.iter().any(|word| is_in(list, word))

@@ -15,7 +15,7 @@ use super::flaw::Flaw;
 use super::plan::{self, Plan, Target};
 use super::prompt::{Approach, Prompt, SYSTEM};
 use super::reviewer::Reviewer;
-use super::{calls, lookup, reply, trial};
+use super::{calls, reply, trial};
 use crate::context::analysis::wording::is_code_path;
 use crate::context::analysis::{self, Example, Source, Wording, code_block};
 use crate::tools::Scope;
@@ -283,10 +283,6 @@ impl Job {
         let current = self.current.get(&target.path).map_or("", String::as_str);
         let reviewer = Arc::new(Reviewer::new(target, &self.request, current, sources).await);
         let references = &reviewer.references;
-        if let Some(text) = lookup::value(target, &self.request, sources, references, asker).await?
-        {
-            return Ok(Some(text));
-        }
         let tokens = match target.shown().len() {
             0 => NEW_FILE_TOKENS,
             bytes => bytes as u32 / 2 + SPARE_TOKENS,

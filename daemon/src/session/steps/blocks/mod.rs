@@ -11,7 +11,6 @@ mod calls;
 mod flaw;
 mod imports;
 mod job;
-mod lookup;
 mod merge;
 mod plan;
 mod prompt;
