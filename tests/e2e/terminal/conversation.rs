@@ -90,6 +90,8 @@ fn typing_during_a_turn_steers_or_queues() {
     let terminal = Terminal::open(&rig, "--mode bypassPermissions");
     terminal.enter("start");
     terminal.sees("Working");
+    // What is typed before the first request joins the prompt.
+    rig.model.request(0);
     terminal.enter("go left");
     for queued in ["afterwards", "a mistake"] {
         terminal.write(queued);
